@@ -1,0 +1,95 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/opencontainers/cgroups"
+	"golang.org/x/sys/unix"
+)
+
+// Limits is what a group may use. A zero field sets no limit.
+type Limits struct {
+	CPUs      string // the CPUs to run on, as in "0-3,8"
+	MilliCPUs int64  // thousandths of a CPU: a quota, and a weight in proportion
+	Memory    int64  // bytes, which swap does not extend
+	Pids      int64  // processes and threads
+}
+
+// The kernel's bounds.
+const (
+	minQuota  = time.Millisecond
+	maxPeriod = time.Second
+	maxShares = 1 << 18
+	maxWeight = 10000
+	maxPids   = 1 << 22
+)
+
+const usualPeriod = 100 * time.Millisecond
+
+func (g Group) limitCPU(milli int64) error {
+	if g.CPU == "" || milli == 0 {
+		return nil
+	}
+	period := usualPeriod
+	if period/1000*time.Duration(milli) < minQuota {
+		period = maxPeriod
+	}
+	periodUS := period.Microseconds()
+	quotaUS := periodUS / 1000 * milli
+	if g.isV2(g.CPU) {
+		// The library's conversion from shares is a curve, on which 500m would
+		// not get twice the time of 250m.
+		if err := writeInt(g.CPU, "cpu.weight", min(max(milli/10, 1), maxWeight)); err != nil {
+			return err
+		}
+		return cgroups.WriteFile(g.CPU, "cpu.max", fmt.Sprintf("%d %d", quotaUS, periodUS))
+	}
+	if err := writeInt(g.CPU, "cpu.shares", min(max(milli*1024/1000, 2), maxShares)); err != nil {
+		return err
+	}
+	if err := writeInt(g.CPU, "cpu.cfs_period_us", periodUS); err != nil {
+		return err
+	}
+	// v1 refuses a quota above an ancestor's, which then is the limit anyway.
+	if err := writeInt(g.CPU, "cpu.cfs_quota_us", quotaUS); !errors.Is(err, unix.EINVAL) {
+		return err
+	}
+	return nil
+}
+
+func (g Group) limitMemory(bytes int64) error {
+	if g.isV2(g.Memory) {
+		if err := writeIfPresent(g.Memory, "memory.oom.group", "1"); err != nil || bytes == 0 {
+			return err
+		}
+		if err := writeInt(g.Memory, "memory.max", bytes); err != nil {
+			return err
+		}
+		return writeIfPresent(g.Memory, "memory.swap.max", "0")
+	}
+	if g.Memory == "" || bytes == 0 {
+		return nil
+	}
+	if err := writeInt(g.Memory, "memory.limit_in_bytes", bytes); err != nil {
+		return err
+	}
+	if err := writeInt(g.Memory, "memory.memsw.limit_in_bytes", bytes); !gone(err) {
+		return err
+	}
+	// Swap is not accounted, but at 0 a group at its limit does not swap at all.
+	return cgroups.WriteFile(g.Memory, "memory.swappiness", "0")
+}
+
+func (g Group) limitPids(n int64) error {
+	if g.Pids == "" || n == 0 {
+		return nil
+	}
+	return writeInt(g.Pids, "pids.max", min(n, maxPids))
+}
+
+func writeInt(dir, file string, n int64) error {
+	return cgroups.WriteFile(dir, file, strconv.FormatInt(n, 10))
+}

@@ -1,0 +1,111 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A Feature is something that a host may be unable to enforce.
+type Feature string
+
+// The features that [Tree.Missing] can report.
+const (
+	CPUSet   Feature = "cpuset"
+	CPUQuota Feature = "cpu"
+	Memory   Feature = "memory"
+	Pids     Feature = "pids"
+	Freeze   Feature = "freeze"
+	Kill     Feature = "kill" // tracking and killing a whole process tree
+)
+
+// A Tree is the part of the host's cgroups that belongs to one agent.
+// Several goroutines may use it at once, on groups of different names.
+type Tree struct {
+	root    Group
+	missing []Feature
+}
+
+// Root returns the subtree itself. Remove it when no task is left.
+func (t *Tree) Root() Group { return t.root }
+
+// Missing lists what this host cannot enforce. [Tree.Create] skips those limits.
+func (t *Tree) Missing() []Feature { return slices.Clone(t.missing) }
+
+// Create makes a group with the given limits. An empty group of that name is
+// replaced, so that its limits and counters do not carry over; one that has
+// processes is an error. A failure leaves nothing behind.
+func (t *Tree) Create(name string, l Limits) (Group, error) {
+	if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/\n") {
+		return Group{}, fmt.Errorf("cgroup name %q is not valid: use a single file name", name)
+	}
+	all := t.root.child(name)
+	if l.MilliCPUs < 0 || l.Memory < 0 || l.Pids < 0 {
+		return Group{}, all.fail("create", fmt.Errorf("a limit of %+v is negative: use 0 for none", l))
+	}
+	g := all.neededFor(l)
+	err := g.build(l)
+	if errors.Is(err, fs.ErrExist) {
+		if err := all.Remove(); err != nil {
+			return Group{}, g.fail("create", err)
+		}
+		err = g.build(l)
+	}
+	if err != nil {
+		return Group{}, g.fail("create", errors.Join(err, g.Remove()))
+	}
+	return g, nil
+}
+
+// neededFor drops the v1 hierarchies that would have nothing to do under l.
+func (g Group) neededFor(l Limits) Group {
+	tracker := g.tracker()
+	if l.MilliCPUs == 0 && g.CPU != tracker {
+		g.CPU = ""
+	}
+	if l.Pids == 0 && g.Pids != tracker {
+		g.Pids = ""
+	}
+	return g
+}
+
+func (g Group) build(l Limits) error {
+	for _, dir := range g.dirs() {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	return errors.Join(g.limitCPUSet(l.CPUs), g.limitCPU(l.MilliCPUs), g.limitMemory(l.Memory), g.limitPids(l.Pids))
+}
+
+// Groups lists the groups that exist now, by name. A group that was half made or
+// half removed is listed with the directories that it has.
+func (t *Tree) Groups() ([]Group, error) {
+	names := map[string]bool{}
+	for _, dir := range t.root.dirs() {
+		entries, err := os.ReadDir(dir)
+		if err != nil && !gone(err) {
+			return nil, t.root.fail("list the groups of", err)
+		}
+		for _, e := range entries {
+			if e.IsDir() {
+				names[e.Name()] = true
+			}
+		}
+	}
+	var groups []Group
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		g := t.root.child(name)
+		for _, p := range g.paths() {
+			if !exists(*p, ".") {
+				*p = ""
+			}
+		}
+		groups = append(groups, g)
+	}
+	return groups, nil
+}

@@ -1,0 +1,93 @@
+package cgroup
+
+import (
+	"time"
+
+	"github.com/opencontainers/cgroups/fscommon"
+)
+
+// Usage is what a group and those nested in it have used. What the kernel does
+// not report is 0, as is everything once the group has been removed.
+type Usage struct {
+	CPU time.Duration
+	// Memory is the working set in bytes: all that is charged to the group, less
+	// the inactive page cache, with which any long read fills it to its limit.
+	Memory int64
+	// PeakMemory is the most that was ever charged, page cache included.
+	// On v2 it needs Linux 5.19.
+	PeakMemory int64
+	OOMKills   int
+}
+
+// Usage reads the group's counters.
+func (g Group) Usage() (Usage, error) {
+	var u Usage
+	var r counters
+	if g.Unified != "" {
+		u.CPU = time.Duration(r.keyed(g.Unified, "cpu.stat", "usage_usec")) * time.Microsecond
+	} else {
+		u.CPU = time.Duration(r.single(g.CPUAcct, "cpuacct.usage"))
+	}
+	current, peak, inactive := "memory.usage_in_bytes", "memory.max_usage_in_bytes", "total_inactive_file"
+	if g.isV2(g.Memory) {
+		current, peak, inactive = "memory.current", "memory.peak", "inactive_file"
+	}
+	u.Memory = max(0, r.single(g.Memory, current)-r.keyed(g.Memory, "memory.stat", inactive))
+	u.PeakMemory = r.single(g.Memory, peak)
+	u.OOMKills = g.oomKills(&r)
+	return u, g.fail("read", r.err)
+}
+
+// OOMKills counts the processes that the kernel killed for want of memory.
+// On v1 the kills in a nested group are forgotten when that group is removed.
+func (g Group) OOMKills() (int, error) {
+	var r counters
+	n := g.oomKills(&r)
+	return n, g.fail("read", r.err)
+}
+
+func (g Group) oomKills(r *counters) int {
+	if g.Memory == "" {
+		return 0
+	}
+	if g.isV2(g.Memory) {
+		return int(r.keyed(g.Memory, "memory.events", "oom_kill"))
+	}
+	// v1 counts a kill in the victim's own group only.
+	n := 0
+	for _, dir := range subtree(g.Memory) {
+		n += int(r.keyed(dir, "memory.oom_control", "oom_kill"))
+	}
+	return n
+}
+
+// DiesWhole reports whether the kernel kills every process of the group when it
+// kills one for want of memory. If not, poll [Group.OOMKills] and kill the rest.
+func (g Group) DiesWhole() bool {
+	var r counters
+	return g.isV2(g.Memory) && r.single(g.Memory, "memory.oom.group") == 1
+}
+
+// counters reads numbers, takes absent ones for 0, and keeps the first error.
+type counters struct{ err error }
+
+func (r *counters) single(dir, file string) int64 {
+	if dir == "" {
+		return 0
+	}
+	return r.keep(fscommon.GetCgroupParamUint(dir, file))
+}
+
+func (r *counters) keyed(dir, file, key string) int64 {
+	if dir == "" {
+		return 0
+	}
+	return r.keep(fscommon.GetValueByKey(dir, file, key))
+}
+
+func (r *counters) keep(n uint64, err error) int64 {
+	if r.err == nil && !gone(err) {
+		r.err = err
+	}
+	return int64(n)
+}
