@@ -1,0 +1,58 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+)
+
+// StateMachine is the application's replicated state. Its methods are called one at a time, and only on nodes that
+// hold the log.
+type StateMachine interface {
+	// Apply takes a committed entry. An error means that the entry cannot be understood: the node stops and applies
+	// nothing more.
+	Apply(data []byte) error
+	// Snapshot captures the state cheaply. The result is written later, while Apply goes on.
+	Snapshot() io.WriterTo
+	// Restore replaces the state with what a snapshot wrote.
+	Restore(r io.Reader) error
+}
+
+// Config describes one node.
+type Config struct {
+	// Dir is a folder for this package alone.
+	Dir string
+	// Name is the node's name, unique in the pool.
+	Name string
+	// Zone is the node's failure domain, if known. Voters are spread over zones.
+	Zone string
+	// Listen is the pool port, as host:port. Port 0 picks a free one, and the same one at the next start if it can.
+	// A worker listens on nothing.
+	Listen string
+	// Advertise is where others reach this node. A host alone gets the listener's port. If empty it is the listener's
+	// address, with a wildcard replaced by this host's address on its default route, or else by loopback.
+	Advertise string
+	// UID is the user that the agent runs as.
+	UID int
+	// Level is the highest format level that this binary knows.
+	Level int
+	// Machine is the state to replicate. Join does not use it.
+	Machine StateMachine
+	// Logger takes this package's messages and Raft's. Nil discards them.
+	Logger *slog.Logger
+}
+
+func (c Config) validate() error {
+	if c.Dir == "" {
+		return errors.New("the node has no data directory: set Dir")
+	}
+	if c.Level < 1 {
+		return fmt.Errorf("format level %d does not exist: levels start at 1", c.Level)
+	}
+	return c.profile("").validate()
+}
+
+func (c Config) profile(addr string) profile {
+	return profile{Name: c.Name, Addr: addr, Zone: c.Zone, Level: c.Level}
+}

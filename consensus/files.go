@@ -1,0 +1,84 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
+)
+
+// The identity file names the node, and so the folder that holds everything else. One rename of it therefore moves a
+// host from one pool to another.
+const (
+	identityFile  = "identity"
+	applicantFile = "joining"
+	nodeDirPrefix = "node-"
+
+	// In the node's folder:
+	peersFile    = "peers"
+	logFile      = "raft.db"
+	snapshotsDir = "snapshots" // the name is Raft's choice
+)
+
+func nodeDir(dir, id string) string {
+	return filepath.Join(dir, nodeDirPrefix+id)
+}
+
+// lockDir creates dir if need be and keeps other users of this package out of it.
+func lockDir(dir string) (unlock func(), err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(dir, 0o700); err != nil {
+		return nil, err
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		f.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fmt.Errorf("%s is in use by a running node: stop that node, or use another directory", dir)
+		}
+		return nil, fmt.Errorf("lock %s: %w", dir, err)
+	}
+	return func() {
+		// Closing alone would leave the lock with any child that has forked but not yet called exec.
+		_ = unix.Flock(int(f.Fd()), unix.LOCK_UN)
+		f.Close()
+	}, nil
+}
+
+func readFile(path string, v any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := decode(data, formatVersion, v); err != nil {
+		return fmt.Errorf("%s is %w", path, err)
+	}
+	return nil
+}
+
+func writeFile(path string, v any) error {
+	dir := filepath.Dir(path)
+	err := renameio.WriteFile(path, encode(v), 0o600, renameio.WithTempDir(dir), renameio.IgnoreUmask())
+	if err != nil {
+		return fmt.Errorf("write %s: %w", path, err)
+	}
+	return syncDir(dir)
+}
+
+// syncDir makes new names durable, which neither renameio nor bbolt does.
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return f.Sync()
+}

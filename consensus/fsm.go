@@ -1,0 +1,150 @@
+package consensus
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"sync"
+
+	"github.com/hashicorp/raft"
+)
+
+// snapshotBytes is how much log calls for a snapshot, however few entries that is.
+const snapshotBytes = 32 << 20
+
+// fsm applies the log to this package's state and to the application's.
+type fsm struct {
+	machine StateMachine
+	level   int
+	// onFault is told why the fsm has stopped for good, onRemoval that members may have been removed.
+	onFault   func(error)
+	onRemoval func()
+	// wantSnapshot is signalled after snapshotBytes of log.
+	wantSnapshot chan struct{}
+
+	// Only Raft's FSM goroutine uses these two.
+	fault    error
+	logBytes int
+
+	mu    sync.RWMutex
+	state *state
+}
+
+// view lets read look at the state, of which it must keep no map.
+func (f *fsm) view(read func(*state)) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	read(f.state)
+}
+
+func (f *fsm) member(id string) (r record, ok bool) {
+	f.view(func(s *state) { r, ok = s.Members[id] })
+	return r, ok
+}
+
+func (f *fsm) stop(err error) error {
+	f.fault = err
+	f.onFault(err)
+	return err
+}
+
+// Apply answers with nil or an error.
+func (f *fsm) Apply(log *raft.Log) any {
+	if f.fault != nil {
+		return f.fault
+	}
+	if f.logBytes += len(log.Data); f.logBytes >= snapshotBytes {
+		poke(f.wantSnapshot)
+	}
+	var e entry
+	if err := decode(log.Data, f.level, &e); err != nil {
+		return f.stop(fmt.Errorf("log entry %d is %w", log.Index, err))
+	}
+	if e.Term != log.Term {
+		return errSkipped
+	}
+	if e.Piece != nil {
+		return f.applyPiece(log.Index, e.Piece)
+	}
+	f.mu.Lock()
+	err := f.state.apply(e)
+	f.mu.Unlock()
+	if errors.Is(err, errUnknownCommand) {
+		return f.stop(fmt.Errorf("apply log entry %d: %w", log.Index, err))
+	}
+	if e.Remove != "" {
+		f.onRemoval()
+	}
+	return err
+}
+
+func (f *fsm) applyPiece(index uint64, p *piece) error {
+	f.mu.Lock()
+	command, complete, err := f.state.stage(p)
+	f.mu.Unlock()
+	if !complete {
+		return err
+	}
+	if err := f.machine.Apply(command); err != nil {
+		return f.stop(fmt.Errorf("apply log entry %d: %w", index, err))
+	}
+	return nil
+}
+
+// Snapshot refuses after a fault: Raft would take the entries that were not applied for part of it.
+func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
+	if f.fault != nil {
+		return nil, f.fault
+	}
+	f.logBytes = 0
+	s := snapshot{application: f.machine.Snapshot()}
+	f.view(func(own *state) { s.own = own.clone() })
+	return s, nil
+}
+
+func (f *fsm) Restore(r io.ReadCloser) error {
+	if f.fault != nil {
+		return f.fault
+	}
+	if err := f.load(r); err != nil {
+		return f.stop(fmt.Errorf("the leader's snapshot: %w", err))
+	}
+	f.onRemoval()
+	return nil
+}
+
+func (f *fsm) load(r io.Reader) error {
+	own := newState()
+	if err := readFrame(r, math.MaxInt32, f.level, own); err != nil {
+		return err
+	}
+	if err := f.machine.Restore(r); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.state, f.logBytes = own, 0
+	return nil
+}
+
+// snapshot is written as a frame that holds own, followed by the application's bytes.
+type snapshot struct {
+	own         *state
+	application io.WriterTo
+}
+
+// Persist leaves closing or cancelling the sink to Raft, which does both.
+func (s snapshot) Persist(sink raft.SnapshotSink) error {
+	w := bufio.NewWriterSize(sink, 64<<10)
+	if err := writeFrame(w, s.own); err != nil {
+		return err
+	}
+	if _, err := s.application.WriteTo(w); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+func (snapshot) Release() {}

@@ -1,0 +1,101 @@
+package consensus
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"time"
+
+	"github.com/hashicorp/yamux"
+)
+
+// Link joins a member and the leader. It carries any number of streams, which either end may open, and is a
+// net.Listener for those that the other end opens. It closes when the other end falls silent, when the leadership or
+// the node ends, and when the member is removed or links again.
+type Link struct {
+	session *yamux.Session
+	peer    Member
+	reign   reign
+}
+
+// newLink runs yamux on conn until ctx ends. The end that beats pings the other, whose yamux answers; so both ends hear
+// something regularly, and the leader needs no ticker for each member.
+func newLink(ctx context.Context, conn net.Conn, leaderEnd bool, peer Member, r reign) *Link {
+	_, remote := conn.(watchedConn)
+	config := yamux.DefaultConfig()
+	config.LogOutput = io.Discard
+	config.EnableKeepAlive, config.KeepAliveInterval = remote && !leaderEnd, beatInterval
+	// Left on, this would close the whole link over one stream that the application is slow to accept.
+	config.StreamOpenTimeout = 0
+	start := yamux.Client
+	if leaderEnd {
+		start = yamux.Server
+	}
+	closer := &closeHook{Conn: conn, release: context.AfterFunc(ctx, func() { conn.Close() })}
+	return &Link{session: must(start(closer, config)), peer: peer, reign: r}
+}
+
+// closeHook stops a context from holding on to a connection that is closed.
+type closeHook struct {
+	net.Conn
+	release func() bool
+}
+
+func (c *closeHook) Close() error {
+	c.release()
+	return c.Conn.Close()
+}
+
+// watchedConn fails when its peer is silent for too long. Any traffic counts, so a ping that is queued behind bulk
+// data costs no link.
+type watchedConn struct {
+	*tls.Conn
+}
+
+func watch(conn *tls.Conn) watchedConn {
+	_ = conn.SetDeadline(time.Time{})
+	return watchedConn{conn}
+}
+
+func (c watchedConn) Read(p []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(silenceLimit))
+	return c.Conn.Read(p)
+}
+
+func (c watchedConn) Close() error {
+	hangUp(c.Conn)
+	return nil
+}
+
+// Open opens a stream to the other end.
+func (k *Link) Open() (net.Conn, error) { return k.session.Open() }
+
+// Accept waits for a stream from the other end. Once the link is closed it returns net.ErrClosed.
+func (k *Link) Accept() (net.Conn, error) {
+	stream, err := k.session.Accept()
+	if err != nil {
+		// yamux may pass on a timeout, which http.Server and its like would retry for ever.
+		k.Close()
+		return nil, net.ErrClosed
+	}
+	return stream, nil
+}
+
+// Close closes the link and all of its streams.
+func (k *Link) Close() error { return k.session.Close() }
+
+// Addr returns the address of this end.
+func (k *Link) Addr() net.Addr { return k.session.LocalAddr() }
+
+// Done is closed when the link is.
+func (k *Link) Done() <-chan struct{} { return k.session.CloseChan() }
+
+// Peer describes the other end as it was when the link was made. On the leader it comes from the replicated record.
+func (k *Link) Peer() Member { return k.peer }
+
+// Epoch returns the pool's epoch under the link's leader.
+func (k *Link) Epoch() uint64 { return k.reign.Epoch }
+
+// Term returns the Raft term of the link's leader.
+func (k *Link) Term() uint64 { return k.reign.Term }

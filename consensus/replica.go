@@ -1,0 +1,151 @@
+package consensus
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// electionTimeout is how long a leader and its voters bear each other's silence. Raft beats ten times as often,
+	// and a voter notices a dead leader after one to three times this.
+	electionTimeout = 500 * time.Millisecond
+	// rpcTimeout is long, so that a batch of large entries can cross a slow network.
+	rpcTimeout = 10 * time.Second
+
+	snapshotEntries = 4096
+	cachedEntries   = 256
+)
+
+// replica is a full member's Raft. Until the leader adds it to the configuration it is idle and its log is empty.
+type replica struct {
+	raft      *raft.Raft
+	fsm       *fsm
+	conns     *raftConns
+	transport *transport
+}
+
+func raftConfig(id string, logger hclog.Logger) *raft.Config {
+	c := raft.DefaultConfig()
+	c.LocalID, c.Logger = raft.ServerID(id), logger
+	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
+	// This only paces how an idle leader tells followers of its last commit. No commit waits for it.
+	c.CommitTimeout = electionTimeout
+	c.SnapshotThreshold, c.SnapshotInterval = snapshotEntries, 5*time.Second
+	c.NoSnapshotRestoreOnStart = true // loadStored has done it
+	c.ShutdownOnRemove = false        // a former voter may be chosen again
+	c.NoLegacyTelemetry = true
+	return c
+}
+
+func (n *Node) startReplica(folder string, f *fsm) error {
+	logger := newRaftLogger(n.ctx, n.log)
+	store, err := openLog(folder, false)
+	if err != nil {
+		return err
+	}
+	snapshots, err := openSnapshots(folder, logger)
+	if err != nil {
+		store.Close()
+		return err
+	}
+	r := &replica{fsm: f, conns: newRaftConns(n)}
+	r.transport = newTransport(n, r.conns, logger)
+	n.replica = r
+
+	config := raftConfig(n.id.ID, logger)
+	config.HeartbeatTimeout++ // for standIfAlone to take back
+	config.ElectionTimeout++
+	log := must(raft.NewLogCache(cachedEntries, watchedLog{store, n.stop}))
+	if r.raft, err = raft.NewRaft(config, f, log, store, snapshots, r.transport); err != nil {
+		r.transport.Close()
+		store.Close()
+		return fmt.Errorf("start Raft in %s: %w", folder, err)
+	}
+	r.transport.raft.Store(r.raft)
+
+	// One pending observation is enough, since they are only taken as a cue to look again.
+	observations := make(chan raft.Observation, 1)
+	r.raft.RegisterObserver(raft.NewObserver(observations, false, func(o *raft.Observation) bool {
+		switch o.Data.(type) {
+		case raft.RaftState, raft.LeaderObservation:
+			return true
+		}
+		return false
+	}))
+	n.tasks.Go(func() { n.watchRaft(observations) })
+	n.tasks.Go(n.leadWhenElected)
+	n.tasks.Go(n.snapshotOnDemand)
+	n.tasks.Go(func() {
+		<-n.ctx.Done()
+		r.conns.closeIf(func(string) bool { return true })
+		_ = r.raft.Shutdown().Error() // always nil
+		store.Close()
+	})
+	return r.standIfAlone(n.id.ID)
+}
+
+// standIfAlone spares a sole voter the wait for a leader that cannot exist. Raft has no call for that, but it looks at
+// its election timer at once when the timeout is lowered.
+func (r *replica) standIfAlone(id string) error {
+	if voters := r.voters(); len(voters) != 1 || voters[0].ID != id {
+		return nil
+	}
+	config := r.raft.ReloadableConfig()
+	config.HeartbeatTimeout = electionTimeout
+	return r.raft.ReloadConfig(config)
+}
+
+func (n *Node) watchRaft(observations <-chan raft.Observation) {
+	for {
+		select {
+		case <-observations:
+		case <-n.ctx.Done():
+			return
+		}
+		// A voter need not wait out the silence of a leader that it knows to be deposed.
+		if k := n.uplink.Load(); k != nil && k.Term() < n.replica.raft.CurrentTerm() {
+			k.Close()
+		}
+		n.changed.notify()
+	}
+}
+
+func (n *Node) snapshotOnDemand() {
+	for {
+		select {
+		case <-n.replica.fsm.wantSnapshot:
+		case <-n.ctx.Done():
+			return
+		}
+		if await(n.ctx, n.replica.raft.Snapshot()) != nil {
+			sleep(n.ctx, 5*time.Second) // Raft has logged why
+		}
+		select {
+		case <-n.replica.fsm.wantSnapshot: // asked for before the snapshot was taken
+		default:
+		}
+	}
+}
+
+// servers returns the latest configuration: the voters, and the learners that are catching up.
+func (r *replica) servers() []raft.Server {
+	return r.raft.GetConfiguration().Configuration().Servers
+}
+
+func (r *replica) voters() []voter {
+	var voters []voter
+	for _, s := range r.servers() {
+		if s.Suffrage == raft.Voter {
+			id, addr := splitRaftAddress(s.Address)
+			voters = append(voters, voter{id, addr})
+		}
+	}
+	return voters
+}
+
+func (r *replica) leadsIn(term uint64) bool {
+	return r.raft.State() == raft.Leader && r.raft.CurrentTerm() == term
+}

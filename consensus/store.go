@@ -1,0 +1,176 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+)
+
+// unfinishedSuffix marks a snapshot that Raft was still writing.
+const unfinishedSuffix = ".tmp"
+
+func openLog(folder string, readOnly bool) (*raftboltdb.BoltStore, error) {
+	path := filepath.Join(folder, logFile)
+	store, err := raftboltdb.New(raftboltdb.Options{
+		Path: path,
+		// The free list is rebuilt at start instead of written by every commit. Commits are still synced.
+		BoltOptions:             &bbolt.Options{ReadOnly: readOnly, Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
+		MsgpackUseNewTimeFormat: true,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", path, err)
+	}
+	return store, nil
+}
+
+// bootstrapLog writes the log of a new pool: a configuration with one voter, then first.
+func bootstrapLog(folder, id string, first entry) error {
+	store, err := openLog(folder, false)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	// The first leadership fills in the address. Raft uses the transport here only for obsolete protocol versions.
+	voters := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: raftAddress(id, "")}}}
+	err = raft.BootstrapCluster(raftConfig(id, nil), store, store, raft.NewDiscardSnapshotStore(), nil, voters)
+	if err == nil {
+		first.Term = 1
+		err = store.StoreLog(&raft.Log{Index: 2, Term: first.Term, Type: raft.LogCommand, Data: encode(first)})
+	}
+	if err != nil {
+		return fmt.Errorf("start the log in %s: %w", folder, err)
+	}
+	return nil
+}
+
+// loadStored restores f from the newest snapshot and checks the log that follows it, all without changing a file.
+// Left to itself, Raft would pass over a snapshot that it cannot read, and write before it met a newer entry.
+func loadStored(folder string, f *fsm, voter bool) error {
+	index, err := loadSnapshot(folder, f)
+	if err != nil {
+		return err
+	}
+	info, err := os.Stat(filepath.Join(folder, logFile))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		if voter || index > 0 {
+			return fmt.Errorf("%s is missing or empty, and a voter must not forget its log: %s", filepath.Join(folder, logFile), rejoinAdvice)
+		}
+		return nil
+	}
+	return checkLog(folder, index, f.level)
+}
+
+const rejoinAdvice = "put back a copy of the directory, or remove this node from the pool, delete the directory and join again"
+
+// loadSnapshot returns the index of the last entry that the snapshot covers, or 0 if there is none.
+func loadSnapshot(folder string, f *fsm) (uint64, error) {
+	dir := filepath.Join(folder, snapshotsDir)
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	store, err := raft.NewFileSnapshotStoreWithLogger(folder, math.MaxInt, hclog.NewNullLogger())
+	if err != nil {
+		return 0, err
+	}
+	listed, err := store.List()
+	if err != nil {
+		return 0, err
+	}
+	readable := map[string]bool{}
+	for _, meta := range listed {
+		readable[meta.ID] = true
+	}
+	for _, e := range entries {
+		if e.IsDir() && !strings.HasSuffix(e.Name(), unfinishedSuffix) && !readable[e.Name()] {
+			return 0, fmt.Errorf("snapshot %s is damaged (its description cannot be read): %s", filepath.Join(dir, e.Name()), rejoinAdvice)
+		}
+	}
+	if len(listed) == 0 {
+		return 0, nil
+	}
+	path := filepath.Join(dir, listed[0].ID)
+	_, r, err := store.Open(listed[0].ID) // verifies the checksum
+	if err != nil {
+		return 0, fmt.Errorf("snapshot %s is damaged (%w): %s", path, err, rejoinAdvice)
+	}
+	defer r.Close()
+	if err := f.load(r); err != nil {
+		return 0, fmt.Errorf("snapshot %s: %w", path, err)
+	}
+	return listed[0].Index, nil
+}
+
+func checkLog(folder string, after uint64, level int) error {
+	store, err := openLog(folder, true)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	last, err := store.LastIndex()
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(folder, logFile)
+	for index := after + 1; index <= last; index++ {
+		var log raft.Log
+		if err := store.GetLog(index, &log); err != nil {
+			return fmt.Errorf("entry %d of %s is in no snapshot and cannot be read (%w): %s", index, path, err, rejoinAdvice)
+		}
+		if log.Type != raft.LogCommand {
+			continue
+		}
+		if err := decode(log.Data, level, &struct{}{}); err != nil {
+			return fmt.Errorf("entry %d of %s is %w", index, path, err)
+		}
+	}
+	return nil
+}
+
+// openSnapshots keeps one snapshot, since an older one is never used.
+func openSnapshots(folder string, logger hclog.Logger) (*raft.FileSnapshotStore, error) {
+	dir := filepath.Join(folder, snapshotsDir)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if strings.HasSuffix(e.Name(), unfinishedSuffix) {
+			os.RemoveAll(filepath.Join(dir, e.Name()))
+		}
+	}
+	if err := syncDir(folder); err != nil {
+		return nil, err
+	}
+	return raft.NewFileSnapshotStoreWithLogger(folder, 1, logger)
+}
+
+// watchedLog reports failed writes, after which Raft would only step down and try again for ever.
+type watchedLog struct {
+	raft.LogStore
+	onFault func(error)
+}
+
+func (w watchedLog) StoreLog(log *raft.Log) error {
+	return w.StoreLogs([]*raft.Log{log})
+}
+
+func (w watchedLog) StoreLogs(logs []*raft.Log) error {
+	err := w.LogStore.StoreLogs(logs)
+	if err != nil {
+		w.onFault(fmt.Errorf("write to the log: %w: check the disk, then start the node again", err))
+	}
+	return err
+}
