@@ -76,6 +76,8 @@ func (g Group) isV2(dir string) bool { return dir != "" && dir == g.Unified }
 //
 // Where clone3 cannot name a cgroup (before Linux 5.7, or under some seccomp
 // filters), unifiedDir is "" and the unified tree is joined through a file too.
+//
+// Without root, only the keeper may have the right to start a process there.
 func (g Group) Entry() (unifiedDir string, v1TaskFiles []string) {
 	for _, dir := range g.dirs() {
 		switch {

@@ -48,7 +48,7 @@ func (ms mounts) open(name string, keeper int) (*Tree, error) {
 	case own.Unified != "" && cmp.Or(own.CPUSet, own.CPU, own.Memory, own.Pids) == "":
 		root, err = ms.openV2(name, keeper, own.Unified)
 	default:
-		root, err = openV1(own.child(name))
+		root, err = makeV1(own.child(name))
 	}
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, unix.EROFS) {
 		err = fmt.Errorf("%w: run as root, or in a cgroup delegated to user %d, with cgroups mounted writable", err, os.Geteuid())
@@ -59,9 +59,9 @@ func (ms mounts) open(name string, keeper int) (*Tree, error) {
 	return newTree(root), nil
 }
 
-// openV1 makes root in the hierarchies that are needed and allow it, and returns
+// makeV1 makes root in the hierarchies that are needed and allow it, and returns
 // it without the others. It serves hybrid hosts too.
-func openV1(root Group) (Group, error) {
+func makeV1(root Group) (Group, error) {
 	var first error
 	try := func(dir *string, prepare func(dir string) error) {
 		if *dir == "" {

@@ -49,6 +49,10 @@ func (t *Tree) Create(name string, l Limits) (Group, error) {
 	}
 	g := all.neededFor(l)
 	err := g.build(l)
+	if gone(err) {
+		t.remake()
+		err = g.build(l)
+	}
 	if errors.Is(err, fs.ErrExist) {
 		if err := all.Remove(); err != nil {
 			return Group{}, g.fail("create", err)
@@ -59,6 +63,17 @@ func (t *Tree) Create(name string, l Limits) (Group, error) {
 		return Group{}, g.fail("create", errors.Join(err, g.Remove()))
 	}
 	return g, nil
+}
+
+// remake restores a root that was removed while it was empty: by a keeper on its
+// way out, or by systemd, which prunes the v1 hierarchies that it has no use for.
+// If it fails, so does the mkdir that follows, and says where.
+func (t *Tree) remake() {
+	if slices.Equal(t.root.dirs(), []string{t.root.Unified}) {
+		_, _ = makeV2(t.root)
+	} else {
+		_, _ = makeV1(t.root)
+	}
 }
 
 // neededFor drops the v1 hierarchies that would have nothing to do under l.

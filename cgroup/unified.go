@@ -23,7 +23,12 @@ func (ms mounts) openV2(name string, keeper int, own string) (Group, error) {
 	if err := mayLeave(base); err != nil {
 		return Group{}, err
 	}
-	root := Group{Name: name, Unified: filepath.Join(base, name)}
+	return makeV2(Group{Name: name, Unified: filepath.Join(base, name)})
+}
+
+// makeV2 makes root.Unified, and returns root with the controllers that it has.
+func makeV2(root Group) (Group, error) {
+	base := filepath.Dir(root.Unified)
 	if err := ensureDir(root.Unified); err != nil {
 		return Group{}, err
 	}

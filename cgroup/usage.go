@@ -39,7 +39,8 @@ func (g Group) Usage() (Usage, error) {
 }
 
 // OOMKills counts the processes that the kernel killed for want of memory.
-// On v1 the kills in a nested group are forgotten when that group is removed.
+// On v2 the first victim may count twice. On v1 the kills in a nested group are
+// forgotten when that group is removed.
 func (g Group) OOMKills() (int, error) {
 	var r counters
 	n := g.oomKills(&r)

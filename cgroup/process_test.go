@@ -1,0 +1,156 @@
+package cgroup
+
+import (
+	"errors"
+	"syscall"
+	"testing"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/opencontainers/cgroups"
+)
+
+func TestFreezeStopsAndThawResumes(t *testing.T) {
+	onEachLayout(t, func(t *testing.T, tree *Tree) {
+		g := create(t, tree, "task", Limits{})
+		start(t, g, spin)
+		must(t, g.Freeze())
+		eventually(t, "the group is frozen", func() bool { return isFrozen(t, g) })
+		if isEmpty(t, g) {
+			t.Error("a frozen group counts as empty")
+		}
+		frozen := usage(t, g).CPU
+		must(t, g.Thaw())
+		eventually(t, "the task runs again", func() bool { return usage(t, g).CPU > frozen+20e6 })
+	})
+}
+
+func TestSignalReachesNestedGroupsOnly(t *testing.T) {
+	onEachLayout(t, func(t *testing.T, tree *Tree) {
+		const script = "trap 'echo term; exit' TERM; trap 'echo usr1; exit' USR1; echo ready; while :; do sleep 1000 & wait; done"
+		g, other := create(t, tree, "task", Limits{}), create(t, tree, "other", Limits{})
+		outer, inner, neighbour := start(t, g, script), start(t, nest(t, g), script), start(t, other, script)
+		for _, tk := range []*task{outer, inner, neighbour} {
+			tk.expect(t, "ready")
+		}
+		must(t, g.Signal(syscall.SIGTERM))
+		must(t, other.Signal(syscall.SIGUSR1))
+		for tk, want := range map[*task]string{outer: "term", inner: "term", neighbour: "usr1"} {
+			// A shell may also report how its sleep ended.
+			eventually(t, "the task prints "+want, func() bool { return tk.line(t) == want })
+		}
+	})
+}
+
+func TestKillEndsEverything(t *testing.T) {
+	cases := map[string]func(t *testing.T, g Group){
+		"detached": func(t *testing.T, g Group) {
+			must(t, start(t, g, "setsid sleep 1000 &").Wait())
+		},
+		"forking": func(t *testing.T, g Group) {
+			start(t, g, "for i in 1 2 3; do while :; do (sleep 1000 &); done & done; wait")
+			eventually(t, "there are many processes", func() bool {
+				pids, err := cgroups.GetAllPids(g.tracker())
+				return err == nil && len(pids) > 20
+			})
+		},
+		"frozen": func(t *testing.T, g Group) {
+			inner := nest(t, g)
+			start(t, g, "read x")
+			start(t, inner, "read x")
+			must(t, errors.Join(inner.Freeze(), g.Freeze()))
+			eventually(t, "the group is frozen", func() bool { return isFrozen(t, g) })
+		},
+	}
+	kills := map[string]func(Group) error{"Kill": Group.Kill, "without cgroup.kill": Group.killEach}
+	onEachLayout(t, func(t *testing.T, tree *Tree) {
+		for name, populate := range cases {
+			for how, kill := range kills {
+				t.Run(name+"/"+how, func(t *testing.T) {
+					g := create(t, tree, "task", Limits{Pids: 500})
+					populate(t, g)
+					if isEmpty(t, g) {
+						t.Fatal("the group is empty before the kill")
+					}
+					must(t, kill(g))
+					waitEmpty(t, g)
+					must(t, g.Remove())
+					wantGone(t, g)
+				})
+			}
+		}
+	})
+}
+
+func TestRemoveLeavesALiveGroupWhole(t *testing.T) {
+	onEachLayout(t, func(t *testing.T, tree *Tree) {
+		g := create(t, tree, "task", Limits{MilliCPUs: 900, Pids: 10})
+		start(t, nest(t, g), "read x")
+		idle := create(t, tree, "idle", Limits{})
+		for _, busy := range []Group{g, tree.Root()} {
+			if err := busy.Remove(); !errors.Is(err, syscall.EBUSY) {
+				t.Errorf("removing %s gave %v, want EBUSY", busy.Name, err)
+			}
+		}
+		for _, dir := range append(g.dirs(), idle.dirs()...) {
+			if !exists(dir, ".") {
+				t.Errorf("%s is gone", dir)
+			}
+		}
+	})
+}
+
+func wantNothingThere(t *testing.T, g Group) {
+	t.Helper()
+	kills, err := g.OOMKills()
+	must(t, errors.Join(err, g.Signal(syscall.SIGTERM), g.Kill(), g.Remove()))
+	if u := usage(t, g); u != (Usage{}) || kills != 0 || !isEmpty(t, g) || g.DiesWhole() {
+		t.Errorf("usage is %+v with %d kills, want an empty group that has used nothing", u, kills)
+	}
+}
+
+func TestRemovedGroupIsEmpty(t *testing.T) {
+	onEachLayout(t, func(t *testing.T, tree *Tree) {
+		g := create(t, tree, "task", Limits{Memory: 32 * mib})
+		must(t, g.Remove())
+		wantNothingThere(t, g)
+	})
+}
+
+func TestZeroGroupIsNone(t *testing.T) {
+	var g Group
+	wantNothingThere(t, g)
+	must(t, g.SetCPUs("0"))
+	if dir, files := g.Entry(); dir != "" || files != nil {
+		t.Errorf("Entry() = %q, %q, want nothing", dir, files)
+	}
+	if err := g.Freeze(); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("Freeze() = %v, want ErrUnsupported", err)
+	}
+}
+
+func TestEntryWithoutClone3(t *testing.T) {
+	probe := canCloneInto
+	canCloneInto = func() bool { return false }
+	defer func() { canCloneInto = probe }()
+	onEachLayout(t, func(t *testing.T, tree *Tree) {
+		g := create(t, tree, "task", Limits{})
+		if dir, _ := g.Entry(); dir != "" {
+			t.Errorf("Entry offers %s to clone into", dir)
+		}
+		start(t, g, "read x")
+		if isEmpty(t, g) {
+			t.Error("the task is not in the group")
+		}
+	})
+}
+
+// Keepers of older releases have these bytes on disk.
+func TestGroupEncodingIsFixed(t *testing.T) {
+	const stored = "\xa8\x01an\x02au\x03as\x04ac\x05am\x06ap\x07af\x08aa"
+	want := Group{Name: "n", Unified: "u", CPUSet: "s", CPU: "c", Memory: "m", Pids: "p", Freezer: "f", CPUAcct: "a"}
+	var got Group
+	must(t, cbor.Unmarshal([]byte(stored), &got))
+	if got != want {
+		t.Errorf("decoded %+v, want %+v", got, want)
+	}
+}
