@@ -69,8 +69,8 @@ func numbered(dir, prefix string) []int {
 // ("00000000,0000010f") or as both. It is empty if neither file is there.
 func readSet(dir, listFile, maskFile string) (cpuset.CPUSet, error) {
 	if list := text(dir, listFile); list != "" {
-		set, err := cpuset.Parse(list)
-		if err != nil {
+		set, ok := parseList(list)
+		if !ok {
 			return set, fmt.Errorf(`%s holds %q, not a list like "0-3,8"`, filepath.Join(dir, listFile), list)
 		}
 		return set, nil
@@ -90,6 +90,17 @@ func readSet(dir, listFile, maskFile string) (cpuset.CPUSet, error) {
 		}
 	}
 	return cpuset.New(ids...), nil
+}
+
+func parseList(list string) (cpuset.CPUSet, bool) {
+	// Parse spells ranges out, so a damaged number could exhaust memory.
+	for id := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == '-' }) {
+		if _, err := strconv.ParseUint(id, 10, 16); err != nil {
+			return cpuset.New(), false
+		}
+	}
+	set, err := cpuset.Parse(list)
+	return set, err == nil
 }
 
 // online lists the prefixN entries of dir that neither dir's "online" list nor
