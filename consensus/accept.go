@@ -29,7 +29,7 @@ func (n *Node) serveLink(conn *tls.Conn, peer holder) error {
 	if err := readFrame(conn, maxRequest, formatVersion, &h); err != nil {
 		return err
 	}
-	if peer.full && (peers{Voters: n.replica.voters()}).isVoter(peer.id) {
+	if peer.full && hasVoter(n.replica.voters(), peer.id) {
 		n.replica.conns.noteAddress(peer.id, h.Profile.Addr)
 	}
 	// Reading from now on also shows when the member has found the leader elsewhere and hung up.
@@ -126,7 +126,7 @@ func (l *Leadership) admit(peer holder, p profile) (Member, error) {
 	if err != nil {
 		return Member{}, err
 	}
-	return r.member(peers{Voters: l.voters()}.isVoter(r.ID)), nil
+	return r.member(hasVoter(l.voters(), r.ID)), nil
 }
 
 // register makes k its member's link. The member is checked again under the lock that closeStaleLinks takes.

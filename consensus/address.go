@@ -35,12 +35,12 @@ func advertised(advertise, bound string) (string, error) {
 		}
 		return net.JoinHostPort(host, port), nil
 	}
+	host, badPort := strings.Trim(advertise, "[]"), false
 	if h, p, err := net.SplitHostPort(advertise); err == nil {
-		host, port = h, p
-	} else {
-		host = strings.Trim(advertise, "[]")
+		number, err := strconv.ParseUint(p, 10, 16)
+		host, port, badPort = h, p, err != nil || number == 0
 	}
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || isWildcard(host) || number == 0 && advertise != host {
+	if badPort || isWildcard(host) {
 		return "", fmt.Errorf("cannot advertise %q: give a host or host:port that other nodes can reach", advertise)
 	}
 	return net.JoinHostPort(host, port), nil

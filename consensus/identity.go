@@ -36,14 +36,14 @@ func loadIdentity(dir string) (*identity, error) {
 }
 
 // install makes id the identity of dir. The node's folder is complete before the identity names it, so a crash leaves
-// either the old pool or the new one. fill, if not nil, adds to that folder.
-func (id *identity) install(dir string, known peers, fill func(folder string) error) error {
+// either the old pool or the new one. startLog is called for a full member.
+func (id *identity) install(dir string, known peers, startLog func(folder string) error) error {
 	folder := nodeDir(dir, id.ID)
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
-	if fill != nil {
-		if err := fill(folder); err != nil {
+	if !id.Rights.Worker {
+		if err := startLog(folder); err != nil {
 			return err
 		}
 	}

@@ -112,7 +112,8 @@ func enrol(ctx context.Context, cfg Config, t token) error {
 	if _, err := id.credentials(); err != nil {
 		return fmt.Errorf("the pool sent a certificate that cannot be used: %w", err)
 	}
-	if err := id.install(cfg.Dir, peers{Reign: j.answer.Reign, Voters: g.News.Voters, Removed: g.News.Removed}, nil); err != nil {
+	known := peers{Reign: j.answer.Reign, Voters: g.News.Voters, Removed: g.News.Removed}
+	if err := id.install(cfg.Dir, known, createLog); err != nil {
 		return err
 	}
 	id.sweep(cfg.Dir)

@@ -225,12 +225,12 @@ func (l *Leadership) Verify() error {
 
 // Members lists the pool's members by name.
 func (l *Leadership) Members() []Member {
-	known := peers{Voters: l.voters()}
+	voters := l.voters()
 	var members []Member
 	l.fsm.view(func(s *state) {
 		members = make([]Member, 0, len(s.Members))
 		for _, r := range s.Members {
-			members = append(members, r.member(known.isVoter(r.ID)))
+			members = append(members, r.member(hasVoter(voters, r.ID)))
 		}
 	})
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })

@@ -3,6 +3,7 @@ package consensus
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net"
 	"time"
@@ -19,7 +20,7 @@ type Link struct {
 	reign   reign
 }
 
-// newLink runs yamux on conn until ctx ends. The end that beats pings the other, whose yamux answers; so both ends hear
+// newLink runs yamux on conn until ctx ends. The member pings and the leader's yamux answers, so both ends hear
 // something regularly, and the leader needs no ticker for each member.
 func newLink(ctx context.Context, conn net.Conn, leaderEnd bool, peer Member, r reign) *Link {
 	_, remote := conn.(watchedConn)
@@ -68,18 +69,34 @@ func (c watchedConn) Close() error {
 	return nil
 }
 
+// stream makes Close end a blocked Read, as net.Conn promises. yamux's own closes only the writing half.
+type stream struct {
+	net.Conn
+}
+
+func (s stream) Close() error {
+	_ = s.SetReadDeadline(time.Unix(1, 0))
+	return s.Conn.Close()
+}
+
 // Open opens a stream to the other end.
-func (k *Link) Open() (net.Conn, error) { return k.session.Open() }
+func (k *Link) Open() (net.Conn, error) {
+	s, err := k.session.Open()
+	if err != nil {
+		return nil, fmt.Errorf("open a stream to node %q: %w", k.peer.Name, err)
+	}
+	return stream{s}, nil
+}
 
 // Accept waits for a stream from the other end. Once the link is closed it returns net.ErrClosed.
 func (k *Link) Accept() (net.Conn, error) {
-	stream, err := k.session.Accept()
+	s, err := k.session.Accept()
 	if err != nil {
 		// yamux may pass on a timeout, which http.Server and its like would retry for ever.
 		k.Close()
 		return nil, net.ErrClosed
 	}
-	return stream, nil
+	return stream{s}, nil
 }
 
 // Close closes the link and all of its streams.

@@ -100,7 +100,7 @@ func (n *Node) startFull(folder string) error {
 		machine: n.cfg.Machine, level: n.cfg.Level, state: newState(),
 		onFault: n.stop, onRemoval: n.dropRemoved, wantSnapshot: make(chan struct{}, 1),
 	}
-	if err := loadStored(folder, f, n.peers.get().isVoter(n.id.ID)); err != nil {
+	if err := loadStored(folder, f); err != nil {
 		return err
 	}
 	listener, err := listen(n.cfg.Listen, n.peers.get().Port)
@@ -127,7 +127,7 @@ func (n *Node) startFull(folder string) error {
 // Self describes this node. Voter is as the leader last told it.
 func (n *Node) Self() Member {
 	self := record{ID: n.id.ID, Profile: n.profile(), Rights: n.id.Rights}
-	return self.member(n.peers.get().isVoter(n.id.ID))
+	return self.member(hasVoter(n.peers.get().Voters, n.id.ID))
 }
 
 // Pool returns the pool's id.

@@ -23,6 +23,10 @@ type voter struct {
 	Addr string `cbor:"2,keyasint"`
 }
 
+func hasVoter(voters []voter, id string) bool {
+	return slices.ContainsFunc(voters, func(v voter) bool { return v.ID == id })
+}
+
 // peers is what every node, with or without a log, remembers of its pool.
 type peers struct {
 	Version int `cbor:"1,keyasint"`
@@ -36,10 +40,6 @@ type peers struct {
 	Expelled bool `cbor:"5,keyasint,omitempty"`
 	// Port is the last one listened on.
 	Port int `cbor:"6,keyasint,omitempty"`
-}
-
-func (p peers) isVoter(id string) bool {
-	return slices.ContainsFunc(p.Voters, func(v voter) bool { return v.ID == id })
 }
 
 // peerStore keeps peers on disk.

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
 	"maps"
@@ -99,6 +100,7 @@ func (r *raftConns) serve(conn *tls.Conn, peer holder) error {
 	select {
 	case r.accepted <- c:
 		<-c.closed
+		r.node.standIfLeaderDied(peer.id)
 	case <-c.closed:
 	}
 	return nil
@@ -112,6 +114,9 @@ func (r *raftConns) noteAddress(id, addr string) {
 
 func (r *raftConns) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, error) {
 	id, addr := splitRaftAddress(target)
+	if id == r.node.id.ID {
+		return r.dialSelf()
+	}
 	r.mu.Lock()
 	reported := r.moved[id]
 	r.mu.Unlock()
@@ -121,6 +126,18 @@ func (r *raftConns) Dial(target raft.ServerAddress, _ time.Duration) (net.Conn, 
 		}
 	}
 	return r.dial(id, addr)
+}
+
+// dialSelf stays in memory, since a node may be unable to reach its own advertised address.
+func (r *raftConns) dialSelf() (net.Conn, error) {
+	near, far := net.Pipe()
+	select {
+	case r.accepted <- far:
+		context.AfterFunc(r.node.ctx, func() { near.Close() })
+		return near, nil
+	case <-r.node.ctx.Done():
+		return nil, errClosed
+	}
 }
 
 func (r *raftConns) dial(id, addr string) (net.Conn, error) {

@@ -9,8 +9,12 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// successorPatience is how long a sole voter waits for its successor to receive the log.
-const successorPatience = 30 * time.Second
+const (
+	// successorPatience is how long a sole voter waits for its successor to receive the log.
+	successorPatience = 30 * time.Second
+	// heirPatience is how long a leader that wants to hand over waits for any voter to answer.
+	heirPatience = 500 * time.Millisecond
+)
 
 // Remove takes a member out of the pool for good, and closes its connections. Removing it twice is harmless. The last
 // full member cannot be removed, nor a voter without which the others that answer are no quorum. If id is the leader,
@@ -89,12 +93,18 @@ func (l *Leadership) appointSuccessor() error {
 
 // handOver passes the leadership to a voter that answers. Raft's own choice may fall on a dead one.
 func (l *Leadership) handOver() error {
-	heirs := slices.DeleteFunc(l.candidates(), func(c candidate) bool { return c.leader || c.role != roleVoter || !c.ready })
-	if len(heirs) == 0 {
+	var heirs []string
+	for _, v := range l.voters() {
+		if p := l.transport.progress(v.ID); v.ID != l.node.id.ID && !p.failing {
+			heirs = append(heirs, v.ID)
+		}
+	}
+	if heirs = l.rollCall(heirs, min(len(heirs), 1), heirPatience); len(heirs) == 0 {
 		return errors.New("no other voter answers")
 	}
-	heir := slices.MaxFunc(heirs, func(a, b candidate) int { return falseFirst(a.caughtUp, b.caughtUp) })
-	r, _ := l.fsm.member(heir.id)
+	heir, _ := l.fsm.member(slices.MaxFunc(heirs, func(a, b string) int {
+		return falseFirst(l.transport.progress(a).caughtUp, l.transport.progress(b).caughtUp)
+	}))
 	// The node's context, since the Leadership's ends on the way.
-	return await(l.node.ctx, l.raft.LeadershipTransferToServer(raft.ServerID(r.ID), raftAddress(r.ID, r.Profile.Addr)))
+	return await(l.node.ctx, l.raft.LeadershipTransferToServer(raft.ServerID(heir.ID), raftAddress(heir.ID, heir.Profile.Addr)))
 }

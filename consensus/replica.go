@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -9,9 +10,9 @@ import (
 )
 
 const (
-	// electionTimeout is how long a leader and its voters bear each other's silence. Raft beats ten times as often,
-	// and a voter notices a dead leader after one to three times this.
-	electionTimeout = 500 * time.Millisecond
+	// electionTimeout is how long a leader and its voters bear each other's silence. A voter acts after one to three
+	// times this. Raft beats every tenth to fifth of it, and those beats are most of what an idle leader costs.
+	electionTimeout = 2 * time.Second
 	// rpcTimeout is long, so that a batch of large entries can cross a slow network.
 	rpcTimeout = 10 * time.Second
 
@@ -25,6 +26,8 @@ type replica struct {
 	fsm       *fsm
 	conns     *raftConns
 	transport *transport
+	// lastLeader is replaced, even by an equal value, whenever Raft is seen to have a leader anew.
+	lastLeader atomic.Pointer[voter]
 }
 
 func raftConfig(id string, logger hclog.Logger) *raft.Config {
@@ -32,7 +35,7 @@ func raftConfig(id string, logger hclog.Logger) *raft.Config {
 	c.LocalID, c.Logger = raft.ServerID(id), logger
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
 	// This only paces how an idle leader tells followers of its last commit. No commit waits for it.
-	c.CommitTimeout = electionTimeout
+	c.CommitTimeout = time.Second
 	c.SnapshotThreshold, c.SnapshotInterval = snapshotEntries, 5*time.Second
 	c.NoSnapshotRestoreOnStart = true // loadStored has done it
 	c.ShutdownOnRemove = false        // a former voter may be chosen again
@@ -55,11 +58,8 @@ func (n *Node) startReplica(folder string, f *fsm) error {
 	r.transport = newTransport(n, r.conns, logger)
 	n.replica = r
 
-	config := raftConfig(n.id.ID, logger)
-	config.HeartbeatTimeout++ // for standIfAlone to take back
-	config.ElectionTimeout++
 	log := must(raft.NewLogCache(cachedEntries, watchedLog{store, n.stop}))
-	if r.raft, err = raft.NewRaft(config, f, log, store, snapshots, r.transport); err != nil {
+	if r.raft, err = raft.NewRaft(raftConfig(n.id.ID, logger), f, log, store, snapshots, r.transport); err != nil {
 		r.transport.Close()
 		store.Close()
 		return fmt.Errorf("start Raft in %s: %w", folder, err)
@@ -84,18 +84,7 @@ func (n *Node) startReplica(folder string, f *fsm) error {
 		_ = r.raft.Shutdown().Error() // always nil
 		store.Close()
 	})
-	return r.standIfAlone(n.id.ID)
-}
-
-// standIfAlone spares a sole voter the wait for a leader that cannot exist. Raft has no call for that, but it looks at
-// its election timer at once when the timeout is lowered.
-func (r *replica) standIfAlone(id string) error {
-	if voters := r.voters(); len(voters) != 1 || voters[0].ID != id {
-		return nil
-	}
-	config := r.raft.ReloadableConfig()
-	config.HeartbeatTimeout = electionTimeout
-	return r.raft.ReloadConfig(config)
+	return n.standIfAlone()
 }
 
 func (n *Node) watchRaft(observations <-chan raft.Observation) {
@@ -105,6 +94,7 @@ func (n *Node) watchRaft(observations <-chan raft.Observation) {
 		case <-n.ctx.Done():
 			return
 		}
+		n.replica.noteLeader()
 		// A voter need not wait out the silence of a leader that it knows to be deposed.
 		if k := n.uplink.Load(); k != nil && k.Term() < n.replica.raft.CurrentTerm() {
 			k.Close()

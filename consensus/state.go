@@ -94,14 +94,15 @@ func (s *state) stage(p *piece) (command []byte, complete bool, err error) {
 	case p.Index != len(staged):
 		return nil, false, errSkipped
 	}
+	staged = append(staged, p.Data)
 	switch {
 	case p.More:
-		s.Staged = append(staged, p.Data)
+		s.Staged = staged
 		return nil, false, nil
 	case p.Index == 0:
 		return p.Data, true, nil
 	}
-	return slices.Concat(append(staged, p.Data)...), true, nil
+	return slices.Concat(staged...), true, nil
 }
 
 // apply carries out any entry but a piece. A *refusal leaves the members as they were.

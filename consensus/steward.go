@@ -162,22 +162,39 @@ func (l *Leadership) assign(m move) error {
 // checkQuorumWithout makes sure that a majority of the other voters answers now. Raft adopts a configuration before it
 // commits it, so one that lacks a quorum could never be taken back.
 func (l *Leadership) checkQuorumWithout(id string) error {
-	rest := slices.DeleteFunc(l.voters(), func(v voter) bool { return v.ID == id })
-	for start := time.Now(); ; {
-		var silent []string
-		for _, v := range rest {
-			if v.ID != l.node.id.ID && l.transport.progress(v.ID).asked.Before(start) {
-				silent = append(silent, l.nameOf(v.ID))
-			}
+	var rest []string
+	for _, v := range l.voters() {
+		if v.ID != id {
+			rest = append(rest, v.ID)
 		}
-		if 2*len(silent) < len(rest) {
-			return nil
+	}
+	quorum := len(rest)/2 + 1
+	present := l.rollCall(rest, quorum, electionTimeout)
+	if len(present) >= quorum {
+		return nil
+	}
+	if l.ctx.Err() != nil {
+		return ErrNotLeader
+	}
+	var silent []string
+	for _, other := range rest {
+		if !slices.Contains(present, other) {
+			silent = append(silent, l.nameOf(other))
 		}
-		if time.Since(start) > 2*electionTimeout {
-			return fmt.Errorf("without node %q the pool would lose its quorum, since voters %q do not answer: bring them back, or remove them first", l.nameOf(id), silent)
-		}
-		if !sleep(l.ctx, 10*time.Millisecond) {
-			return ErrNotLeader
+	}
+	return fmt.Errorf("without node %q the pool would lose its quorum, since voters %q do not answer: bring them back, or remove them first", l.nameOf(id), silent)
+}
+
+// rollCall returns those of ids that answer a request sent from now on, as soon as they are enough or time is up.
+func (l *Leadership) rollCall(ids []string, enough int, limit time.Duration) []string {
+	start := time.Now()
+	l.raft.VerifyLeader() // only to have heartbeats sent at once
+	for {
+		present := slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
+			return id != l.node.id.ID && l.transport.progress(id).asked.Before(start)
+		})
+		if len(present) >= enough || time.Since(start) > limit || !sleep(l.ctx, backoff(start)) {
+			return present
 		}
 	}
 }

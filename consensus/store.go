@@ -7,6 +7,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -33,6 +34,15 @@ func openLog(folder string, readOnly bool) (*raftboltdb.BoltStore, error) {
 	return store, nil
 }
 
+// createLog gives a new full member its empty log, so that a missing one always means a loss.
+func createLog(folder string) error {
+	store, err := openLog(folder, false)
+	if err != nil {
+		return err
+	}
+	return store.Close()
+}
+
 // bootstrapLog writes the log of a new pool: a configuration with one voter, then first.
 func bootstrapLog(folder, id string, first entry) error {
 	store, err := openLog(folder, false)
@@ -55,22 +65,15 @@ func bootstrapLog(folder, id string, first entry) error {
 
 // loadStored restores f from the newest snapshot and checks the log that follows it, all without changing a file.
 // Left to itself, Raft would pass over a snapshot that it cannot read, and write before it met a newer entry.
-func loadStored(folder string, f *fsm, voter bool) error {
+func loadStored(folder string, f *fsm) error {
 	index, err := loadSnapshot(folder, f)
 	if err != nil {
 		return err
 	}
-	info, err := os.Stat(filepath.Join(folder, logFile))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		if voter || index > 0 {
-			return fmt.Errorf("%s is missing or empty, and a voter must not forget its log: %s", filepath.Join(folder, logFile), rejoinAdvice)
-		}
-		return nil
-	}
 	return checkLog(folder, index, f.level)
 }
 
-const rejoinAdvice = "put back a copy of the directory, or remove this node from the pool, delete the directory and join again"
+const rejoinAdvice = "remove this node from the pool, delete its data directory and join again; if it is the only voter, put back a copy of the directory"
 
 // loadSnapshot returns the index of the last entry that the snapshot covers, or 0 if there is none.
 func loadSnapshot(folder string, f *fsm) (uint64, error) {
@@ -113,17 +116,25 @@ func loadSnapshot(folder string, f *fsm) (uint64, error) {
 	return listed[0].Index, nil
 }
 
-func checkLog(folder string, after uint64, level int) error {
+func checkLog(folder string, after uint64, level int) (err error) {
+	path := filepath.Join(folder, logFile)
+	// bbolt meets a damaged file with a panic, or a fault in its mapping.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%s is damaged (%v): %s", path, p, rejoinAdvice)
+		}
+	}()
 	store, err := openLog(folder, true)
 	if err != nil {
-		return err
+		// Starting afresh is no remedy: a voter that forgets what it has promised can undo commits.
+		return fmt.Errorf("%w: %s", err, rejoinAdvice)
 	}
 	defer store.Close()
 	last, err := store.LastIndex()
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(folder, logFile)
 	for index := after + 1; index <= last; index++ {
 		var log raft.Log
 		if err := store.GetLog(index, &log); err != nil {

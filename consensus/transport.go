@@ -10,6 +10,9 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+// maxRetryPause bounds how long a follower that has come back waits for the log.
+const maxRetryPause = 250 * time.Millisecond
+
 // progress is how a follower is doing, which Raft keeps to itself.
 type progress struct {
 	// asked is when the last request that it answered was sent.
@@ -56,7 +59,7 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 				p.caughtUp = resp.Success && req.PrevLogEntry+uint64(len(req.Entries)) >= req.LeaderCommitIndex
 			}
 		})
-		if err == nil || heartbeat || !sleep(t.node.ctx, min(backoff(start), electionTimeout/2)) {
+		if err == nil || heartbeat || !sleep(t.node.ctx, min(backoff(start), maxRetryPause)) {
 			return err
 		}
 		if target = t.addressIfLeading(id, req.Term); target == "" {
