@@ -1,0 +1,65 @@
+package api
+
+import "time"
+
+// Verb is something that is done to jobs.
+type Verb string
+
+// The verbs.
+const (
+	Cancel  Verb = "cancel"  // stop running tasks and start no more
+	Hold    Verb = "hold"    // start no more tasks until released
+	Release Verb = "release" // undo Hold
+	Pause   Verb = "pause"   // freeze running tasks, which keep their room
+	Resume  Verb = "resume"  // undo Pause
+	Retry   Verb = "retry"   // run the failed tasks again
+	Signal  Verb = "signal"  // send a signal to running tasks
+	Update  Verb = "update"  // change fields
+	Delete  Verb = "delete"  // forget a job and its output; one that has not ended is cancelled first
+)
+
+// Action applies a [Verb] to a selection of jobs, which must not be zero. A job
+// that is named by its id and cannot be acted on gets an error; one that a
+// range or a filter takes in is passed over. Only Cancel and Signal act on single tasks.
+type Action struct {
+	Selection
+	// Signal is the number to send: with Signal, or with Cancel in place of SIGTERM.
+	Signal int `json:"signal,omitempty"`
+	// AllProcesses makes Signal reach each task's every process, not only the first.
+	AllProcesses bool `json:"allProcesses,omitempty"`
+	// Change goes with Update.
+	Change *JobChange `json:"change,omitempty"`
+}
+
+// JobChange lists new values for some of a job's fields.
+type JobChange struct {
+	Name     *string    `json:"name,omitempty"`
+	Labels   Labels     `json:"labels,omitempty"` // added to those there
+	Priority *int       `json:"priority,omitempty"`
+	Time     *Duration  `json:"time,omitempty"`  // 0 lifts the limit
+	Begin    *time.Time `json:"begin,omitempty"` // a time in the past lets the job start now
+	CPUs     *CPUs      `json:"cpus,omitempty"`
+	Mem      *Size      `json:"mem,omitempty"`
+	Require  *Selector  `json:"require,omitempty"`
+	Retries  *int       `json:"retries,omitempty"`
+	// ArrayLimit is how many of an array's tasks may run at once; 0 lifts the limit.
+	ArrayLimit *int `json:"arrayLimit,omitempty"`
+}
+
+// Outcome is what an [Action] did to one job.
+type Outcome struct {
+	Job JobID `json:"job"`
+	// Error says why nothing was done.
+	Error string `json:"error,omitempty"`
+}
+
+// Applied is what applying did, or would do, to one object.
+type Applied struct {
+	// Kind is in lower case.
+	Kind string `json:"kind"`
+	// Name is the id of a job, which is empty in a dry run.
+	Name string `json:"name"`
+	// Before and After are filled in by a dry run, without status. Before is nil for a new object.
+	Before *AnyObject `json:"before,omitempty"`
+	After  *AnyObject `json:"after,omitempty"`
+}

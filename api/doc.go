@@ -1,0 +1,20 @@
+// Package api holds the objects that users of a muster pool write and read,
+// their validation, and a client for the agent's socket.
+//
+// Objects are JSON on the socket and YAML or JSON in manifests; the json tags
+// name the fields of both.
+package api
+
+// Object is something that can be applied to a pool: a [*Job], [*Node] or [*Policy].
+type Object interface {
+	// Validate checks what can be checked without a pool.
+	Validate() error
+	kind() string
+}
+
+// The kinds of object, as the kind field of a manifest spells them.
+const (
+	KindJob    = "Job"
+	KindNode   = "Node"
+	KindPolicy = "Policy"
+)

@@ -1,0 +1,61 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+)
+
+// Error is a refusal or failure that the pool reported.
+type Error struct {
+	Code    ErrorCode `json:"code"`
+	Message string    `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// ErrorCode is the kind of an [Error].
+type ErrorCode string
+
+// The kinds of error.
+const (
+	Invalid     ErrorCode = "invalid"     // the request is wrong in itself
+	Forbidden   ErrorCode = "forbidden"   // the caller may not do this
+	NotFound    ErrorCode = "not-found"   // what it names does not exist
+	Conflict    ErrorCode = "conflict"    // it cannot be done as things stand
+	TooLarge    ErrorCode = "too-large"   // it is past a limit
+	Unavailable ErrorCode = "unavailable" // no leader, or the node that holds the answer, can be reached now
+	Internal    ErrorCode = "internal"    // the agent failed
+)
+
+// Errorf makes an error of this kind.
+func (c ErrorCode) Errorf(format string, args ...any) error {
+	return &Error{Code: c, Message: fmt.Sprintf(format, args...)}
+}
+
+// Status is the HTTP status that goes with the kind.
+func (c ErrorCode) Status() int {
+	switch c {
+	case Invalid:
+		return http.StatusBadRequest
+	case Forbidden:
+		return http.StatusForbidden
+	case NotFound:
+		return http.StatusNotFound
+	case Conflict:
+		return http.StatusConflict
+	case TooLarge:
+		return http.StatusRequestEntityTooLarge
+	case Unavailable:
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}
+
+// CodeOf is the kind of an error that the pool reported, and empty for any other.
+func CodeOf(err error) ErrorCode {
+	if e, ok := errors.AsType[*Error](err); ok {
+		return e.Code
+	}
+	return ""
+}

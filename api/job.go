@@ -1,0 +1,216 @@
+package api
+
+import (
+	"strconv"
+	"strings"
+	"time"
+)
+
+// JobID names a job in its pool. Ids rise from 1 and are never used again.
+type JobID uint64
+
+func (id JobID) String() string { return strconv.FormatUint(uint64(id), 10) }
+
+// DefaultQueue is the queue that every pool has.
+const DefaultQueue = "default"
+
+// Job is one or more tasks that run the same program. Only Command, or Script,
+// is required. Callers who neither own the job nor are admins are not shown Env and Script.
+type Job struct {
+	Kind string `json:"kind"`
+	// ID is given by the pool. Applying a job always makes a new one.
+	ID     JobID  `json:"id,omitempty"`
+	Name   string `json:"name,omitempty"`
+	Queue  string `json:"queue,omitempty"`
+	Labels Labels `json:"labels,omitempty"`
+	// User is who the tasks run as: the caller, unless an admin names another.
+	User string `json:"user,omitempty"`
+
+	Command []string `json:"command,omitempty"`
+	// Script is run by the interpreter of its #! line, else by /bin/sh, with Args.
+	Script string            `json:"script,omitempty"`
+	Args   []string          `json:"args,omitempty"`
+	Env    map[string]string `json:"env,omitempty"`
+	// EnvFile holds KEY=VALUE lines. It is read on the node, as the user, and overrides Env.
+	EnvFile string `json:"envFile,omitempty"`
+	// Chdir is an absolute path; the default is /.
+	Chdir string `json:"chdir,omitempty"`
+	// Umask is in octal; the default is 0022.
+	Umask string `json:"umask,omitempty"`
+	// Output is a file for stdout and stderr, in place of the copy that the
+	// node keeps. %j is the job's id, %a the index, %t the attempt, %x the
+	// job's name, %u the user, %N the node and %% a percent sign.
+	Output string `json:"output,omitempty"`
+
+	Resources Resources `json:"resources,omitzero"`
+	Require   Selector  `json:"require,omitzero"`
+	// Time limits each attempt. Time spent paused does not count.
+	Time     Duration  `json:"time,omitzero"`
+	Priority int       `json:"priority,omitempty"`
+	Array    Array     `json:"array,omitzero"`
+	After    []After   `json:"after,omitempty"`
+	Begin    time.Time `json:"begin,omitzero"`
+	Hold     bool      `json:"hold,omitempty"`
+
+	// Retries is how many more attempts each task gets after a failure.
+	Retries int `json:"retries,omitempty"`
+	// RetryOn narrows the failures that are retried.
+	RetryOn []Failure `json:"retryOn,omitempty"`
+	// RetryDelay is the wait before the first retry, 10s if nil. It doubles each time.
+	RetryDelay *Duration `json:"retryDelay,omitempty"`
+	// OOMGrowth multiplies a task's memory on a retry after [ReasonOOM].
+	OOMGrowth float64 `json:"oomGrowth,omitempty"`
+	Notify    *Notify `json:"notify,omitempty"`
+
+	Status *JobStatus `json:"status,omitempty"`
+}
+
+func (*Job) kind() string { return KindJob }
+
+// Resources is what one task asks for, or a sum of such requests.
+type Resources struct {
+	// CPUs is 1 where a job leaves it out. A whole number gets CPUs of its own; a fraction shares.
+	CPUs CPUs `json:"cpus,omitzero"`
+	// Mem is a hard limit. A task without one books 256M for each CPU and may use what is free.
+	Mem Size `json:"mem,omitzero"`
+}
+
+// Amounts is an amount of each resource that the pool reports; zeros are written out.
+type Amounts struct {
+	CPUs CPUs `json:"cpus"`
+	Mem  Size `json:"mem"`
+}
+
+// After makes a job wait for another.
+type After struct {
+	Job JobRef `json:"job"`
+	// When is [AfterSuccess] if empty.
+	When AfterWhen `json:"when,omitempty"`
+}
+
+// AfterWhen is what a job waits for in another.
+type AfterWhen string
+
+// The forms of dependency.
+const (
+	AfterSuccess AfterWhen = "success" // every task succeeded
+	AfterFailure AfterWhen = "failure" // the job ended as failed
+	AfterAny     AfterWhen = "any"     // the job ended, in whatever way
+	AfterStart   AfterWhen = "start"   // its first task started
+	AfterEach    AfterWhen = "each"    // the task of the same index succeeded
+)
+
+// JobRef names a job by its id or, among jobs that are applied together, an
+// earlier one by its name.
+type JobRef struct {
+	ID   JobID
+	Name string
+}
+
+func (r JobRef) String() string {
+	if r.Name != "" {
+		return r.Name
+	}
+	return r.ID.String()
+}
+
+// MarshalText writes the id or the name.
+func (r JobRef) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText takes digits as an id, and anything else as a name.
+func (r *JobRef) UnmarshalText(text []byte) error {
+	*r = JobRef{Name: string(text)}
+	if id, err := strconv.ParseUint(string(text), 10, 64); err == nil {
+		*r = JobRef{ID: JobID(id)}
+	}
+	return nil
+}
+
+// MarshalJSON writes an id as a number and a name as a string.
+func (r JobRef) MarshalJSON() ([]byte, error) { return marshalScalar(r.String()) }
+
+// UnmarshalJSON reads a JSON number or string.
+func (r *JobRef) UnmarshalJSON(data []byte) error { return unmarshalScalar(data, r) }
+
+// Failure is a kind of failure to retry: a task's [Reason], or an exit code in digits.
+type Failure string
+
+// UnmarshalText ignores letter case.
+func (f *Failure) UnmarshalText(text []byte) error {
+	*f = Failure(strings.ToLower(strings.TrimSpace(string(text))))
+	return nil
+}
+
+// MarshalJSON writes an exit code as a number and a reason as a string.
+func (f Failure) MarshalJSON() ([]byte, error) { return marshalScalar(string(f)) }
+
+// UnmarshalJSON reads a JSON number or string.
+func (f *Failure) UnmarshalJSON(data []byte) error { return unmarshalScalar(data, f) }
+
+// Notify runs a command, as a small job of the same owner, when a job ends.
+type Notify struct {
+	// When lists the states to tell of: [Failed], the default, or [Succeeded].
+	When    []State  `json:"when,omitempty"`
+	Command []string `json:"command"`
+}
+
+// JobStatus is what the pool says of a job.
+type JobStatus struct {
+	State State `json:"state"`
+	// Reason and Message say why the job waits, or how it ended.
+	Reason  Reason `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// ExitCode is that of the job's first failure, or 0. It is nil until the
+	// job ends, and where no program's exit decided the end.
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Counts   Counts `json:"counts"`
+	// Resources is what each task books.
+	Resources Amounts `json:"resources"`
+	// Nodes names where tasks run now or, once the job has ended, where they ran: the first few.
+	Nodes     []string  `json:"nodes,omitempty"`
+	Submitted time.Time `json:"submitted"`
+	Started   time.Time `json:"started,omitzero"`
+	Ended     time.Time `json:"ended,omitzero"`
+}
+
+// ExitNeverRan is the exit status of a job whose program was never started.
+const ExitNeverRan = 125
+
+// ExitStatus is how a command that waited for the ended job exits: 0 only if it succeeded.
+func (s *JobStatus) ExitStatus() int {
+	switch {
+	case s.State == Succeeded:
+		return 0
+	case s.ExitCode != nil && *s.ExitCode != 0:
+		return *s.ExitCode
+	case s.Started.IsZero():
+		return ExitNeverRan
+	}
+	return 1
+}
+
+// Counts is a job's tasks by state.
+type Counts struct {
+	Pending   int `json:"pending"`
+	Running   int `json:"running"`
+	Paused    int `json:"paused"`
+	Succeeded int `json:"succeeded"`
+	Failed    int `json:"failed"`
+	Cancelled int `json:"cancelled"`
+}
+
+// Ended is the number of tasks that will not run again.
+func (c Counts) Ended() int { return c.Succeeded + c.Failed + c.Cancelled }
+
+// Total is the number of tasks.
+func (c Counts) Total() int { return c.Pending + c.Running + c.Paused + c.Ended() }
+
+// Why explains the state of a job.
+type Why struct {
+	Job     JobID  `json:"job"`
+	State   State  `json:"state"`
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
+	// Remedy is what would change things, where something would.
+	Remedy string `json:"remedy,omitempty"`
+}

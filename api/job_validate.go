@@ -1,0 +1,196 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	maxName = 200
+	maxPath = 4095
+	// minCPUs is the least quota that the kernel enforces in its usual period.
+	minCPUs = CPU / 100
+)
+
+// Validate checks what can be checked without a pool.
+func (j *Job) Validate() error {
+	return cmp.Or(
+		checkKind(j.Kind, KindJob),
+		checkLine("name", j.Name, maxName),
+		checkLine("queue", j.Queue, maxName),
+		checkLine("user", j.User, maxName),
+		j.Labels.Validate(),
+		j.validateProgram(),
+		j.validatePaths(),
+		j.Resources.validate(),
+		j.validateOrder(),
+		j.validateRetries(),
+		j.Notify.validate(),
+	)
+}
+
+func checkKind(got, want string) error {
+	if got != "" && !strings.EqualFold(got, want) {
+		return fmt.Errorf("kind is %s where %s is expected", quote(got), want)
+	}
+	return nil
+}
+
+func (j *Job) validateProgram() error {
+	switch {
+	case len(j.Command) > 0 && j.Script != "":
+		return errors.New("a job has a command or a script, not both")
+	case len(j.Command) == 0 && strings.TrimSpace(j.Script) == "":
+		return errors.New("a job needs a command, or a script that is not empty")
+	case len(j.Command) > 0 && len(j.Args) > 0:
+		return errors.New("args go with a script; put a command's arguments in command")
+	}
+	if err := checkText("the script", j.Script, MaxScript); err != nil {
+		return err
+	}
+	total := 0
+	for _, key := range slices.Sorted(maps.Keys(j.Env)) {
+		if key == "" || strings.Contains(key, "=") {
+			return fmt.Errorf("env: %s is not the name of a variable", quote(key))
+		}
+		entry := key + "=" + j.Env[key]
+		if err := checkText("env "+quote(key), entry, MaxArgument); err != nil {
+			return err
+		}
+		total += len(entry) + 1
+	}
+	return cmp.Or(checkCommand("command", j.Command, total), checkArguments("args", j.Args, total))
+}
+
+func checkCommand(field string, command []string, used int) error {
+	if len(command) > 0 && command[0] == "" {
+		return fmt.Errorf("%s starts with an empty word where the program's name belongs", field)
+	}
+	return checkArguments(field, command, used)
+}
+
+func checkArguments(field string, words []string, used int) error {
+	for i, word := range words {
+		if err := checkText(fmt.Sprintf("word %d of %s", i+1, field), word, MaxArgument); err != nil {
+			return err
+		}
+		used += len(word) + 1
+	}
+	if Size(used) > MaxCommand {
+		return fmt.Errorf("%s and environment are %d bytes together; the limit is %s", field, used, MaxCommand)
+	}
+	return nil
+}
+
+var outputPattern = lazyRegexp(`^(?:[^%]|%[jatxuN%])*$`)
+
+func (j *Job) validatePaths() error {
+	if err := cmp.Or(
+		checkText("chdir", j.Chdir, maxPath),
+		checkText("output", j.Output, maxPath),
+		checkText("envFile", j.EnvFile, maxPath),
+	); err != nil {
+		return err
+	}
+	if j.Chdir != "" && !path.IsAbs(j.Chdir) {
+		return fmt.Errorf("chdir %s must be an absolute path", quote(j.Chdir))
+	}
+	if strings.Contains(j.Output, "%") && !outputPattern().MatchString(j.Output) {
+		return fmt.Errorf("output %s has an unknown pattern: use %%j (job), %%a (index), %%t (attempt), %%x (name), %%u (user), %%N (node) or %%%%", quote(j.Output))
+	}
+	if _, err := strconv.ParseUint(cmp.Or(j.Umask, "0"), 8, 9); err != nil {
+		return fmt.Errorf("umask %s must be octal, from 0000 to 0777", quote(j.Umask))
+	}
+	return nil
+}
+
+func (r Resources) validate() error {
+	if r.CPUs != 0 && (r.CPUs < minCPUs || r.CPUs > maxCPUs) {
+		return fmt.Errorf("cpus is %s; the least is %s", r.CPUs, minCPUs)
+	}
+	if r.Mem != 0 && r.Mem < MiB {
+		return fmt.Errorf("mem is %d bytes, and the least is 1M: give a unit, such as 512M or 2G", int64(r.Mem))
+	}
+	return nil
+}
+
+func (j *Job) validateOrder() error {
+	switch {
+	case j.Priority < -MaxPriority || j.Priority > MaxPriority:
+		return fmt.Errorf("priority %d is outside %d to %d", j.Priority, -MaxPriority, MaxPriority)
+	case j.Time < 0:
+		return errors.New("time must not be negative")
+	case !j.Begin.IsZero() && (j.Begin.Year() < 1971 || j.Begin.Year() > 2200):
+		return fmt.Errorf("begin is in the year %d; it must be from 1971 to 2200", j.Begin.Year())
+	case j.Array.Limit < 0 || j.Array.Limit > 0 && j.Array.IsZero():
+		return errors.New("only an array has a limit of tasks at once, and it is at least 1")
+	case len(j.After) > MaxAfter:
+		return fmt.Errorf("after lists %d jobs; the limit is %d", len(j.After), MaxAfter)
+	}
+	for _, a := range j.After {
+		if a.Job == (JobRef{}) {
+			return errors.New("after: each entry needs a job, by an id from 1 up")
+		}
+		switch a.When {
+		case "", AfterSuccess, AfterFailure, AfterAny, AfterStart:
+		case AfterEach:
+			if j.Array.IsZero() {
+				return fmt.Errorf("after %s: each goes index by index, so this job must be an array", a.Job)
+			}
+		default:
+			return fmt.Errorf("after %s: when is %s; it must be success, failure, any, start or each", a.Job, quote(string(a.When)))
+		}
+	}
+	return nil
+}
+
+func (j *Job) validateRetries() error {
+	const maxGrowth = 100
+	switch {
+	case j.Retries < 0 || j.Retries > MaxRetries:
+		return fmt.Errorf("retries is %d; it must be from 0 to %d", j.Retries, MaxRetries)
+	case j.RetryDelay != nil && *j.RetryDelay < 0:
+		return errors.New("retryDelay must not be negative")
+	case j.OOMGrowth != 0 && (math.IsNaN(j.OOMGrowth) || j.OOMGrowth < 1 || j.OOMGrowth > maxGrowth):
+		return fmt.Errorf("oomGrowth is %v; it multiplies mem, so it must be from 1 to %d", j.OOMGrowth, maxGrowth)
+	case j.OOMGrowth != 0 && j.Resources.Mem == 0:
+		return errors.New("oomGrowth multiplies mem, so the job must name mem")
+	case j.Retries == 0 && (len(j.RetryOn) > 0 || j.OOMGrowth != 0):
+		return errors.New("retryOn and oomGrowth apply to retries, so retries must be at least 1")
+	case j.OOMGrowth != 0 && len(j.RetryOn) > 0 && !slices.Contains(j.RetryOn, Failure(ReasonOOM)):
+		return errors.New("oomGrowth applies to a retry after oom, so retryOn must list oom")
+	case len(j.RetryOn) > math.MaxUint8+len(retryReasons):
+		return errors.New("retryOn lists more entries than there are kinds of failure")
+	}
+	for _, f := range j.RetryOn {
+		code, err := strconv.ParseUint(string(f), 10, 8)
+		if (err != nil || code == 0) && !slices.Contains(retryReasons, Reason(f)) {
+			return fmt.Errorf("retryOn: %s is neither an exit code from 1 to 255 nor one of %v", quote(string(f)), retryReasons)
+		}
+	}
+	return nil
+}
+
+var retryReasons = []Reason{ReasonExit, ReasonSignal, ReasonOOM, ReasonTimeout, ReasonLost, ReasonStartFailed}
+
+func (n *Notify) validate() error {
+	if n == nil {
+		return nil
+	}
+	if len(n.Command) == 0 {
+		return errors.New("notify needs a command")
+	}
+	for _, when := range n.When {
+		if when != Failed && when != Succeeded {
+			return fmt.Errorf("notify: when is %s; a job can tell of failed and succeeded", quote(string(when)))
+		}
+	}
+	return checkCommand("notify's command", n.Command, 0)
+}

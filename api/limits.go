@@ -1,0 +1,30 @@
+package api
+
+// Fixed limits. Those that an admin can change are in [Limits].
+const (
+	// MaxRequest bounds the body of a request, and a manifest file.
+	MaxRequest = 8 * MiB
+	// MaxScript bounds a job's script.
+	MaxScript = 1 * MiB
+	// MaxCommand bounds a job's command, arguments and environment together,
+	// well inside what the kernel lets a program start with.
+	MaxCommand = 1 * MiB
+	// MaxArgument is the kernel's bound on one argument or variable.
+	MaxArgument = 128*KiB - 1
+	// MaxArrayTasks bounds the number of indexes in an array.
+	MaxArrayTasks = 4_000_000
+	// MaxArrayParts bounds the comma-separated parts of an array.
+	MaxArrayParts = 10_000
+	// MaxIndex is the largest index of a task.
+	MaxIndex = 1<<31 - 1
+	// MaxAfter bounds the dependencies of one job.
+	MaxAfter = 10_000
+	// MaxLabels bounds the labels of an object, and the terms of a selector.
+	MaxLabels = 64
+	// MaxRetries bounds a job's retries.
+	MaxRetries = 10_000
+	// MaxPriority bounds a job's priority, upward and downward.
+	MaxPriority = 1_000_000
+	// MaxObjects bounds the objects that are applied together.
+	MaxObjects = 10_000
+)

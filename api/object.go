@@ -1,0 +1,42 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+// NewObject returns an empty object of a kind, whose letter case does not matter.
+func NewObject(kind string) (Object, error) {
+	for _, o := range []Object{&Job{Kind: KindJob}, &Node{Kind: KindNode}, &Policy{Kind: KindPolicy}} {
+		if strings.EqualFold(kind, o.kind()) {
+			return o, nil
+		}
+	}
+	return nil, fmt.Errorf("kind %s is not known: use %s, %s or %s", quote(kind), KindJob, KindNode, KindPolicy)
+}
+
+// AnyObject carries an object of any kind in JSON, where its kind field tells which.
+type AnyObject struct {
+	Object
+}
+
+// MarshalJSON writes the object itself.
+func (a AnyObject) MarshalJSON() ([]byte, error) { return json.Marshal(a.Object) }
+
+// UnmarshalJSON refuses an unknown kind or field.
+func (a *AnyObject) UnmarshalJSON(data []byte) (err error) {
+	var head struct {
+		Kind string `json:"kind"`
+	}
+	if err := json.Unmarshal(data, &head); err != nil {
+		return err
+	}
+	if a.Object, err = NewObject(head.Kind); err != nil {
+		return err
+	}
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.DisallowUnknownFields()
+	return dec.Decode(a.Object)
+}

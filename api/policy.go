@@ -1,0 +1,56 @@
+package api
+
+import (
+	"fmt"
+	"time"
+)
+
+// Policy holds the settings of the whole pool. Applying it replaces it:
+// a field left out returns to its default.
+type Policy struct {
+	Kind string `json:"kind"`
+	// Grace is the time from SIGTERM to SIGKILL when a task is stopped: 30s if nil.
+	Grace *Duration `json:"grace,omitempty"`
+	// LostAfter is how long a node may be silent before its tasks are given up: 10m if zero.
+	LostAfter Duration `json:"lostAfter,omitzero"`
+	History   History  `json:"history,omitzero"`
+	Limits    Limits   `json:"limits,omitzero"`
+}
+
+// History bounds the finished jobs that the pool remembers, with their output.
+type History struct {
+	// Age is 30d if zero.
+	Age Duration `json:"age,omitzero"`
+	// Jobs is 100,000 if zero.
+	Jobs int `json:"jobs,omitempty"`
+}
+
+// Limits are the limits that an admin can change.
+type Limits struct {
+	// WaitingJobs bounds each user's unfinished jobs: 250,000 if zero.
+	WaitingJobs int `json:"waitingJobs,omitempty"`
+	// Output bounds what a node keeps of one attempt's output: 64M if zero.
+	Output Size `json:"output,omitzero"`
+}
+
+// UnreachableAfter is how long a node may be silent before it gets no more work.
+const UnreachableAfter = 10 * time.Second
+
+func (*Policy) kind() string { return KindPolicy }
+
+// Validate checks what can be checked without a pool.
+func (p *Policy) Validate() error {
+	switch {
+	case p.Grace != nil && *p.Grace < 0:
+		return fmt.Errorf("grace is %s; it must not be negative", p.Grace)
+	case p.LostAfter != 0 && time.Duration(p.LostAfter) < UnreachableAfter:
+		return fmt.Errorf("lostAfter is %s; the least is %s, after which a node is unreachable", p.LostAfter, UnreachableAfter)
+	case p.History.Age < 0 || p.History.Jobs < 0:
+		return fmt.Errorf("history is %s and %d jobs; neither may be negative", p.History.Age, p.History.Jobs)
+	case p.Limits.WaitingJobs < 0:
+		return fmt.Errorf("limits.waitingJobs is %d; it must not be negative", p.Limits.WaitingJobs)
+	case p.Limits.Output != 0 && p.Limits.Output < MiB:
+		return fmt.Errorf("limits.output is %d bytes, and the least is 1M: give a unit, such as 64M", int64(p.Limits.Output))
+	}
+	return checkKind(p.Kind, KindPolicy)
+}

@@ -1,0 +1,74 @@
+package api
+
+import "time"
+
+// State is the state of a job or a task.
+type State string
+
+// The states. The last three are final, unless the job is retried by hand.
+const (
+	Pending   State = "pending"
+	Running   State = "running"
+	Paused    State = "paused"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Cancelled State = "cancelled"
+)
+
+// Ended reports whether s is final.
+func (s State) Ended() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// Reason is one word, for scripts, on why something waits or how it ended.
+type Reason string
+
+// How an attempt or a job ended.
+const (
+	ReasonExit        Reason = "exit"         // the program exited with a code other than 0
+	ReasonSignal      Reason = "signal"       // a signal that the pool did not send killed it
+	ReasonOOM         Reason = "oom"          // it was killed for want of memory
+	ReasonTimeout     Reason = "timeout"      // it reached its time limit
+	ReasonLost        Reason = "lost"         // its node or keeper died; its exit is unknown
+	ReasonEvicted     Reason = "evicted"      // the pool took its room back
+	ReasonStartFailed Reason = "start-failed" // the node could not start the program
+	ReasonCancelled   Reason = "cancelled"    // somebody cancelled it
+)
+
+// Why a job waits. A job also ends with ReasonDependency when what it waits for can never happen.
+const (
+	ReasonHeld       Reason = "held"
+	ReasonBegin      Reason = "begin"       // its begin time has not come
+	ReasonDependency Reason = "dependency"  // another job
+	ReasonRetryDelay Reason = "retry-delay" // the pause before a retry
+	ReasonArrayLimit Reason = "array-limit" // as many tasks run as the array allows
+	ReasonResources  Reason = "resources"   // the nodes that could run it are busy
+	ReasonNoNode     Reason = "no-node"     // no node that takes work could run it, even if idle
+	ReasonStopping   Reason = "stopping"    // it was told to stop, and its processes are not gone yet
+)
+
+// Task is one attempt of one of a job's tasks.
+type Task struct {
+	Job   JobID `json:"job"`
+	Index int   `json:"index"`
+	// Attempt counts from 1. It is 0 for a task that never started.
+	Attempt  int    `json:"attempt"`
+	State    State  `json:"state"`
+	Reason   Reason `json:"reason,omitempty"`
+	Message  string `json:"message,omitempty"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+	Node     string `json:"node,omitempty"`
+	PID      int    `json:"pid,omitempty"`
+	// CPUSet is the task's own CPUs, as in "0-3,8". It is empty for a fraction, which shares.
+	CPUSet    string    `json:"cpuset,omitempty"`
+	Resources Amounts   `json:"resources,omitzero"`
+	Started   time.Time `json:"started,omitzero"`
+	Ended     time.Time `json:"ended,omitzero"`
+	Usage     *Usage    `json:"usage,omitempty"`
+}
+
+// Usage is what an attempt has used, by its cgroup's counters.
+type Usage struct {
+	CPUSeconds float64 `json:"cpuSeconds"`
+	// Mem is the memory in use now; it is 0 once the attempt has ended.
+	Mem     Size `json:"mem"`
+	PeakMem Size `json:"peakMem"`
+}
