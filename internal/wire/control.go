@@ -1,0 +1,177 @@
+package wire
+
+// The first stream that a node opens on its link is the control stream. The
+// node sends one Hello and then Reports; the leader sends Orders. Times are
+// Unix nanoseconds, durations nanoseconds, and sizes bytes.
+
+// Key names one attempt of one task.
+type Key struct {
+	Job     uint64 `cbor:"1,keyasint"`
+	Index   int    `cbor:"2,keyasint"`
+	Attempt int    `cbor:"3,keyasint"`
+}
+
+// Stamp says which leader gave an order. A node refuses one of another pool,
+// or older than the newest that it has seen.
+type Stamp struct {
+	Pool  string `cbor:"1,keyasint"`
+	Epoch uint64 `cbor:"2,keyasint"`
+	Term  uint64 `cbor:"3,keyasint"`
+}
+
+// Hello opens the control stream.
+type Hello struct {
+	Version int  `cbor:"1,keyasint"`
+	Host    Host `cbor:"2,keyasint"`
+	// BootID changes when the host restarts. The leader then gives up as lost
+	// every attempt that it had placed there and that Report does not end.
+	BootID string `cbor:"3,keyasint"`
+	// Report holds every running attempt as started, and every end that has not been acknowledged.
+	Report Report `cbor:"4,keyasint"`
+	// Jobs lists the jobs whose records or output the node keeps.
+	Jobs []uint64 `cbor:"5,keyasint,omitempty"`
+}
+
+// Host is what a node offers.
+type Host struct {
+	Release    string            `cbor:"1,keyasint"`
+	CPUs       []CPU             `cbor:"2,keyasint"`
+	Mem        int64             `cbor:"3,keyasint"`
+	Labels     map[string]string `cbor:"4,keyasint,omitempty"`
+	Unenforced []string          `cbor:"5,keyasint,omitempty"`
+	// OnlyUser is set where the agent is not root, and can run no other user's tasks.
+	OnlyUser *User `cbor:"6,keyasint,omitempty"`
+}
+
+// CPU is one hardware thread, and what it shares with others.
+type CPU struct {
+	ID    int `cbor:"1,keyasint"`
+	Core  int `cbor:"2,keyasint"`
+	Cache int `cbor:"3,keyasint"`
+	NUMA  int `cbor:"4,keyasint"`
+}
+
+// User is whom a task runs as. A uid without an account has its number as its name.
+type User struct {
+	Name string `cbor:"1,keyasint"`
+	UID  uint32 `cbor:"2,keyasint"`
+	// Groups starts with the primary group. If it is empty, the node looks the groups up.
+	Groups []uint32 `cbor:"3,keyasint,omitempty"`
+}
+
+// Report tells the leader what has happened on a node.
+type Report struct {
+	Started []Key     `cbor:"1,keyasint,omitempty"`
+	Ended   []Attempt `cbor:"2,keyasint,omitempty"`
+}
+
+// Cause is what ended an attempt, where that was not simply its program's exit.
+type Cause uint8
+
+// The causes. An attempt that the leader stopped has none: the leader knows why it did.
+const (
+	Exited      Cause = iota // ExitCode says how
+	Signalled                // ExitCode is 128 plus the signal
+	OutOfMemory              // the kernel killed at least one of its processes
+	TimedOut
+	Lost        // its keeper or host died; ExitCode means nothing
+	StartFailed // Message says why; ExitCode is 127 (not found), 126 (cannot be run) or 125 (anything else)
+)
+
+// Attempt is a node's record of one attempt.
+type Attempt struct {
+	Key     Key   `cbor:"1,keyasint"`
+	PID     int   `cbor:"2,keyasint,omitempty"`
+	Started int64 `cbor:"3,keyasint,omitempty"`
+	// Ended is 0 while any of its processes is left.
+	Ended    int64 `cbor:"4,keyasint,omitempty"`
+	Cause    Cause `cbor:"5,keyasint,omitempty"`
+	ExitCode int   `cbor:"6,keyasint,omitempty"`
+	// Message goes with Lost and StartFailed.
+	Message string `cbor:"7,keyasint,omitempty"`
+	// Room is what the attempt was given.
+	Room Room `cbor:"8,keyasint"`
+	// Usage is nil where the node has no cgroups.
+	Usage *Usage `cbor:"9,keyasint,omitempty"`
+	// Stopped is set if the leader had told it to stop.
+	Stopped bool `cbor:"10,keyasint,omitempty"`
+}
+
+// Usage is what an attempt's cgroup has counted.
+type Usage struct {
+	CPUTime int64 `cbor:"1,keyasint,omitempty"`
+	Mem     int64 `cbor:"2,keyasint,omitempty"`
+	PeakMem int64 `cbor:"3,keyasint,omitempty"`
+}
+
+// Room is an attempt's share of a node.
+type Room struct {
+	MilliCPUs int64 `cbor:"1,keyasint"`
+	// CPUs are the attempt's own. If there are none it has a quota on the CPUs that nobody owns.
+	CPUs []int `cbor:"2,keyasint,omitempty"`
+	Mem  int64 `cbor:"3,keyasint,omitempty"`
+	// Limited makes Mem a hard limit. Otherwise it is only booked, and the attempt goes first when memory runs short.
+	Limited bool `cbor:"4,keyasint,omitempty"`
+}
+
+// Orders say what a node should be doing. They are sent only once what they
+// rest on is committed, and applying them twice is harmless.
+type Orders struct {
+	Stamp Stamp `cbor:"1,keyasint"`
+	// Complete marks the last of the Orders that answer a Hello. Together those
+	// list every attempt that should be on the node; any other of this epoch has been replaced, and is killed.
+	Complete bool `cbor:"2,keyasint,omitempty"`
+	// Run lists attempts that are new to this stream, or have changed.
+	Run []Assignment `cbor:"3,keyasint,omitempty"`
+	// Programs has an entry for each job that has an attempt in Run which is new to this stream.
+	Programs []Program `cbor:"4,keyasint,omitempty"`
+	// Acknowledge lists the ends that the pool has stored, or does not want.
+	Acknowledge []Key `cbor:"5,keyasint,omitempty"`
+	// Forget lists the jobs whose records and output are no longer wanted.
+	Forget []uint64 `cbor:"6,keyasint,omitempty"`
+}
+
+// Assignment is the wanted state of one attempt.
+type Assignment struct {
+	Key  Key  `cbor:"1,keyasint"`
+	Room Room `cbor:"2,keyasint"`
+	// TimeLimit counts from the attempt's start, less the time spent paused; 0 is none.
+	TimeLimit int64 `cbor:"3,keyasint,omitempty"`
+	// Grace is the time from the stop signal to SIGKILL, for Stop and for the time limit.
+	Grace  int64 `cbor:"4,keyasint,omitempty"`
+	Paused bool  `cbor:"5,keyasint,omitempty"`
+	// Stop is a signal for all of the attempt's processes, sent once for each value; 0 lets it run.
+	// An attempt that is told to stop before it has started is not started, and ends with Started 0.
+	Stop int `cbor:"6,keyasint,omitempty"`
+}
+
+// Program is what the tasks of a job run.
+type Program struct {
+	Job  uint64 `cbor:"1,keyasint"`
+	Name string `cbor:"2,keyasint,omitempty"`
+	User User   `cbor:"3,keyasint"`
+	// Command is the program and its arguments or, beside Script, the script's arguments.
+	Command []string `cbor:"4,keyasint,omitempty"`
+	Script  string   `cbor:"5,keyasint,omitempty"`
+	Env     []string `cbor:"6,keyasint,omitempty"`
+	EnvFile string   `cbor:"7,keyasint,omitempty"`
+	Chdir   string   `cbor:"8,keyasint"`
+	Umask   uint32   `cbor:"9,keyasint,omitempty"`
+	// Output is a pattern for a file of the user's. If it is empty the node keeps up to OutputLimit bytes.
+	Output      string `cbor:"10,keyasint,omitempty"`
+	OutputLimit int64  `cbor:"11,keyasint"`
+	// Tasks is the number of tasks in the job.
+	Tasks  int     `cbor:"12,keyasint"`
+	Attach *Attach `cbor:"13,keyasint,omitempty"`
+}
+
+// Attach connects a process's input, and makes it wait for the reader of its output.
+type Attach struct {
+	Terminal *Terminal `cbor:"1,keyasint,omitempty"`
+}
+
+// Terminal is the size of a pseudo-terminal.
+type Terminal struct {
+	Rows uint16 `cbor:"1,keyasint"`
+	Cols uint16 `cbor:"2,keyasint"`
+}
