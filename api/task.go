@@ -35,14 +35,15 @@ const (
 
 // Why a job waits. A job also ends with ReasonDependency when what it waits for can never happen.
 const (
-	ReasonHeld       Reason = "held"
-	ReasonBegin      Reason = "begin"       // its begin time has not come
-	ReasonDependency Reason = "dependency"  // another job
-	ReasonRetryDelay Reason = "retry-delay" // the pause before a retry
-	ReasonArrayLimit Reason = "array-limit" // as many tasks run as the array allows
-	ReasonResources  Reason = "resources"   // the nodes that could run it are busy
-	ReasonNoNode     Reason = "no-node"     // no node that takes work could run it, even if idle
-	ReasonStopping   Reason = "stopping"    // it was told to stop, and its processes are not gone yet
+	ReasonHeld        Reason = "held"
+	ReasonBegin       Reason = "begin"       // its begin time has not come
+	ReasonDependency  Reason = "dependency"  // another job
+	ReasonRetryDelay  Reason = "retry-delay" // the pause before a retry
+	ReasonArrayLimit  Reason = "array-limit" // as many tasks run as the array allows
+	ReasonResources   Reason = "resources"   // the nodes that could run it are busy
+	ReasonNoNode      Reason = "no-node"     // no node that takes work could run it, even if idle
+	ReasonStopping    Reason = "stopping"    // it was told to stop, and its processes are not gone yet
+	ReasonUnreachable Reason = "unreachable" // a node on which it runs is silent
 )
 
 // Task is one attempt of one of a job's tasks.

@@ -1,0 +1,164 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"reflect"
+	"sync"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/muster/muster/api"
+)
+
+// Format is the version of log entries and snapshots that this package writes, and the newest that it reads.
+const Format = 1
+
+// Command is one change of the state. It takes effect whole, or returns an
+// error and has none. What a command does is fixed for good: a changed effect is a new command.
+type Command interface {
+	apply(*State) error
+}
+
+// commands gives each command its number in the log: its index. Add only at the end.
+var commands = []func() Command{
+	kind[Submit], kind[Update], kind[Hold], kind[Pause], kind[Cancel], kind[Retry], kind[Delete],
+	kind[Start], kind[Began], kind[End], kind[Evict],
+	kind[RegisterNode], kind[MarkSilent], kind[DrainNode], kind[LabelNode], kind[RemoveNode],
+	kind[Policy], kind[Receipt],
+}
+
+func kind[C any, P interface {
+	*C
+	Command
+}]() Command {
+	return P(new(C))
+}
+
+// Apply carries out a command at a time. The state's time never goes back,
+// even if a new leader's clock is behind.
+func (s *State) Apply(now Time, c Command) error {
+	before := s.Now
+	s.Now = max(before, now)
+	err := c.apply(s)
+	if err != nil {
+		s.Now = before
+	}
+	return err
+}
+
+// Batch is one log entry: commands that the leader has seen succeed, in order, at one time.
+type Batch struct {
+	Now      Time
+	Commands []Command
+}
+
+// ApplyBatch applies every command. An error means that this state differs from the leader's.
+func (s *State) ApplyBatch(b Batch) error {
+	for _, c := range b.Commands {
+		if err := s.Apply(b.Now, c); err != nil {
+			return fmt.Errorf("the logged command %T does not fit the state: %w", c, err)
+		}
+	}
+	return nil
+}
+
+type loggedBatch[Body any] struct {
+	Format   int                   `cbor:"1,keyasint"`
+	Now      Time                  `cbor:"2,keyasint"`
+	Commands []loggedCommand[Body] `cbor:"3,keyasint"`
+}
+
+type loggedCommand[Body any] struct {
+	_    struct{} `cbor:",toarray"`
+	Kind int
+	Body Body
+}
+
+// Encode writes the batch as a log entry.
+func (b Batch) Encode() ([]byte, error) {
+	logged := loggedBatch[Command]{Format: Format, Now: b.Now}
+	for _, c := range b.Commands {
+		number, known := commandNumbers()[reflect.TypeOf(c)]
+		if !known {
+			return nil, fmt.Errorf("the command %T has no number in the log", c)
+		}
+		logged.Commands = append(logged.Commands, loggedCommand[Command]{Kind: number, Body: c})
+	}
+	return codec().enc.Marshal(logged)
+}
+
+var commandNumbers = sync.OnceValue(func() map[reflect.Type]int {
+	numbers := map[reflect.Type]int{}
+	for number, newCommand := range commands {
+		numbers[reflect.TypeOf(newCommand())] = number
+	}
+	return numbers
+})
+
+// DecodeBatch reads a log entry. It refuses one that holds anything it does not know.
+func DecodeBatch(data []byte) (Batch, error) {
+	var logged loggedBatch[cbor.RawMessage]
+	if err := codec().dec.Unmarshal(data, &logged); logged.Format > Format || err != nil {
+		return Batch{}, unreadable("a log entry", logged.Format, err)
+	}
+	b := Batch{Now: logged.Now}
+	for _, l := range logged.Commands {
+		if l.Kind < 0 || l.Kind >= len(commands) {
+			return Batch{}, unreadable("a log entry", logged.Format, fmt.Errorf("command %d is unknown", l.Kind))
+		}
+		c := commands[l.Kind]()
+		if err := codec().dec.Unmarshal(l.Body, c); err != nil {
+			return Batch{}, unreadable("a log entry", logged.Format, err)
+		}
+		b.Commands = append(b.Commands, c)
+	}
+	return b, nil
+}
+
+func unreadable(what string, format int, err error) error {
+	if format > Format {
+		return fmt.Errorf("%s has format %d, and this muster knows up to %d: upgrade it", what, format, Format)
+	}
+	return fmt.Errorf("%s cannot be read: %w", what, err)
+}
+
+type modes struct {
+	enc cbor.EncMode
+	dec cbor.DecMode
+}
+
+// codec writes equal values as equal bytes, and reads whatever it wrote: an
+// entry that is committed and then cannot be read would stop every voter.
+var codec = sync.OnceValue(func() modes {
+	enc, errEnc := cbor.EncOptions{Sort: cbor.SortCoreDeterministic}.EncMode()
+	dec, errDec := cbor.DecOptions{
+		MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32,
+		UTF8: cbor.UTF8DecodeInvalid, ExtraReturnErrors: cbor.ExtraDecErrorUnknownField,
+	}.DecMode()
+	if err := errors.Join(errEnc, errDec); err != nil {
+		panic(err) // the options are constants
+	}
+	return modes{enc, dec}
+})
+
+// FindJob returns a job, or an error that says why there is none.
+func (s *State) FindJob(id api.JobID) (*Job, error) {
+	if j := s.Job(id); j != nil {
+		return j, nil
+	}
+	if id > 0 && id <= s.LastJob {
+		return nil, api.NotFound.Errorf("job %d has ended and is no longer remembered", id)
+	}
+	return nil, api.NotFound.Errorf("job %d does not exist", id)
+}
+
+// openJob returns a job that has not ended.
+func (s *State) openJob(id api.JobID) (*Job, error) {
+	j, err := s.FindJob(id)
+	if err == nil && j.Ended != 0 {
+		return nil, api.Conflict.Errorf("job %d has already ended (%s)", id, j.State())
+	}
+	return j, err
+}

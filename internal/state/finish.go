@@ -1,0 +1,80 @@
+package state
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+// finishIfDone ends a job that has no task left to run.
+func (s *State) finishIfDone(j *Job) {
+	if j.Ended != 0 || j.Running > 0 || j.HasPending() {
+		return
+	}
+	j.Ended, j.Paused, j.Held = s.Now, false, false
+	s.unfinished.Delete(j.ID)
+	s.countUnfinished(j.Owner, -1)
+	s.finished.Set(ending{j.Ended, j.ID})
+	s.jobEnded(j)
+	if slices.Contains(j.Spec.NotifyWhen, j.State()) {
+		s.notify(j)
+	}
+	if j.Deleted {
+		s.forget(j)
+	}
+}
+
+// notify adds the job that tells of another's end. As a job of its own it is
+// confined, survives faults and keeps its output like any other. It is small
+// and goes first, so that on a full pool it takes room that the ended job has just left.
+func (s *State) notify(j *Job) {
+	how, exitCode := j.Outcome(), ""
+	if how.ExitCode != nil {
+		exitCode = strconv.Itoa(*how.ExitCode)
+	}
+	p := j.Spec.Program
+	p.Command, p.Script, p.Output = j.Spec.NotifyCommand, "", ""
+	p.OwnEnv = []string{
+		"MUSTER_NOTIFY_JOB_ID=" + j.ID.String(),
+		"MUSTER_NOTIFY_JOB_NAME=" + j.Spec.Name,
+		"MUSTER_NOTIFY_STATE=" + string(j.State()),
+		"MUSTER_NOTIFY_REASON=" + string(how.Reason),
+		"MUSTER_NOTIFY_MESSAGE=" + how.Message,
+		"MUSTER_NOTIFY_EXIT_CODE=" + exitCode,
+	}
+	_ = s.holdEnv(p.Env, nil) // the ended job holds it, so it is stored
+	s.addJob(&Spec{
+		Name: "notify-" + j.ID.String(), Queue: j.Spec.Queue, Program: p, CPUs: min(j.Spec.CPUs, api.CPU/10),
+		Require: j.Spec.Require, Time: 10 * time.Minute, Priority: api.MaxPriority, RetryDelay: defaultRetryDelay,
+	}, j.Owner)
+}
+
+// Delete makes a job leave the state: now if it has ended, and else as soon as it does.
+type Delete struct {
+	Job api.JobID `cbor:"1,keyasint"`
+}
+
+func (c *Delete) apply(s *State) error {
+	if _, err := s.FindJob(c.Job); err != nil {
+		return err
+	}
+	j := s.editJob(c.Job)
+	if j.Deleted = true; j.Ended != 0 {
+		s.forget(j)
+	}
+	return nil
+}
+
+func (s *State) forget(j *Job) {
+	s.jobs.Delete(j.ID)
+	s.finished.Delete(ending{j.Ended, j.ID})
+	s.dropEnv(j.Spec.Program.Env)
+	s.changes.Forgotten = append(s.changes.Forgotten, j)
+}
+
+// EveryJob yields all jobs by id, ended or not.
+func (s *State) EveryJob() iter.Seq[*Job] { return s.Jobs(0, math.MaxUint64) }

@@ -1,0 +1,230 @@
+package state
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
+)
+
+// User is a name and a uid.
+type User struct {
+	Name string `cbor:"1,keyasint"`
+	UID  uint32 `cbor:"2,keyasint"`
+	// Groups starts with the primary group. If it is empty, each node looks the groups up.
+	Groups []uint32 `cbor:"3,keyasint,omitempty"`
+}
+
+// Is reports whether two users are the same.
+func (u User) Is(o User) bool { return u.UID == o.UID && u.Name == o.Name }
+
+// Attach marks a job whose input and output a client handles.
+type Attach struct {
+	Terminal bool   `cbor:"1,keyasint,omitempty"`
+	Rows     uint16 `cbor:"2,keyasint,omitempty"`
+	Cols     uint16 `cbor:"3,keyasint,omitempty"`
+}
+
+// Job is a spec and how far its tasks have come. Each task is in one of four
+// sets, or has a record that says it is running, failed, or waiting to be tried again.
+type Job struct {
+	ID     api.JobID `cbor:"1,keyasint"`
+	Spec   *Spec     `cbor:"2,keyasint"`
+	Owner  User      `cbor:"3,keyasint"`
+	Attach *Attach   `cbor:"4,keyasint,omitempty"`
+
+	Submitted Time `cbor:"5,keyasint"`
+	Started   Time `cbor:"6,keyasint,omitempty"`
+	Ended     Time `cbor:"7,keyasint,omitempty"`
+
+	Held   bool `cbor:"8,keyasint,omitempty"`
+	Paused bool `cbor:"9,keyasint,omitempty"`
+	// Deleted makes the job leave the state as soon as it ends.
+	Deleted bool `cbor:"10,keyasint,omitempty"`
+	// Unmet counts the dependencies, other than index by index, that are still open.
+	Unmet int `cbor:"11,keyasint,omitempty"`
+
+	// Waiting tasks have never started; Gated ones also wait for the same index of another job.
+	Waiting   Positions `cbor:"12,keyasint,omitempty"`
+	Gated     Positions `cbor:"13,keyasint,omitempty"`
+	Succeeded Positions `cbor:"14,keyasint,omitempty"`
+	Cancelled Positions `cbor:"15,keyasint,omitempty"`
+	Running   int       `cbor:"16,keyasint,omitempty"`
+	Retrying  int       `cbor:"17,keyasint,omitempty"`
+	Failed    int       `cbor:"18,keyasint,omitempty"`
+
+	// Failure is the first task that failed for good.
+	Failure *Outcome `cbor:"19,keyasint,omitempty"`
+	// Cancellation is why tasks were first cancelled, or why all were.
+	Cancellation *Outcome `cbor:"20,keyasint,omitempty"`
+	// CancelledWhole is set once the job itself, not only some tasks, is cancelled.
+	CancelledWhole bool `cbor:"21,keyasint,omitempty"`
+	// Nodes lists, in order, those that have run an attempt, and so keep records and output.
+	Nodes []NodeID `cbor:"22,keyasint,omitempty"`
+
+	tasks  btree.Map[int, Task]
+	writer *byte
+}
+
+// Outcome is how something ended.
+type Outcome struct {
+	// Reason is empty for success.
+	Reason   api.Reason `cbor:"1,keyasint,omitempty"`
+	Message  string     `cbor:"2,keyasint,omitempty"`
+	ExitCode *int       `cbor:"3,keyasint,omitempty"`
+}
+
+// Task is the record of a task that has started. An array drops it when the task succeeds.
+type Task struct {
+	Position int `cbor:"1,keyasint,omitempty"`
+	Attempt  int `cbor:"2,keyasint"`
+	// State is pending between attempts. It is never paused: the job is.
+	State   api.State  `cbor:"3,keyasint"`
+	Node    NodeID     `cbor:"4,keyasint"`
+	Booked  Resources  `cbor:"5,keyasint"`
+	CPUs    fit.CPUSet `cbor:"6,keyasint,omitempty"`
+	Limited bool       `cbor:"7,keyasint,omitempty"`
+	Started Time       `cbor:"8,keyasint"`
+	Ended   Time       `cbor:"9,keyasint,omitempty"`
+	// Outcome is how the attempt ended or, while Stop is set, why it was told to stop.
+	Outcome Outcome `cbor:"10,keyasint,omitzero"`
+	// Stop is the signal with which a running attempt was told to stop.
+	Stop int `cbor:"11,keyasint,omitempty"`
+
+	// What carries over to the next attempt.
+	RetriesUsed int      `cbor:"12,keyasint,omitempty"`
+	NotBefore   Time     `cbor:"13,keyasint,omitempty"`
+	GrownMem    api.Size `cbor:"14,keyasint,omitempty"`
+}
+
+func (j *Job) clone() *Job {
+	c := *j
+	c.Waiting, c.Gated = slices.Clone(j.Waiting), slices.Clone(j.Gated)
+	c.Succeeded, c.Cancelled = slices.Clone(j.Succeeded), slices.Clone(j.Cancelled)
+	c.Nodes = slices.Clip(j.Nodes) // an insertion then copies
+	// Copy marks its receiver too, so it is called on the copy: other states may be reading j.
+	c.tasks = *c.tasks.Copy()
+	return &c
+}
+
+// Task returns the record of a task, if it has one.
+func (j *Job) Task(position int) (Task, bool) { return j.tasks.Get(position) }
+
+// Tasks yields the records in a state, by position. The job must not change meanwhile.
+func (j *Job) Tasks(in api.State) iter.Seq[Task] {
+	return func(yield func(Task) bool) {
+		j.tasks.Scan(func(_ int, t Task) bool { return t.State != in || yield(t) })
+	}
+}
+
+// TaskState is the state of any task, as users are shown it.
+func (j *Job) TaskState(position int) api.State {
+	t, recorded := j.Task(position)
+	switch {
+	case j.Succeeded.Has(position):
+		return api.Succeeded
+	case j.Cancelled.Has(position):
+		return api.Cancelled
+	case !recorded:
+		return api.Pending
+	case t.State == api.Running && j.Paused:
+		return api.Paused
+	}
+	return t.State
+}
+
+// HasPending reports whether any task is still to start.
+func (j *Job) HasPending() bool { return len(j.Waiting) > 0 || len(j.Gated) > 0 || j.Retrying > 0 }
+
+// State is the job's state.
+func (j *Job) State() api.State {
+	switch {
+	case j.Ended == 0 && j.Paused:
+		return api.Paused
+	case j.Running > 0:
+		return api.Running
+	case j.Ended == 0:
+		return api.Pending
+	case j.Failed > 0 && !j.CancelledWhole:
+		return api.Failed
+	case j.Cancellation != nil:
+		return api.Cancelled
+	}
+	return api.Succeeded
+}
+
+// Outcome is how an ended job did.
+func (j *Job) Outcome() Outcome {
+	switch j.State() {
+	case api.Failed:
+		return *j.Failure
+	case api.Cancelled:
+		return *j.Cancellation
+	}
+	return Outcome{ExitCode: new(0)}
+}
+
+// Counts is the job's tasks by state.
+func (j *Job) Counts() api.Counts {
+	c := api.Counts{
+		Pending: j.Waiting.Len() + j.Gated.Len() + j.Retrying, Running: j.Running,
+		Succeeded: j.Succeeded.Len(), Failed: j.Failed, Cancelled: j.Cancelled.Len(),
+	}
+	if j.Paused {
+		c.Paused, c.Running = c.Running, 0
+	}
+	return c
+}
+
+// Obstacle is what in the job itself keeps all its tasks from starting, or "".
+func (j *Job) Obstacle(now Time) api.Reason {
+	switch limit := j.Spec.Array.Limit; {
+	case j.Held || j.Paused:
+		return api.ReasonHeld
+	case j.Unmet > 0:
+		return api.ReasonDependency
+	case j.Spec.Begin > now:
+		return api.ReasonBegin
+	case limit > 0 && j.Running >= limit:
+		return api.ReasonArrayLimit
+	}
+	return ""
+}
+
+// setTask stores a record, and keeps the counts of records by state.
+func (s *State) setTask(j *Job, t Task) {
+	if old, replaced := j.tasks.Set(t.Position, t); replaced {
+		j.count(old.State, -1)
+	}
+	j.count(t.State, 1)
+	switch t.State {
+	case api.Cancelled:
+		j.Cancelled.Add(t.Position)
+	case api.Succeeded:
+		if j.Succeeded.Add(t.Position); !j.Spec.Array.IsZero() {
+			j.tasks.Delete(t.Position)
+		}
+	}
+	s.changes.Tasks = append(s.changes.Tasks, TaskRef{t.Node, j.ID, t.Position})
+}
+
+func (j *Job) count(state api.State, n int) {
+	switch state {
+	case api.Running:
+		j.Running += n
+	case api.Pending:
+		j.Retrying += n
+	case api.Failed:
+		j.Failed += n
+	}
+}
+
+// touchRunning notes a change of the job that its running tasks' nodes must hear of.
+func (s *State) touchRunning(j *Job) {
+	for t := range j.Tasks(api.Running) {
+		s.changes.Tasks = append(s.changes.Tasks, TaskRef{t.Node, j.ID, t.Position})
+	}
+}

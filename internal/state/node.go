@@ -1,0 +1,200 @@
+package state
+
+import (
+	"maps"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
+)
+
+// NodeID is random, and dies with the node's data directory.
+type NodeID string
+
+// Host is what a node's agent says of it.
+type Host struct {
+	Name    string     `cbor:"1,keyasint"`
+	Release string     `cbor:"2,keyasint,omitempty"`
+	BootID  string     `cbor:"3,keyasint,omitempty"`
+	CPUs    []CPU      `cbor:"4,keyasint,omitempty"`
+	Mem     api.Size   `cbor:"5,keyasint"`
+	Labels  api.Labels `cbor:"6,keyasint,omitempty"`
+	// Unenforced lists what the node books but cannot hold tasks to.
+	Unenforced []string `cbor:"7,keyasint,omitempty"`
+	// OnlyUser is set where the agent is not root.
+	OnlyUser *User `cbor:"8,keyasint,omitempty"`
+}
+
+// CPU is one hardware thread, and what it shares with others.
+type CPU struct {
+	_                     struct{} `cbor:",toarray"`
+	ID, Core, Cache, NUMA int
+}
+
+// Node is a host and what the pool has made of it.
+type Node struct {
+	ID   NodeID `cbor:"1,keyasint"`
+	Host `cbor:"2,keyasint"`
+	// Labels are the host's, as admins have changed them.
+	Labels api.Labels `cbor:"3,keyasint"`
+	// Unreachable is when the node was found silent, or 0.
+	Unreachable Time   `cbor:"4,keyasint,omitempty"`
+	Drain       *Drain `cbor:"5,keyasint,omitempty"`
+
+	Booked Resources `cbor:"6,keyasint,omitzero"`
+	// Owned is the CPUs that tasks have for themselves.
+	Owned fit.CPUSet `cbor:"7,keyasint,omitempty"`
+	Tasks int        `cbor:"8,keyasint,omitempty"`
+
+	layout *fit.Layout
+	writer *byte
+}
+
+// Drain keeps new work off a node.
+type Drain struct {
+	Reason string `cbor:"1,keyasint,omitempty"`
+	// Deadline is when the tasks that are left are evicted, or 0.
+	Deadline Time `cbor:"2,keyasint,omitempty"`
+}
+
+// State says whether the node takes work.
+func (n *Node) State() api.NodeState {
+	switch {
+	case n.Unreachable != 0:
+		return api.NodeUnreachable
+	case n.Drain == nil:
+		return api.NodeReady
+	case n.Tasks > 0:
+		return api.NodeDraining
+	}
+	return api.NodeDrained
+}
+
+// Capacity is all that the node offers.
+func (n *Node) Capacity() Resources { return Resources{api.CPUs(len(n.CPUs)) * api.CPU, n.Mem} }
+
+// Free is what is not booked. Owned CPUs are whole, so a request that it covers
+// also leaves a whole CPU for every one that the fractions add up to.
+func (n *Node) Free() Resources { return n.Capacity().minus(n.Booked) }
+
+// Layout is how the node's CPUs are arranged.
+func (n *Node) Layout() *fit.Layout { return n.layout }
+
+// Accepts reports whether the node is one that a user's job may run on, whatever its size.
+func (n *Node) Accepts(require api.Selector, uid uint32) bool {
+	return (n.OnlyUser == nil || n.OnlyUser.UID == uid) && require.Matches(n.Labels)
+}
+
+func (n *Node) arrange() {
+	cpus := make([]fit.CPU, len(n.CPUs))
+	for i, c := range n.CPUs {
+		cpus[i] = fit.CPU{ID: c.ID, Core: c.Core, Cache: c.Cache, NUMA: c.NUMA}
+	}
+	n.layout = fit.NewLayout(cpus)
+}
+
+// NodeNamed returns a node by its name.
+func (s *State) NodeNamed(name string) (*Node, error) {
+	for n := range s.Nodes() {
+		if n.Name == name {
+			return n, nil
+		}
+	}
+	return nil, api.NotFound.Errorf("there is no node %q: `muster get nodes` lists them", name)
+}
+
+// changeNode applies a change that cannot fail to a node, if it exists.
+func (s *State) changeNode(id NodeID, change func(*Node)) error {
+	if s.Node(id) == nil {
+		return api.NotFound.Errorf("there is no node with id %s", id)
+	}
+	change(s.editNode(id))
+	return nil
+}
+
+// RegisterNode adds a node that has connected, or brings it up to date.
+// If its host has restarted, the attempts that were on it are lost.
+type RegisterNode struct {
+	ID   NodeID `cbor:"1,keyasint"`
+	Host Host   `cbor:"2,keyasint"`
+}
+
+func (c *RegisterNode) apply(s *State) error {
+	if s.Node(c.ID) == nil {
+		s.nodes.Set(c.ID, &Node{ID: c.ID})
+	}
+	n := s.editNode(c.ID)
+	// Only what has changed in the agent's own labels overrules an admin.
+	labels := api.Labels{}
+	maps.Copy(labels, n.Labels)
+	for key := range n.Host.Labels {
+		if _, kept := c.Host.Labels[key]; !kept {
+			delete(labels, key)
+		}
+	}
+	for key, value := range c.Host.Labels {
+		if old, had := n.Host.Labels[key]; !had || old != value {
+			labels[key] = value
+		}
+	}
+	labels[api.NameLabel] = c.Host.Name
+	restarted := n.BootID != c.Host.BootID
+	n.Host, n.Labels, n.Unreachable = c.Host, labels, 0
+	n.arrange()
+	if restarted {
+		s.loseTasks(n.ID, "node "+n.Name+" restarted")
+	}
+	return nil
+}
+
+// MarkSilent says that a node has not been heard from. With Lost, its attempts are given up.
+type MarkSilent struct {
+	ID   NodeID `cbor:"1,keyasint"`
+	Lost bool   `cbor:"2,keyasint,omitempty"`
+}
+
+func (c *MarkSilent) apply(s *State) error {
+	return s.changeNode(c.ID, func(n *Node) {
+		if n.Unreachable == 0 {
+			n.Unreachable = s.Now
+		}
+		if c.Lost {
+			s.loseTasks(n.ID, "node "+n.Name+" was silent for "+api.Duration(s.Policy.LostAfter).String())
+		}
+	})
+}
+
+// DrainNode starts a drain or, if Drain is nil, ends it.
+type DrainNode struct {
+	ID    NodeID `cbor:"1,keyasint"`
+	Drain *Drain `cbor:"2,keyasint,omitempty"`
+}
+
+func (c *DrainNode) apply(s *State) error {
+	return s.changeNode(c.ID, func(n *Node) { n.Drain = c.Drain })
+}
+
+// LabelNode replaces a node's labels, but for its name.
+type LabelNode struct {
+	ID     NodeID     `cbor:"1,keyasint"`
+	Labels api.Labels `cbor:"2,keyasint,omitempty"`
+}
+
+func (c *LabelNode) apply(s *State) error {
+	return s.changeNode(c.ID, func(n *Node) {
+		n.Labels = api.Labels{}
+		maps.Copy(n.Labels, c.Labels)
+		n.Labels[api.NameLabel] = n.Name
+	})
+}
+
+// RemoveNode forgets a node, and gives up its attempts.
+type RemoveNode struct {
+	ID NodeID `cbor:"1,keyasint"`
+}
+
+func (c *RemoveNode) apply(s *State) error {
+	return s.changeNode(c.ID, func(n *Node) {
+		s.loseTasks(n.ID, "node "+n.Name+" was removed")
+		s.nodes.Delete(n.ID)
+	})
+}

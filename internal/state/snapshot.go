@@ -1,0 +1,107 @@
+package state
+
+import (
+	"errors"
+	"io"
+
+	"github.com/muster/muster/api"
+)
+
+// A snapshot is a stream of records, so that neither end holds it whole: a
+// header, then one record for each item, then a last one that tells a whole stream from a cut one.
+type record struct {
+	Format   int         `cbor:"1,keyasint,omitempty"`
+	Counters *counters   `cbor:"2,keyasint,omitempty"`
+	Node     *Node       `cbor:"3,keyasint,omitempty"`
+	Job      *Job        `cbor:"4,keyasint,omitempty"`
+	Task     *Task       `cbor:"5,keyasint,omitempty"` // of the job before it
+	Digest   string      `cbor:"6,keyasint,omitempty"`
+	Env      *sharedEnv  `cbor:"7,keyasint,omitempty"`
+	UID      uint32      `cbor:"8,keyasint,omitempty"`
+	User     *userRecord `cbor:"9,keyasint,omitempty"`
+	Edge     *edge       `cbor:"10,keyasint,omitempty"`
+	Receipt  *Receipt    `cbor:"11,keyasint,omitempty"`
+	Last     bool        `cbor:"12,keyasint,omitempty"`
+}
+
+// WriteTo writes a snapshot. Equal states give equal bytes. Call it on a clone, and commands can go on meanwhile.
+func (s *State) WriteTo(w io.Writer) (written int64, err error) {
+	put := func(r record) bool {
+		var data []byte
+		if err == nil {
+			data, err = codec().enc.Marshal(r)
+		}
+		if err == nil {
+			var n int
+			n, err = w.Write(data)
+			written += int64(n)
+		}
+		return err == nil
+	}
+	put(record{Format: Format, Counters: &s.counters})
+	s.nodes.Scan(func(_ NodeID, n *Node) bool { return put(record{Node: n}) })
+	s.jobs.Scan(func(_ api.JobID, j *Job) bool {
+		put(record{Job: j})
+		j.tasks.Scan(func(_ int, t Task) bool { return put(record{Task: &t}) })
+		return err == nil
+	})
+	s.envs.Scan(func(digest string, env sharedEnv) bool { return put(record{Digest: digest, Env: &env}) })
+	s.users.Scan(func(uid uint32, user userRecord) bool { return put(record{UID: uid, User: &user}) })
+	s.edges.Scan(func(e edge) bool { return put(record{Edge: &e}) })
+	s.receipts.Scan(func(r Receipt) bool { return put(record{Receipt: &r}) })
+	put(record{Last: true})
+	return written, err
+}
+
+// Read reads a snapshot. It refuses one that holds anything it does not know.
+func Read(from io.Reader) (*State, error) {
+	s, dec := New(), codec().dec.NewDecoder(from)
+	var header record
+	err := dec.Decode(&header)
+	if err == nil && header.Counters == nil {
+		err = errors.New("it has no header")
+	}
+	if err != nil || header.Format > Format {
+		return nil, unreadable("the snapshot", header.Format, err)
+	}
+	s.counters = *header.Counters
+	var job *Job
+	for {
+		var r record
+		if err := dec.Decode(&r); err != nil {
+			return nil, unreadable("the snapshot", header.Format, err)
+		}
+		switch {
+		case r.Last:
+			return s, nil
+		case r.Node != nil:
+			r.Node.arrange()
+			s.nodes.Set(r.Node.ID, r.Node)
+		case r.Job != nil:
+			job = r.Job
+			s.restoreJob(job)
+		case r.Task != nil && job != nil:
+			if job.tasks.Set(r.Task.Position, *r.Task); r.Task.State == api.Running {
+				s.placements.Set(TaskRef{r.Task.Node, job.ID, r.Task.Position})
+			}
+		case r.Env != nil:
+			s.envs.Set(r.Digest, *r.Env)
+		case r.User != nil:
+			s.users.Set(r.UID, *r.User)
+		case r.Edge != nil:
+			s.edges.Set(*r.Edge)
+		case r.Receipt != nil:
+			s.addReceipt(*r.Receipt)
+		default:
+			return nil, unreadable("the snapshot", header.Format, errors.New("a record is out of place"))
+		}
+	}
+}
+
+func (s *State) restoreJob(j *Job) {
+	if s.jobs.Set(j.ID, j); j.Ended == 0 {
+		s.unfinished.Insert(j.ID)
+	} else {
+		s.finished.Set(ending{j.Ended, j.ID})
+	}
+}

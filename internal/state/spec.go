@@ -1,0 +1,200 @@
+package state
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+// memPerCPU is what a task books if it names no memory.
+const memPerCPU = 256 * api.MiB
+
+// Spec is what a job asks for, with defaults filled in. It is never changed in place.
+type Spec struct {
+	Name    string     `cbor:"1,keyasint,omitempty"`
+	Queue   string     `cbor:"2,keyasint"`
+	Labels  api.Labels `cbor:"3,keyasint,omitempty"`
+	Program Program    `cbor:"4,keyasint"`
+
+	CPUs api.CPUs `cbor:"5,keyasint"`
+	// Mem is the hard limit, or 0.
+	Mem      api.Size      `cbor:"6,keyasint,omitempty"`
+	Require  Selector      `cbor:"7,keyasint,omitzero"`
+	Time     time.Duration `cbor:"8,keyasint,omitempty"`
+	Priority int           `cbor:"9,keyasint,omitempty"`
+	Array    Array         `cbor:"10,keyasint,omitzero"`
+	After    []After       `cbor:"11,keyasint,omitempty"`
+	Begin    Time          `cbor:"12,keyasint,omitempty"`
+
+	Retries    int           `cbor:"13,keyasint,omitempty"`
+	RetryOn    []string      `cbor:"14,keyasint,omitempty"`
+	RetryDelay time.Duration `cbor:"15,keyasint,omitempty"`
+	OOMGrowth  float64       `cbor:"16,keyasint,omitempty"`
+
+	NotifyWhen    []api.State `cbor:"17,keyasint,omitempty"`
+	NotifyCommand []string    `cbor:"18,keyasint,omitempty"`
+}
+
+// Program is what a job's tasks run.
+type Program struct {
+	// Command is the program and its arguments or, beside Script, the script's arguments.
+	Command []string `cbor:"1,keyasint,omitempty"`
+	Script  string   `cbor:"2,keyasint,omitempty"`
+	// Env is the digest of an environment, which jobs share; see [State.Env].
+	Env string `cbor:"3,keyasint,omitempty"`
+	// OwnEnv holds the variables that only this job has, which override those.
+	OwnEnv  []string `cbor:"4,keyasint,omitempty"`
+	EnvFile string   `cbor:"5,keyasint,omitempty"`
+	Chdir   string   `cbor:"6,keyasint"`
+	Umask   uint32   `cbor:"7,keyasint,omitempty"`
+	Output  string   `cbor:"8,keyasint,omitempty"`
+}
+
+// After is one dependency.
+type After struct {
+	Job  api.JobID     `cbor:"1,keyasint"`
+	When api.AfterWhen `cbor:"2,keyasint"`
+}
+
+// Selector is an [api.Selector] that is stored as its text.
+type Selector struct{ api.Selector }
+
+// MarshalBinary writes the text.
+func (s Selector) MarshalBinary() ([]byte, error) { return s.MarshalText() }
+
+// UnmarshalBinary reads the text.
+func (s *Selector) UnmarshalBinary(text []byte) error { return s.UnmarshalText(text) }
+
+// Array is an [api.Array] that is stored as its text.
+type Array struct{ api.Array }
+
+// MarshalBinary writes the text.
+func (a Array) MarshalBinary() ([]byte, error) { return a.MarshalText() }
+
+// UnmarshalBinary reads the text.
+func (a *Array) UnmarshalBinary(text []byte) error { return a.UnmarshalText(text) }
+
+// Resources is an amount of each resource.
+type Resources struct {
+	CPUs api.CPUs `cbor:"1,keyasint,omitempty"`
+	Mem  api.Size `cbor:"2,keyasint,omitempty"`
+}
+
+// Covers reports whether r has at least as much of everything as o.
+func (r Resources) Covers(o Resources) bool { return r.CPUs >= o.CPUs && r.Mem >= o.Mem }
+
+func (r Resources) plus(o Resources) Resources  { return Resources{r.CPUs + o.CPUs, r.Mem + o.Mem} }
+func (r Resources) minus(o Resources) Resources { return Resources{r.CPUs - o.CPUs, r.Mem - o.Mem} }
+
+func (r Resources) String() string {
+	unit := "CPUs"
+	if r.CPUs == api.CPU {
+		unit = "CPU"
+	}
+	return fmt.Sprintf("%s %s and %s", r.CPUs, unit, r.Mem.Rounded())
+}
+
+// Request is what a task books. grown is its memory after oomGrowth, or 0.
+func (s *Spec) Request(grown api.Size) Resources {
+	unnamed := api.Size(s.CPUs) * (memPerCPU / api.KiB) / api.Size(api.CPU) * api.KiB
+	return Resources{s.CPUs, cmp.Or(max(grown, s.Mem), unnamed)}
+}
+
+// NewSpec fills in the defaults of a valid job, whose dependencies are named by id.
+// It also returns the environment that the spec's digest stands for.
+func NewSpec(j *api.Job) (*Spec, []string) {
+	env := make([]string, 0, len(j.Env))
+	for _, key := range slices.Sorted(maps.Keys(j.Env)) {
+		env = append(env, key+"="+j.Env[key])
+	}
+	umask, _ := strconv.ParseUint(cmp.Or(j.Umask, "022"), 8, 9) // Validate has read it
+	s := &Spec{
+		Name: cmp.Or(j.Name, defaultName(j)), Queue: cmp.Or(j.Queue, api.DefaultQueue), Labels: j.Labels,
+		Program: Program{
+			Command: slices.Concat(j.Command, j.Args), Script: j.Script, Env: digest(env), EnvFile: j.EnvFile,
+			Chdir: cmp.Or(j.Chdir, "/"), Umask: uint32(umask), Output: j.Output,
+		},
+		CPUs: cmp.Or(j.Resources.CPUs, api.CPU), Mem: j.Resources.Mem, Require: Selector{j.Require},
+		Time: time.Duration(j.Time), Priority: j.Priority, Array: Array{j.Array}, Begin: At(j.Begin),
+		Retries: j.Retries, RetryDelay: defaultRetryDelay, OOMGrowth: j.OOMGrowth,
+	}
+	for _, a := range j.After {
+		s.After = append(s.After, After{a.Job.ID, cmp.Or(a.When, api.AfterSuccess)})
+	}
+	slices.SortFunc(s.After, func(a, b After) int { return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.When, b.When)) })
+	s.After = slices.Compact(s.After)
+	for _, f := range j.RetryOn {
+		s.RetryOn = append(s.RetryOn, strings.TrimLeft(string(f), "0"))
+	}
+	if j.RetryDelay != nil {
+		s.RetryDelay = time.Duration(*j.RetryDelay)
+	}
+	if n := j.Notify; n != nil {
+		if s.NotifyWhen, s.NotifyCommand = n.When, n.Command; len(n.When) == 0 {
+			s.NotifyWhen = []api.State{api.Failed}
+		}
+	}
+	return s, env
+}
+
+// defaultName is the program's name, if that can be a job's.
+func defaultName(j *api.Job) string {
+	if len(j.Command) == 0 {
+		return "script"
+	}
+	name := path.Base(j.Command[0])
+	if (&api.Job{Name: name, Command: j.Command[:1]}).Validate() != nil {
+		return "job"
+	}
+	return name
+}
+
+func digest(env []string) string {
+	if len(env) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(env, "\x00"))))
+}
+
+// Manifest is the inverse of [NewSpec]. With secrets it includes the environment and the script.
+func (s *State) Manifest(j *Job, secrets bool) *api.Job {
+	spec, p := j.Spec, j.Spec.Program
+	m := &api.Job{
+		Kind: api.KindJob, ID: j.ID, Name: spec.Name, Queue: spec.Queue, Labels: spec.Labels, User: j.Owner.Name,
+		Command: p.Command, EnvFile: p.EnvFile, Chdir: p.Chdir, Umask: fmt.Sprintf("%04o", p.Umask), Output: p.Output,
+		Resources: api.Resources{CPUs: spec.CPUs, Mem: spec.Mem}, Require: spec.Require.Selector,
+		Time: api.Duration(spec.Time), Priority: spec.Priority, Array: spec.Array.Array, Begin: spec.Begin.Time(),
+		Hold: j.Held, Retries: spec.Retries, OOMGrowth: spec.OOMGrowth,
+	}
+	if p.Script != "" {
+		m.Command, m.Args = nil, p.Command
+	}
+	if secrets {
+		m.Script, m.Env = p.Script, map[string]string{}
+		for _, entry := range s.Env(spec) {
+			key, value, _ := strings.Cut(entry, "=")
+			m.Env[key] = value
+		}
+	}
+	for _, a := range spec.After {
+		m.After = append(m.After, api.After{Job: api.JobRef{ID: a.Job}, When: a.When})
+	}
+	for _, f := range spec.RetryOn {
+		m.RetryOn = append(m.RetryOn, api.Failure(f))
+	}
+	if spec.Retries > 0 || spec.RetryDelay != defaultRetryDelay {
+		m.RetryDelay = new(api.Duration(spec.RetryDelay))
+	}
+	if len(spec.NotifyCommand) > 0 {
+		m.Notify = &api.Notify{When: spec.NotifyWhen, Command: spec.NotifyCommand}
+	}
+	return m
+}

@@ -1,0 +1,225 @@
+// Package state is the pool's replicated state machine. It records decisions
+// and rechecks their invariants; it makes none by policy, does no I/O and reads
+// no clock, so that the same commands give the same state everywhere.
+//
+// The cbor keys of its types are the stored format. A key keeps its meaning for good.
+package state
+
+import (
+	"cmp"
+	"iter"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/muster/muster/api"
+)
+
+// Time is Unix nanoseconds by the leader's clock. 0 is "not set".
+type Time int64
+
+// At converts a time; the zero time gives 0.
+func At(t time.Time) Time {
+	if t.IsZero() {
+		return 0
+	}
+	return Time(t.UnixNano())
+}
+
+// Time is the inverse of [At], in UTC.
+func (t Time) Time() time.Time {
+	if t == 0 {
+		return time.Time{}
+	}
+	return time.Unix(0, int64(t)).UTC()
+}
+
+// Add is t plus d.
+func (t Time) Add(d time.Duration) Time { return t + Time(d) }
+
+// String is RFC 3339, to the second.
+func (t Time) String() string { return t.Time().Format(time.RFC3339) }
+
+// Sooner is the earlier of two times, where 0 means never.
+func Sooner(a, b Time) Time {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
+}
+
+// State is everything that the pool agrees on. What its methods return must
+// not be changed, and is valid until the next command.
+type State struct {
+	counters
+	jobs     btree.Map[api.JobID, *Job]
+	nodes    btree.Map[NodeID, *Node]
+	envs     btree.Map[string, sharedEnv]
+	users    btree.Map[uint32, userRecord]
+	edges    *btree.BTreeG[edge]
+	receipts *btree.BTreeG[Receipt] // by age
+
+	// Indexes, which a snapshot leaves out.
+	unfinished  btree.Set[api.JobID]
+	finished    *btree.BTreeG[ending]
+	placements  *btree.BTreeG[TaskRef] // by node
+	receiptKeys btree.Map[string, Receipt]
+
+	// writer marks the jobs and nodes that no clone shares, which may be changed in place.
+	writer  *byte
+	changes Changes
+}
+
+type counters struct {
+	Now     Time      `cbor:"1,keyasint"`
+	LastJob api.JobID `cbor:"2,keyasint"`
+	Policy  Policy    `cbor:"3,keyasint"`
+}
+
+type userRecord struct {
+	Unfinished int       `cbor:"1,keyasint"`
+	LastJob    api.JobID `cbor:"2,keyasint"`
+}
+
+type ending struct {
+	at  Time
+	job api.JobID
+}
+
+// TaskRef names a task, and the node that it runs or ran on.
+type TaskRef struct {
+	Node     NodeID
+	Job      api.JobID
+	Position int
+}
+
+// Changes lists what commands have touched, perhaps more than once each.
+type Changes struct {
+	Jobs  []api.JobID
+	Tasks []TaskRef
+	Nodes []NodeID
+	// Forgotten holds the last records of jobs that have left the state.
+	Forgotten []*Job
+}
+
+// New returns the state of a pool that has just been founded.
+func New() *State {
+	return &State{
+		counters: counters{Policy: NewPolicy(&api.Policy{})},
+		edges: newTree(func(a, b edge) int {
+			return cmp.Or(cmp.Compare(a.Up, b.Up), cmp.Compare(a.When, b.When), cmp.Compare(a.Down, b.Down))
+		}),
+		receipts: newTree(func(a, b Receipt) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Key, b.Key)) }),
+		finished: newTree(func(a, b ending) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job)) }),
+		placements: newTree(func(a, b TaskRef) int {
+			return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Job, b.Job), cmp.Compare(a.Position, b.Position))
+		}),
+		writer: new(byte),
+	}
+}
+
+func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
+	return btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{NoLocks: true})
+}
+
+// Clone returns an independent state in constant time: the two share
+// everything until one of them changes it. It counts as a change of s.
+func (s *State) Clone() *State {
+	s.writer = new(byte)
+	return &State{
+		counters: s.counters, jobs: *s.jobs.Copy(), nodes: *s.nodes.Copy(), envs: *s.envs.Copy(), users: *s.users.Copy(),
+		edges: s.edges.Copy(), receipts: s.receipts.Copy(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
+		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), writer: new(byte), changes: s.changes,
+	}
+}
+
+// TakeChanges returns what has changed since it was last called.
+func (s *State) TakeChanges() Changes {
+	changes := s.changes
+	s.changes = Changes{}
+	return changes
+}
+
+// Job returns a job, or nil.
+func (s *State) Job(id api.JobID) *Job {
+	j, _ := s.jobs.Get(id)
+	return j
+}
+
+// Jobs yields the jobs whose ids are from one to another, both included.
+func (s *State) Jobs(from, to api.JobID) iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		s.jobs.Ascend(from, func(id api.JobID, j *Job) bool { return id <= to && yield(j) })
+	}
+}
+
+// Unfinished yields the jobs that have not ended, by id.
+func (s *State) Unfinished() iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		s.unfinished.Scan(func(id api.JobID) bool { return yield(s.Job(id)) })
+	}
+}
+
+// Finished yields the jobs that have ended, in the order in which they did.
+func (s *State) Finished() iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		s.finished.Scan(func(e ending) bool { return yield(s.Job(e.job)) })
+	}
+}
+
+// JobCounts is the number of jobs that have not ended, and that have.
+func (s *State) JobCounts() (unfinished, finished int) { return s.unfinished.Len(), s.finished.Len() }
+
+// UserJobs is the number of a user's jobs that have not ended, and the id of the newest that they submitted.
+func (s *State) UserJobs(uid uint32) (unfinished int, last api.JobID) {
+	u, _ := s.users.Get(uid)
+	return u.Unfinished, u.LastJob
+}
+
+// Node returns a node, or nil.
+func (s *State) Node(id NodeID) *Node {
+	n, _ := s.nodes.Get(id)
+	return n
+}
+
+// Nodes yields every node, by id.
+func (s *State) Nodes() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		s.nodes.Scan(func(_ NodeID, n *Node) bool { return yield(n) })
+	}
+}
+
+// TasksOn lists the tasks that hold room on a node.
+func (s *State) TasksOn(id NodeID) (refs []TaskRef) {
+	s.placements.Ascend(TaskRef{Node: id}, func(ref TaskRef) bool {
+		if ref.Node == id {
+			refs = append(refs, ref)
+		}
+		return ref.Node == id
+	})
+	return refs
+}
+
+// editJob returns a job that exists, to be changed.
+func (s *State) editJob(id api.JobID) *Job {
+	j := s.Job(id)
+	if j.writer != s.writer {
+		j = j.clone()
+		j.writer = s.writer
+		s.jobs.Set(id, j)
+	}
+	s.changes.Jobs = append(s.changes.Jobs, id)
+	return j
+}
+
+// editNode returns a node that exists, to be changed. Its maps and slices are replaced, never changed in place.
+func (s *State) editNode(id NodeID) *Node {
+	n := s.Node(id)
+	if n.writer != s.writer {
+		n = new(*n)
+		n.writer = s.writer
+		s.nodes.Set(id, n)
+	}
+	s.changes.Nodes = append(s.changes.Nodes, id)
+	return n
+}

@@ -1,0 +1,154 @@
+package state
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster/muster/api"
+)
+
+// Hold keeps a job's tasks from starting, or lets them again.
+type Hold struct {
+	Job api.JobID `cbor:"1,keyasint"`
+	On  bool      `cbor:"2,keyasint,omitempty"`
+}
+
+func (c *Hold) apply(s *State) error {
+	j, err := s.openJob(c.Job)
+	switch {
+	case err != nil:
+		return err
+	case c.On && !j.HasPending():
+		return api.Conflict.Errorf("job %d has no task left to start; pause freezes a running one", j.ID)
+	case !c.On && !j.Held:
+		return api.Conflict.Errorf("job %d is not held", j.ID)
+	}
+	s.editJob(j.ID).Held = c.On
+	return nil
+}
+
+// Pause freezes a job's running tasks and starts no others, or undoes that.
+type Pause struct {
+	Job api.JobID `cbor:"1,keyasint"`
+	On  bool      `cbor:"2,keyasint,omitempty"`
+}
+
+func (c *Pause) apply(s *State) error {
+	j, err := s.openJob(c.Job)
+	switch {
+	case err != nil:
+		return err
+	case c.On && j.CancelledWhole:
+		return api.Conflict.Errorf("job %d is being cancelled", j.ID)
+	case c.On && j.State() == api.Pending:
+		return api.Conflict.Errorf("job %d is not running; hold keeps it from starting", j.ID)
+	case !c.On && !j.Paused:
+		return api.Conflict.Errorf("job %d is not paused", j.ID)
+	}
+	j = s.editJob(j.ID)
+	j.Paused = c.On
+	s.touchRunning(j)
+	return nil
+}
+
+// Cancel ends a job's waiting tasks, and tells its running ones to stop.
+type Cancel struct {
+	Job api.JobID `cbor:"1,keyasint"`
+	// Tasks holds the indexes to cancel; it is zero for the whole job.
+	Tasks Array `cbor:"2,keyasint,omitzero"`
+	// Signal replaces SIGTERM.
+	Signal int    `cbor:"3,keyasint,omitempty"`
+	By     string `cbor:"4,keyasint"`
+}
+
+func (c *Cancel) apply(s *State) error {
+	j, err := s.openJob(c.Job)
+	if err != nil {
+		return err
+	}
+	why := Outcome{Reason: api.ReasonCancelled, Message: "cancelled by " + c.By}
+	if c.Tasks.IsZero() {
+		s.cancelWhole(s.editJob(j.ID), why, c.Signal)
+		return nil
+	}
+	var open Positions
+	for i := range c.Tasks.Len() {
+		if p, has := j.Spec.Array.Position(c.Tasks.Index(i)); has && !j.TaskState(p).Ended() {
+			open.Add(p)
+		}
+	}
+	if len(open) == 0 {
+		return api.Conflict.Errorf("job %d has no task %s that waits or runs", j.ID, c.Tasks)
+	}
+	j = s.editJob(j.ID)
+	j.Cancellation = cmp.Or(j.Cancellation, &why)
+	var ended Positions
+	for p := range open.All() {
+		if j.Waiting.Remove(p) || j.Gated.Remove(p) || s.cancelRecorded(j, p, why, c.Signal) {
+			ended.Add(p)
+		}
+	}
+	s.cancelled(j, ended)
+	return nil
+}
+
+func (s *State) cancelWhole(j *Job, why Outcome, signal int) {
+	if !j.CancelledWhole {
+		j.CancelledWhole, j.Cancellation = true, &why
+	}
+	ended := []Positions{j.Waiting, j.Gated}
+	j.Waiting, j.Gated, j.Paused = nil, nil, false
+	for _, t := range slices.AppendSeq(slices.Collect(j.Tasks(api.Running)), j.Tasks(api.Pending)) {
+		if s.cancelRecorded(j, t.Position, why, signal) {
+			ended = append(ended, Positions{{From: t.Position, To: t.Position + 1}})
+		}
+	}
+	s.cancelled(j, union(ended...))
+}
+
+// cancelRecorded cancels a task that runs or waits for a retry, and reports whether it has ended.
+func (s *State) cancelRecorded(j *Job, position int, why Outcome, signal int) bool {
+	t, _ := j.Task(position)
+	if t.Outcome = why; t.State == api.Running {
+		t.Stop = cmp.Or(signal, t.Stop, sigterm)
+	} else {
+		t.State = api.Cancelled
+	}
+	s.setTask(j, t)
+	return t.State == api.Cancelled
+}
+
+func (s *State) cancelled(j *Job, positions Positions) {
+	j.Cancelled = union(j.Cancelled, positions)
+	s.tasksEnded(j, positions)
+	s.finishIfDone(j)
+}
+
+// Retry makes a job's failed tasks wait again, each with all of its retries.
+type Retry struct {
+	Job api.JobID `cbor:"1,keyasint"`
+}
+
+func (c *Retry) apply(s *State) error {
+	j, err := s.FindJob(c.Job)
+	switch {
+	case err != nil:
+		return err
+	case j.Failed == 0:
+		return api.Conflict.Errorf("job %d has no failed task; it is %s", j.ID, j.State())
+	case j.CancelledWhole && j.Ended == 0:
+		return api.Conflict.Errorf("job %d is being cancelled; retry it once it has ended", j.ID)
+	}
+	j = s.editJob(j.ID)
+	if j.Ended != 0 {
+		s.finished.Delete(ending{j.Ended, j.ID})
+		s.markUnfinished(j)
+		j.Attach = nil // its client has left with the result
+	}
+	j.Ended, j.Failure, j.CancelledWhole = 0, nil, false
+	for _, t := range slices.Collect(j.Tasks(api.Failed)) {
+		t.State, t.RetriesUsed, t.NotBefore = api.Pending, 0, s.Now
+		s.setTask(j, t)
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package state
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/muster/muster/api"
+)
+
+// Submit adds a job, whose id is then the state's LastJob.
+type Submit struct {
+	Spec *Spec `cbor:"1,keyasint"`
+	// Env is what [State.NewEnv] returned.
+	Env    []string `cbor:"2,keyasint,omitempty"`
+	Owner  User     `cbor:"3,keyasint"`
+	Held   bool     `cbor:"4,keyasint,omitempty"`
+	Attach *Attach  `cbor:"5,keyasint,omitempty"`
+}
+
+func (c *Submit) apply(s *State) error {
+	if err := s.checkAfter(c.Spec); err != nil {
+		return err
+	}
+	if err := s.holdEnv(c.Spec.Program.Env, c.Env); err != nil {
+		return err
+	}
+	j := s.addJob(c.Spec, c.Owner)
+	j.Held, j.Attach = c.Held, c.Attach
+	user, _ := s.users.Get(c.Owner.UID)
+	user.LastJob = j.ID
+	s.users.Set(c.Owner.UID, user)
+	s.linkAfter(j)
+	return nil
+}
+
+func (s *State) addJob(spec *Spec, owner User) *Job {
+	s.LastJob++
+	s.jobs.Set(s.LastJob, &Job{
+		ID: s.LastJob, Spec: spec, Owner: owner, Submitted: s.Now,
+		Waiting: Positions{{To: spec.Array.Len()}}, writer: s.writer,
+	})
+	j := s.editJob(s.LastJob)
+	s.markUnfinished(j)
+	return j
+}
+
+func (s *State) markUnfinished(j *Job) {
+	s.unfinished.Insert(j.ID)
+	s.countUnfinished(j.Owner, 1)
+}
+
+func (s *State) countUnfinished(owner User, n int) {
+	user, _ := s.users.Get(owner.UID)
+	user.Unfinished += n
+	s.users.Set(owner.UID, user)
+}
+
+// Update replaces the spec of a job that has not ended. A new time limit
+// reaches running attempts; all else holds for those that start later.
+type Update struct {
+	Job  api.JobID `cbor:"1,keyasint"`
+	Spec *Spec     `cbor:"2,keyasint"`
+	// Env is what [State.NewEnv] returned.
+	Env []string `cbor:"3,keyasint,omitempty"`
+}
+
+func (c *Update) apply(s *State) error {
+	j, err := s.openJob(c.Job)
+	if err != nil {
+		return err
+	}
+	old, spec := j.Spec, c.Spec
+	roomChanged := old.CPUs != spec.CPUs || old.Mem != spec.Mem || old.Require.String() != spec.Require.String()
+	switch {
+	case old.Array.Indexes() != spec.Array.Indexes():
+		return api.Conflict.Errorf("the indexes of job %d cannot change: cancel the tasks that you do not want, or submit more", j.ID)
+	case !slices.Equal(old.After, spec.After):
+		return api.Conflict.Errorf("what job %d waits for cannot change: cancel it and submit it again", j.ID)
+	case j.Started != 0 && old.Program.Output != spec.Program.Output:
+		return api.Conflict.Errorf("job %d has started, so where its output goes cannot change", j.ID)
+	case j.Running > 0 && !old.Program.equal(spec.Program):
+		return api.Conflict.Errorf("job %d is running, so what it runs cannot change", j.ID)
+	case !j.HasPending() && (roomChanged || old.Begin != spec.Begin):
+		return api.Conflict.Errorf("every task of job %d has started, so its resources, require and begin cannot change", j.ID)
+	}
+	if err := s.holdEnv(spec.Program.Env, c.Env); err != nil {
+		return err
+	}
+	s.dropEnv(old.Program.Env)
+	j = s.editJob(j.ID)
+	j.Spec = spec
+	if old.Time != spec.Time {
+		s.touchRunning(j)
+	}
+	if old.Mem != spec.Mem { // a limit that the user names overrules one that has grown
+		for _, t := range slices.Collect(j.Tasks(api.Pending)) {
+			t.GrownMem = 0
+			s.setTask(j, t)
+		}
+	}
+	return nil
+}
+
+func (p Program) equal(o Program) bool {
+	// An empty list comes back from the log as nil, and must compare the same before and after.
+	lists := slices.Equal(p.Command, o.Command) && slices.Equal(p.OwnEnv, o.OwnEnv)
+	p.Command, p.OwnEnv, o.Command, o.OwnEnv = nil, nil, nil, nil
+	return lists && reflect.DeepEqual(p, o)
+}
