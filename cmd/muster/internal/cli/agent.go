@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/agent"
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/cmd/muster/internal/manifest"
+)
+
+func enforceModes() []string { return []string{"auto", "required", "none"} }
+
+func (a *app) agentCommand() *cobra.Command {
+	var given agent.Config
+	var configFile string
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Run a node; with no flags, start or resume a pool of one",
+		Long: `Run a node until SIGINT or SIGTERM. With no flags it starts, or resumes, a pool
+of one. Tasks go on while the agent is away, and it finds them again.
+
+Each flag is also a key of the YAML or JSON file of --config. Flags override the file.`,
+		Example: `  muster agent
+  muster agent --join "$TOKEN" --label zone=a --reserved-cpus 0-1
+  muster agent --config /etc/muster/agent.yaml`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			given.Socket = a.socket
+			cfg, err := a.agentConfig(configFile, given)
+			if err != nil {
+				return err
+			}
+			// The agent listens where the commands of the same shell will look.
+			cfg.Socket = cmp.Or(cfg.Socket, os.Getenv("MUSTER_SOCKET"))
+			cfg.Logger = slog.New(slog.NewTextHandler(a.stderr, nil))
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			defer stop()
+			context.AfterFunc(ctx, stop) // so that a second signal ends a slow shutdown
+			return agent.Run(ctx, cfg)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&configFile, "config", "", "read settings from this `file`")
+	flags.Func("name", "the node's `name` (default: the host's)", into(&given.Name, parseNodeName))
+	flags.StringVar(&given.DataDir, "data-dir", "", "the `folder` for the node's state and its tasks' output")
+	flags.StringVar(&given.Listen, "listen", "", "the `address` on which other nodes reach this one (default :7411)")
+	flags.StringVar(&given.Advertise, "advertise", "", "the `address` that other nodes are told, where it differs")
+	flags.StringVar(&given.Join, "join", "", "join the pool of this `token`")
+	flags.Func("label", "label the node with `KEY=VALUE` (repeatable)", intoLabels(&given.Labels))
+	flags.Func("cpus", "the `number` of CPUs to offer (default: all)", into(&given.CPUs, positive(parseInt)))
+	flags.Func("mem", "the memory to offer, a `size` (default: the host's)", into(&given.Mem, positive(api.ParseSize)))
+	flags.StringVar(&given.ReservedCPUs, "reserved-cpus", "", "keep this `list` of CPUs, such as 0-1, from tasks")
+	choiceFlag(cmd, &given.Enforce, "enforce", "", "the `mode` of holding tasks to their limits (default auto)", enforceModes()...)
+	return cmd
+}
+
+// agentConfig is the settings of a file, if there is one, with those of the flags over them.
+func (a *app) agentConfig(path string, flags agent.Config) (agent.Config, error) {
+	if path == "" {
+		return flags, nil
+	}
+	r, name, err := a.open(path)
+	if err != nil {
+		return flags, fmt.Errorf("cannot read the settings: %w", err)
+	}
+	defer r.Close()
+	var file struct {
+		agent.Config
+		Label api.Labels `json:"label"` // as the flag spells it
+	}
+	if err := manifest.ReadSettings(name, r, &file); err != nil {
+		return flags, err
+	}
+	if file.Enforce != "" {
+		if file.Enforce, err = oneOf(enforceModes()...)(file.Enforce); err != nil {
+			return flags, fmt.Errorf("%s: enforce: %w", name, err)
+		}
+	}
+	labels := api.Labels{}
+	for _, more := range []api.Labels{file.Labels, file.Label, flags.Labels} {
+		maps.Copy(labels, more)
+	}
+	return agent.Config{
+		Name:         cmp.Or(flags.Name, file.Name),
+		DataDir:      cmp.Or(flags.DataDir, file.DataDir),
+		Socket:       cmp.Or(flags.Socket, file.Socket),
+		Listen:       cmp.Or(flags.Listen, file.Listen),
+		Advertise:    cmp.Or(flags.Advertise, file.Advertise),
+		Join:         cmp.Or(flags.Join, file.Join),
+		Labels:       labels,
+		CPUs:         cmp.Or(flags.CPUs, file.CPUs),
+		Mem:          cmp.Or(flags.Mem, file.Mem),
+		ReservedCPUs: cmp.Or(flags.ReservedCPUs, file.ReservedCPUs),
+		Enforce:      cmp.Or(flags.Enforce, file.Enforce),
+	}, nil
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/cmd/muster/internal/manifest"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	var files []string
+	var dryRun bool
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Add or replace the objects of manifests",
+		Long: `Add or replace the objects of YAML or JSON manifests: all of them, or none.
+
+A job is always added as a new one. It runs in the caller's folder unless it
+names another, and does not get the caller's environment.`,
+		Example: `  muster apply -f pipeline.yaml
+  muster apply -f policy.yaml --dry-run
+  muster get job 12 -o yaml | muster apply -f -`,
+		Args: needs(0, 0, "files only after -f"),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(files) == 0 {
+				return usagef("apply needs a manifest: -f FILE, or -f - for stdin")
+			}
+			return a.apply(cmd.Context(), files, dryRun)
+		},
+	}
+	cmd.Flags().StringArrayVarP(&files, "file", "f", nil, "a manifest `file`, or - for stdin (repeatable)")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "show the difference, and change nothing")
+	return cmd
+}
+
+func (a *app) apply(ctx context.Context, files []string, dryRun bool) error {
+	var objects []api.Object
+	for _, path := range files {
+		docs, err := a.readManifest(path)
+		if err != nil {
+			return err
+		}
+		for _, doc := range docs {
+			if doc.ID != 0 {
+				a.noticef("%s: applying makes a new job; to change job %d, use `muster edit job %[2]d`", doc.Position, doc.ID)
+			}
+			objects = append(objects, doc.Object)
+		}
+	}
+	if len(objects) == 0 {
+		return fmt.Errorf("there is no object in %s", strings.Join(files, " or "))
+	}
+	results, err := a.client().Apply(ctx, objects, dryRun)
+	if err != nil {
+		return err
+	}
+	for _, r := range results {
+		if dryRun {
+			err = a.printDifference(r)
+		} else {
+			err = a.resultf("%s", appliedName(r))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readManifest returns a file's objects, complete and valid.
+func (a *app) readManifest(path string) ([]manifest.Document, error) {
+	file, name, err := a.open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the manifest: %w", err)
+	}
+	defer file.Close()
+	docs, err := manifest.Read(name, file)
+	if err != nil {
+		return nil, err
+	}
+	for _, doc := range docs {
+		if job, ok := doc.Object.(*api.Job); ok {
+			if err := inheritPlace(job); err != nil {
+				return nil, doc.Errorf("%w", err)
+			}
+		}
+		if err := doc.Object.Validate(); err != nil {
+			return nil, doc.Errorf("%w", err)
+		}
+	}
+	return docs, nil
+}
+
+func appliedName(r api.Applied) string {
+	if r.Name == "" {
+		return r.Kind
+	}
+	return r.Kind + "/" + r.Name
+}
+
+func (a *app) printDifference(r api.Applied) error {
+	before, errBefore := manifestText(r.Before)
+	after, errAfter := manifestText(r.After)
+	if err := cmp.Or(errBefore, errAfter); err != nil {
+		return err
+	}
+	from, to := appliedName(r), appliedName(r)
+	if before == after {
+		a.noticef("%s would not change", to)
+		return nil
+	}
+	if r.Before == nil {
+		from = "/dev/null"
+	}
+	_, err := fmt.Fprint(a.stdout, udiff.Unified(from, to, before, after))
+	return err
+}
+
+func manifestText(o *api.AnyObject) (string, error) {
+	if o == nil {
+		return "", nil
+	}
+	data, err := manifest.Marshal(o.Object)
+	return string(data), err
+}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/api"
+)
+
+// completionPatience bounds how long a press of Tab waits for the pool.
+const completionPatience = time.Second
+
+func (a *app) completionCommand() *cobra.Command {
+	shells := []string{"bash", "zsh", "fish"}
+	return &cobra.Command{
+		Use:   "completion SHELL",
+		Short: "Print the script with which bash, zsh or fish completes commands",
+		Example: `  source <(muster completion bash)
+  muster completion zsh > "${fpath[1]}/_muster"
+  muster completion fish > ~/.config/fish/completions/muster.fish`,
+		Args:      needs(1, 1, "one shell: bash, zsh or fish"),
+		ValidArgs: shells,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			shell, err := oneOf(shells...)(args[0])
+			switch shell {
+			case "bash":
+				return cmd.Root().GenBashCompletionV2(a.stdout, true)
+			case "zsh":
+				return cmd.Root().GenZshCompletion(a.stdout)
+			case "fish":
+				return cmd.Root().GenFishCompletion(a.stdout, true)
+			}
+			return usageError{err}
+		},
+	}
+}
+
+// completeJobs offers the newest jobs, with or without those that have ended.
+func (a *app) completeJobs(ended bool) cobra.CompletionFunc {
+	const newest = 200
+	return func(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		defer cancel()
+		// A pool that does not answer has nothing to offer.
+		jobs, _ := a.client().Jobs(ctx, api.JobQuery{All: ended, Brief: true, Limit: newest})
+		var words []cobra.Completion
+		for _, job := range jobs {
+			if id := job.ID.String(); !slices.Contains(args, id) {
+				words = append(words, cobra.CompletionWithDesc(id, printable(job.Name+", "+string(job.Status.State))))
+			}
+		}
+		return words, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (a *app) completeNodes(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+	defer cancel()
+	nodes, _ := a.client().Nodes(ctx) // as for jobs
+	var words []cobra.Completion
+	for _, node := range nodes {
+		if !slices.Contains(args, node.Name) {
+			words = append(words, cobra.CompletionWithDesc(node.Name, string(node.Status.State)))
+		}
+	}
+	return words, cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeSubject offers kinds, and then the names of that kind.
+func (a *app) completeSubject(kinds ...string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			return kinds, cobra.ShellCompDirectiveNoFileComp
+		}
+		switch s, _ := parseSubject(args, kindJob, kindTask, kindNode); s.kind {
+		case kindJob, kindTask:
+			return a.completeJobs(true)(cmd, s.names, typed)
+		case kindNode:
+			return a.completeNodes(cmd, s.names, typed)
+		}
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// firstArgument limits a completion to the first argument.
+func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, typed)
+	}
+}

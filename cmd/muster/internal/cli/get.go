@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/api"
+)
+
+// getFlags narrows what get lists.
+type getFlags struct {
+	format    *format
+	selection api.Selection
+	all       bool
+	limit     int
+	state     api.State
+	attempts  bool
+}
+
+// view fetches and prints, through an app, what a command line asked for.
+type view func(context.Context, *app) error
+
+func (a *app) getCommand() *cobra.Command {
+	var f getFlags
+	var watch bool
+	cmd := &cobra.Command{
+		Use:   "get KIND [NAME...]",
+		Short: "List jobs, tasks, nodes or the policy",
+		Long: `List jobs, the tasks of a job, nodes or the policy.
+
+With -o json or -o yaml, one name prints one object and anything else an array.
+A job, node or policy prints as its manifest plus status, and can be applied again.`,
+		Example: `  muster get jobs
+  muster get jobs --all --user ada --limit 20
+  muster get job 12 -o yaml
+  muster get tasks 12 --state failed
+  muster get nodes -o wide --watch
+  muster get policy`,
+		Args:              needs(1, unlimited, "a kind: jobs, tasks, nodes or policy"),
+		ValidArgsFunction: a.completeSubject("jobs", "tasks", "nodes", "policy"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			show, err := f.view(cmd, args)
+			if err != nil {
+				return err
+			}
+			if watch {
+				return a.watch(cmd.Context(), show, *f.format)
+			}
+			return show(cmd.Context(), a)
+		},
+	}
+	flags := cmd.Flags()
+	f.format = formatFlag(cmd)
+	selectionFlags(flags, &f.selection)
+	flags.BoolVarP(&watch, "watch", "w", false, "print again whenever the answer changes")
+	flags.BoolVarP(&f.all, "all", "a", false, "jobs: add those that have ended; tasks: show more than the first 1,000")
+	flags.Func("limit", "only this `number` of the newest jobs, or of the first tasks", into(&f.limit, positive(parseInt)))
+	flags.BoolVar(&f.attempts, "attempts", false, "tasks: add their earlier attempts")
+	choiceFlag(cmd, &f.state, "state", "", "tasks: only those in this `state`", api.Pending, api.Running, api.Paused, api.Succeeded, api.Failed, api.Cancelled)
+	return cmd
+}
+
+func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
+	s, err := parseSubject(args, kindJob, kindTask, kindNode, kindPolicy)
+	if err != nil {
+		return nil, err
+	}
+	build, foreign := f.policyView, []string{"user", "queue", "name", "selector", "all", "limit", "state", "attempts"}
+	switch s.kind {
+	case kindJob:
+		build, foreign = f.jobsView, []string{"state", "attempts"}
+	case kindTask:
+		build, foreign = f.tasksView, []string{"user", "queue", "name", "selector"}
+	case kindNode:
+		build, foreign = f.nodesView, []string{"user", "queue", "name", "all", "limit", "state", "attempts"}
+	}
+	if name := firstGiven(cmd.Flags(), foreign...); name != "" {
+		return nil, usagef("--%s does not apply to %s", name, s.kind.plural())
+	}
+	return build(s)
+}
+
+func (f *getFlags) policyView(subject) (view, error) {
+	return func(ctx context.Context, a *app) error {
+		policy, err := a.client().Policy(ctx)
+		if err != nil {
+			return err
+		}
+		return listing[*api.Policy]{items: all([]*api.Policy{policy}), single: true, columns: []column[*api.Policy]{
+			{"GRACE", false, func(p *api.Policy) string { return fmt.Sprint(p.Grace) }},
+			{"LOST-AFTER", false, func(p *api.Policy) string { return p.LostAfter.String() }},
+			{"HISTORY-AGE", false, func(p *api.Policy) string { return p.History.Age.String() }},
+			{"HISTORY-JOBS", false, func(p *api.Policy) string { return fmt.Sprint(p.History.Jobs) }},
+			{"WAITING-JOBS", false, func(p *api.Policy) string { return fmt.Sprint(p.Limits.WaitingJobs) }},
+			{"OUTPUT", false, func(p *api.Policy) string { return p.Limits.Output.String() }},
+		}}.print(a, *f.format)
+	}, nil
+}
+
+// watch prints a view, and again each time that it differs. A table on a terminal replaces the last.
+func (a *app) watch(ctx context.Context, show view, f format) error {
+	const interval = 500 * time.Millisecond
+	const clearScreen = "\x1b[H\x1b[2J"
+	var first, between string
+	switch {
+	case f == formatYAML:
+		between = "---\n"
+	case f == formatJSON:
+	case terminalWidth(a.stdout) > 0:
+		first, between = clearScreen, clearScreen
+	default:
+		between = "\n"
+	}
+	var shown string
+	for lead := first; ; time.Sleep(interval) {
+		var results, notices bytes.Buffer
+		draft := *a
+		draft.stdout, draft.stderr = &results, &notices
+		if err := show(ctx, &draft); err != nil {
+			return err
+		}
+		if now := results.String() + notices.String(); now != shown {
+			if _, err := fmt.Fprint(a.stdout, lead, results.String()); err != nil {
+				return err
+			}
+			fmt.Fprint(a.stderr, notices.String())
+			shown, lead = now, between
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/muster/muster/api"
+)
+
+func (f *getFlags) jobsView(s subject) (view, error) {
+	targets, err := parseJobs(s.names)
+	if err != nil {
+		return nil, err
+	}
+	q := api.JobQuery{Selection: f.selection, All: f.all || len(targets) > 0, Brief: !f.format.forPrograms(), Limit: f.limit}
+	q.Jobs = targets
+	l := listing[api.Job]{columns: jobColumns(), none: "no job matches"}
+	// The shape of the answer follows the spelling, so that a script's 12-12 is an array like its 12-13.
+	l.single = len(targets) == 1 && !strings.Contains(s.names[0], "-")
+	switch {
+	case !q.All:
+		l.none = "no unfinished jobs: --all adds those that have ended"
+	case q.IsZero():
+		l.none = "no jobs"
+	}
+	return func(ctx context.Context, a *app) error {
+		jobs, err := a.client().Jobs(ctx, q)
+		if err != nil {
+			return err
+		}
+		l.items = all(jobs)
+		return l.print(a, *f.format)
+	}, nil
+}
+
+func jobColumns() []column[api.Job] {
+	return []column[api.Job]{
+		{"ID", false, func(j api.Job) string { return j.ID.String() }},
+		{"NAME", false, func(j api.Job) string { return shorten(j.Name, 40) }},
+		{"USER", false, func(j api.Job) string { return j.User }},
+		{"QUEUE", true, func(j api.Job) string { return j.Queue }},
+		{"STATE", false, func(j api.Job) string { return string(j.Status.State) }},
+		{"REASON", false, func(j api.Job) string { return string(j.Status.Reason) }},
+		{"EXIT", true, func(j api.Job) string { return optional(j.Status.ExitCode) }},
+		{"CPUS", false, func(j api.Job) string { return j.Status.Resources.CPUs.String() }},
+		{"MEM", false, func(j api.Job) string { return j.Status.Resources.Mem.Rounded() }},
+		{"PRIORITY", true, func(j api.Job) string { return strconv.Itoa(j.Priority) }},
+		{"SUBMITTED", true, func(j api.Job) string { return timestamp(j.Status.Submitted) }},
+		{"TIME", false, func(j api.Job) string { return elapsed(j.Status.Started, j.Status.Ended) }},
+		{"NODES", false, func(j api.Job) string { return strings.Join(j.Status.Nodes, ",") }},
+		{"TASKS", false, func(j api.Job) string {
+			if j.Array.IsZero() {
+				return ""
+			}
+			return progress(j.Status.Counts)
+		}},
+		{"MESSAGE", true, func(j api.Job) string { return j.Status.Message }},
+	}
+}
+
+// progress sums tasks up: "40/100 done, 8 running, 2 failed".
+func progress(c api.Counts) string {
+	text := fmt.Sprintf("%d/%d done", c.Ended(), c.Total())
+	add := func(n int, state api.State) {
+		if n > 0 {
+			text += fmt.Sprintf(", %d %s", n, state)
+		}
+	}
+	add(c.Running, api.Running)
+	add(c.Paused, api.Paused)
+	add(c.Failed, api.Failed)
+	add(c.Cancelled, api.Cancelled)
+	return text
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster/muster/api"
+)
+
+func (f *getFlags) nodesView(s subject) (view, error) {
+	return func(ctx context.Context, a *app) error {
+		nodes, err := a.nodesNamed(ctx, s.names)
+		if err != nil {
+			return err
+		}
+		nodes = slices.DeleteFunc(nodes, func(n api.Node) bool { return !f.selection.Labels.Matches(n.Labels) })
+		return listing[api.Node]{items: all(nodes), columns: nodeColumns(), single: len(s.names) == 1, none: "no node matches"}.print(a, *f.format)
+	}, nil
+}
+
+// nodesNamed is every node where there are no names.
+func (a *app) nodesNamed(ctx context.Context, names []string) ([]api.Node, error) {
+	if len(names) == 0 {
+		return a.client().Nodes(ctx)
+	}
+	var nodes []api.Node
+	for _, arg := range names {
+		name, err := parseNodeName(arg)
+		if err != nil {
+			return nil, err
+		}
+		node, err := a.client().Node(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, *node)
+	}
+	return nodes, nil
+}
+
+func nodeColumns() []column[api.Node] {
+	return []column[api.Node]{
+		{"NAME", false, func(n api.Node) string { return n.Name }},
+		{"STATE", false, func(n api.Node) string { return string(n.Status.State) }},
+		{"ROLE", false, func(n api.Node) string { return string(n.Status.Role) }},
+		{"CPUS", false, func(n api.Node) string { return fmt.Sprintf("%s/%s", n.Status.Booked.CPUs, n.Status.Capacity.CPUs) }},
+		{"MEM", false, func(n api.Node) string { return n.Status.Booked.Mem.Rounded() + "/" + n.Status.Capacity.Mem.Rounded() }},
+		{"TASKS", false, func(n api.Node) string { return strconv.Itoa(n.Status.Tasks) }},
+		{"ADDRESS", true, func(n api.Node) string { return n.Status.Address }},
+		{"VERSION", true, func(n api.Node) string { return n.Status.Version }},
+		{"LABELS", true, func(n api.Node) string { return ownLabels(n.Labels) }},
+		{"NOTES", false, func(n api.Node) string { return nodeNotes(n.Status) }},
+	}
+}
+
+// ownLabels leaves out the label that repeats the node's name.
+func ownLabels(labels api.Labels) string {
+	var pairs []string
+	for key, value := range labels {
+		if key != api.NameLabel {
+			pairs = append(pairs, key+"="+value)
+		}
+	}
+	slices.Sort(pairs)
+	return strings.Join(pairs, ",")
+}
+
+func nodeNotes(s *api.NodeStatus) string {
+	var notes []string
+	if s.Message != "" {
+		notes = append(notes, s.Message)
+	}
+	if len(s.Unenforced) > 0 {
+		notes = append(notes, "cannot enforce "+strings.Join(s.Unenforced, ","))
+	}
+	if s.OnlyUser != "" {
+		notes = append(notes, "runs tasks of "+s.OnlyUser+" only")
+	}
+	return strings.Join(notes, "; ")
+}

@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+// tableTasks is how many tasks a table shows unless more are asked for.
+const tableTasks = 1000
+
+func (f *getFlags) tasksView(s subject) (view, error) {
+	if len(s.names) != 1 {
+		return nil, usagef("get tasks needs one job, as in: muster get tasks 12")
+	}
+	t, err := parseOne(s.names[0])
+	if err != nil {
+		return nil, err
+	}
+	limit := f.limit
+	if limit == 0 && !f.all && !f.format.forPrograms() {
+		limit = tableTasks
+	}
+	q := api.TaskQuery{State: f.state, Attempts: f.attempts, Limit: api.MaxTaskPage}
+	if limit > 0 {
+		q.Limit = min(q.Limit, limit+1) // one more tells whether any are left out
+	}
+	return func(ctx context.Context, a *app) error {
+		job, err := a.jobAndTasks(ctx, t)
+		if err != nil {
+			return err
+		}
+		more := false
+		err = listing[api.Task]{
+			columns: taskColumns(),
+			single:  !s.plural && !t.Tasks.IsZero() && t.Tasks.Len() == 1 && !f.attempts,
+			none:    fmt.Sprintf("no task of job %d matches", job.ID),
+			items: func(yield func(api.Task, error) bool) {
+				count, index := 0, -1
+				for task, err := range a.tasks(ctx, job.ID, t.Tasks, q) {
+					if err == nil && task.Index != index {
+						count, index = count+1, task.Index
+					}
+					if more = limit > 0 && count > limit; more || !yield(task, err) {
+						return
+					}
+				}
+			},
+		}.print(a, *f.format)
+		if more && f.limit == 0 {
+			a.noticef("these are the first %d tasks: --all shows every one, and --state narrows them", limit)
+		}
+		return err
+	}, nil
+}
+
+func taskColumns() []column[api.Task] {
+	usage := func(cell func(*api.Usage) string) func(api.Task) string {
+		return func(t api.Task) string {
+			if t.Usage == nil {
+				return ""
+			}
+			return cell(t.Usage)
+		}
+	}
+	return []column[api.Task]{
+		{"TASK", false, func(t api.Task) string { return fmt.Sprintf("%d.%d", t.Job, t.Index) }},
+		{"ATTEMPT", false, func(t api.Task) string { return unlessZero(t.Attempt) }},
+		{"STATE", false, func(t api.Task) string { return string(t.State) }},
+		{"REASON", false, func(t api.Task) string { return string(t.Reason) }},
+		{"EXIT", false, func(t api.Task) string { return optional(t.ExitCode) }},
+		{"NODE", false, func(t api.Task) string { return t.Node }},
+		{"PID", true, func(t api.Task) string { return unlessZero(t.PID) }},
+		{"CPUSET", true, func(t api.Task) string { return t.CPUSet }},
+		{"STARTED", true, func(t api.Task) string { return timestamp(t.Started) }},
+		{"TIME", false, func(t api.Task) string { return elapsed(t.Started, t.Ended) }},
+		{"CPU-TIME", true, usage(func(u *api.Usage) string {
+			return api.Duration(time.Duration(u.CPUSeconds * float64(time.Second)).Round(10 * time.Millisecond)).String()
+		})},
+		{"PEAK-MEM", true, usage(func(u *api.Usage) string { return cmp.Or(u.PeakMem, u.Mem).Rounded() })},
+		{"MESSAGE", true, func(t api.Task) string { return t.Message }},
+	}
+}
+
+func unlessZero(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}

@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"unicode/utf8"
+
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/api"
+)
+
+// jobFlags is the job that the flags of run and submit describe.
+type jobFlags struct {
+	job        api.Job
+	after      []dependency
+	notify     string
+	notifyWhen []api.State
+	noEnv      bool
+}
+
+// dependency is an [api.After] whose job may still be "last", or a range.
+type dependency struct {
+	jobs api.Target
+	when api.AfterWhen
+}
+
+func (f *jobFlags) register(flags *pflag.FlagSet) {
+	j := &f.job
+	flags.SetInterspersed(false) // later flags are the program's own
+	flags.SortFlags = false
+	flags.StringVar(&j.Name, "name", "", "the job's `name` (default: that of the program)")
+	flags.Func("cpus", "`CPUs` for each task: 2, 0.5 or 500m (default 1)", into(&j.Resources.CPUs, positive(api.ParseCPUs)))
+	flags.Func("mem", "memory limit of each task, a `size` such as 512M or 2G", into(&j.Resources.Mem, positive(api.ParseSize)))
+	flags.Func("time", "limit of each attempt, a `duration` such as 90s, 2h or 1:30:00", into(&j.Time, orNone(positive(api.ParseDuration))))
+	flags.Func("array", "run a task for each of these `indexes`; 1-1000%50 runs at most 50 at once", into(&j.Array, api.ParseArray))
+	flags.Func("after", "wait for a job, `ID[:WHEN]`; WHEN is success (default), failure, any, start or each (repeatable)", intoList(&f.after, parseDependency))
+	flags.Func("begin", "start no sooner than this `time`: 2027-01-05 09:00, or +1h", into(&j.Begin, parseBegin))
+	flags.BoolVar(&j.Hold, "hold", false, "do not start until released")
+	flags.Func("priority", "a higher `number` goes first (default 0)", into(&j.Priority, parseInt))
+	flags.Func("require", "run only on nodes that match this `selector`, such as zone=a,!spot", into(&j.Require, api.ParseSelector))
+	flags.StringVar(&j.Queue, "queue", "", "the `queue` to wait in")
+	flags.Func("label", "label the job with `KEY=VALUE` (repeatable)", intoLabels(&j.Labels))
+	flags.Func("env", "set the variable `KEY=VALUE`; KEY alone passes the caller's value (repeatable)", f.setVariable)
+	flags.BoolVar(&f.noEnv, "no-env", false, "do not pass the caller's environment on")
+	flags.StringVar(&j.EnvFile, "env-file", "", "read KEY=VALUE lines from this `file` on the node")
+	flags.StringVar(&j.Chdir, "chdir", "", "run in this `folder` (default: the caller's)")
+	flags.StringVar(&j.Umask, "umask", "", "file creation `mask`, in octal (default: the caller's)")
+	flags.StringVar(&j.Output, "output", "", "write output to this `file` on the node; %j is the id, %a the index")
+	flags.StringVar(&j.User, "user", "", "run as this `user` (admins only)")
+	flags.Func("retries", "`number` of further attempts for a task that fails (default 0)", into(&j.Retries, parseInt))
+	flags.Func("retry-on", "retry only these `failures`: exit codes, exit, signal, oom, timeout, lost, start-failed", intoList(&j.RetryOn, parseFailure))
+	flags.Func("retry-delay", "`duration` before the first retry; it doubles each time (default 10s)", intoPointer(&j.RetryDelay, api.ParseDuration))
+	flags.Func("oom-growth", "multiply --mem by this `factor` on a retry after oom", into(&j.OOMGrowth, parseFactor))
+	flags.Func("notify", "run this shell `command` when the job ends", into(&f.notify, parseWord))
+	flags.Func("notify-when", "the `states` to notify of: failed (default), succeeded", intoList(&f.notifyWhen, oneOf(api.Failed, api.Succeeded)))
+}
+
+func (f *jobFlags) setVariable(s string) error {
+	key, value, ok := strings.Cut(s, "=")
+	if !ok {
+		if value, ok = os.LookupEnv(key); !ok {
+			return errors.New("the caller has no such variable to pass on: write KEY=VALUE")
+		}
+	}
+	if f.job.Env == nil {
+		f.job.Env = map[string]string{}
+	}
+	f.job.Env[key] = value
+	return nil
+}
+
+func parseDependency(s string) (d dependency, err error) {
+	id, when, hasWhen := strings.Cut(s, ":")
+	if d.jobs, err = api.ParseTarget(id); err != nil {
+		return d, err
+	}
+	if !d.jobs.Tasks.IsZero() {
+		return d, errors.New("a job waits for whole jobs; ID:each goes index by index")
+	}
+	if hasWhen {
+		d.when, err = oneOf(api.AfterSuccess, api.AfterFailure, api.AfterAny, api.AfterStart, api.AfterEach)(when)
+	}
+	return d, err
+}
+
+func parseFailure(s string) (f api.Failure, err error) {
+	err = f.UnmarshalText([]byte(s))
+	return f, err
+}
+
+func parseFactor(s string) (float64, error) {
+	n, err := strconv.ParseFloat(s, 64)
+	if err != nil || n < 1 {
+		return 0, errors.New("it must be a number of at least 1, such as 1.5")
+	}
+	return n, nil
+}
+
+// describedJob is the job of the flags, as the caller would run it. It lacks only its program.
+func (a *app) describedJob(ctx context.Context, f *jobFlags) (*api.Job, error) {
+	job := &f.job
+	job.Kind = api.KindJob
+	if f.notify != "" {
+		job.Notify = &api.Notify{When: f.notifyWhen, Command: []string{"sh", "-c", f.notify}}
+	} else if len(f.notifyWhen) > 0 {
+		return nil, usagef("--notify-when needs --notify, the command to run")
+	}
+	if err := inheritPlace(job); err != nil {
+		return nil, err
+	}
+	for _, d := range f.after {
+		ids, err := a.jobIDs(ctx, d.jobs)
+		if err != nil {
+			return nil, fmt.Errorf("--after %s: %w", d.jobs, err)
+		}
+		for _, id := range ids {
+			job.After = append(job.After, api.After{Job: api.JobRef{ID: id}, When: d.when})
+		}
+	}
+	// Whatever is wrong so far is the fault of a flag.
+	flagsOnly := *job
+	flagsOnly.Command = []string{"true"}
+	if err := flagsOnly.Validate(); err != nil {
+		return nil, usageError{err}
+	}
+	if !f.noEnv {
+		a.inheritEnv(job)
+	}
+	return job, nil
+}
+
+// inheritPlace gives a job the caller's folder and umask, where it names none.
+func inheritPlace(job *api.Job) error {
+	if !filepath.IsAbs(job.Chdir) {
+		dir, err := filepath.Abs(cmp.Or(job.Chdir, "."))
+		if err != nil {
+			return fmt.Errorf("cannot tell the current folder (%w): give the job an absolute chdir", err)
+		}
+		job.Chdir = dir
+	}
+	if job.Umask == "" {
+		mask := syscall.Umask(0o077) // the only way to read it is to set it
+		syscall.Umask(mask)
+		job.Umask = fmt.Sprintf("%04o", mask)
+	}
+	return nil
+}
+
+// inheritEnv adds the caller's variables to those that a job sets itself.
+func (a *app) inheritEnv(job *api.Job) {
+	if job.Env == nil {
+		job.Env = map[string]string{}
+	}
+	for _, variable := range os.Environ() {
+		key, value, ok := strings.Cut(variable, "=")
+		switch _, set := job.Env[key]; {
+		case set || !ok || key == "":
+		case !utf8.ValidString(variable):
+			a.noticef("the variable %s is not passed on: it is not UTF-8", key)
+		case api.Size(len(variable)) > api.MaxArgument:
+			a.noticef("the variable %s is not passed on: it is longer than %d bytes", key, api.MaxArgument)
+		default:
+			job.Env[key] = value
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/api"
+)
+
+// kind is what get, edit and delete act on, in the singular.
+type kind string
+
+const (
+	kindJob    kind = "job"
+	kindTask   kind = "task"
+	kindNode   kind = "node"
+	kindPolicy kind = "policy"
+)
+
+func (k kind) plural() string {
+	if k == kindPolicy {
+		return "policies"
+	}
+	return string(k) + "s"
+}
+
+// subject is the KIND [NAME...] of a command line.
+type subject struct {
+	kind   kind
+	plural bool
+	names  []string
+}
+
+// parseSubject reads "job 12", "jobs" or "job/12", for one of the kinds allowed.
+func parseSubject(args []string, allowed ...kind) (subject, error) {
+	word, name, slashed := strings.Cut(args[0], "/")
+	lower := strings.ToLower(word)
+	i := slices.IndexFunc(allowed, func(k kind) bool { return lower == string(k) || lower == k.plural() })
+	if i < 0 {
+		return subject{}, usagef("%q is not a kind that this command takes: use %s", word, strings.Join(texts(allowed), ", "))
+	}
+	s := subject{kind: allowed[i], plural: lower == allowed[i].plural(), names: args[1:]}
+	if slashed {
+		s.names = append([]string{name}, s.names...)
+	}
+	if s.kind == kindPolicy && len(s.names) > 0 && !slices.Equal(s.names, []string{"default"}) {
+		return s, usagef("unexpected argument %q: a pool has one policy, which needs no name", s.names[0])
+	}
+	return s, nil
+}
+
+// parseNodeName also takes "node/NAME", as commands print it.
+func parseNodeName(arg string) (string, error) {
+	node := api.Node{Name: strings.TrimPrefix(arg, "node/")}
+	if err := node.Validate(); err != nil {
+		return "", usageError{err}
+	}
+	return node.Name, nil
+}

@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/api"
+)
+
+type logsFlags struct {
+	follow  bool
+	attempt int
+}
+
+func (a *app) logsCommand() *cobra.Command {
+	var f logsFlags
+	cmd := &cobra.Command{
+		Use:   "logs ID[.TASK]",
+		Short: "Print a job's output",
+		Long: `Print the output of a job's latest attempt: its stdout on stdout, and its stderr
+on stderr. For an array, print that of every task that has started, in index order.`,
+		Example: `  muster logs 12
+  muster logs last -f
+  muster logs 12.3 --attempt 1`,
+		Args:              needs(1, 1, "one job or task, such as 12, 12.3 or last"),
+		ValidArgsFunction: firstArgument(a.completeJobs(true)),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			t, err := parseOne(args[0])
+			if err != nil {
+				return err
+			}
+			return a.logs(cmd.Context(), t, f)
+		},
+	}
+	cmd.Flags().BoolVarP(&f.follow, "follow", "f", false, "wait for more, through retries, until the tasks have ended")
+	cmd.Flags().Func("attempt", "only the attempt with this `number`, from 1", into(&f.attempt, positive(parseInt)))
+	return cmd
+}
+
+func (a *app) logs(ctx context.Context, t api.Target, f logsFlags) error {
+	job, err := a.jobAndTasks(ctx, t)
+	if err != nil {
+		return err
+	}
+	if job.Output != "" {
+		return a.pointToOutput(ctx, job, t.Tasks, f.attempt)
+	}
+	out := &outputWriter{app: a}
+	found, failed := false, false
+	for task, err := range a.tasks(ctx, job.ID, t.Tasks, api.TaskQuery{Limit: followPage}) {
+		if err != nil {
+			return err
+		}
+		ran, err := a.taskLogs(ctx, task, f, out)
+		// One node that is away must not hide the output on the others.
+		if code := api.CodeOf(err); !job.Array.IsZero() && (code == api.Unavailable || code == api.NotFound) {
+			a.noticef("task %d.%d: %v", job.ID, task.Index, err)
+			failed = true
+		} else if err != nil {
+			return err
+		}
+		found = found || ran
+	}
+	switch {
+	case failed:
+		return exitStatus(exitFailed)
+	case found:
+		return nil
+	case f.attempt > 0:
+		return fmt.Errorf("job %s has had no attempt %d: see `muster get tasks %[1]s`", t, f.attempt)
+	case f.follow || job.Status.State.Ended():
+		return fmt.Errorf("job %s has no output, since it never started: see `muster why %d`", t, job.ID)
+	}
+	a.noticef("job %s has not started yet: -f waits for it", t)
+	return nil
+}
+
+// taskLogs reports whether the attempt that was asked for has started.
+func (a *app) taskLogs(ctx context.Context, task api.Task, f logsFlags, out *outputWriter) (bool, error) {
+	p := api.Process{Job: task.Job, Index: task.Index, Attempt: f.attempt}
+	started := task.Attempt >= max(f.attempt, 1)
+	switch {
+	case f.follow && !task.State.Ended() && f.attempt == 0:
+		return a.followTask(ctx, task, 0, out.write)
+	case f.follow && !task.State.Ended():
+		err := a.client().ReadOutput(ctx, p, api.ReadFollow, out.write)
+		return err == nil, unlessNotFound(err)
+	case !started:
+		return false, nil
+	}
+	return true, a.client().ReadOutput(ctx, p, api.ReadKept, out.write)
+}
+
+// pointToOutput says which file a job writes. Patterns stay where they differ from task to task.
+func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, attempt int) error {
+	values := []string{"%%", "%", "%j", job.ID.String(), "%x", job.Name, "%u", job.User}
+	node := "the node of each task"
+	if job.Array.IsZero() || !only.IsZero() && only.Len() == 1 {
+		values = append(values, "%a", strconv.Itoa(only.Index(0)))
+		node = "the node that runs it"
+		var last api.Task
+		for task, err := range a.tasks(ctx, job.ID, only, api.TaskQuery{Attempts: true, Limit: followPage}) {
+			if err != nil {
+				return err
+			}
+			if task.Node != "" && cmp.Or(attempt, task.Attempt) == task.Attempt {
+				last = task
+			}
+		}
+		if last.Node != "" {
+			node = "node " + last.Node
+			values = append(values, "%t", strconv.Itoa(last.Attempt), "%N", last.Node)
+		}
+	}
+	file := strings.NewReplacer(values...).Replace(job.Output)
+	if !path.IsAbs(file) {
+		file = path.Join(cmp.Or(job.Chdir, "/"), file)
+	}
+	a.noticef("job %d writes its output to %s, on %s", job.ID, file, node)
+	return nil
+}

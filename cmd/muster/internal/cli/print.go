@@ -1,0 +1,221 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/cmd/muster/internal/manifest"
+)
+
+// format is the value of -o.
+type format string
+
+const (
+	formatTable format = "table"
+	formatWide  format = "wide"
+	formatJSON  format = "json"
+	formatYAML  format = "yaml"
+)
+
+func formatFlag(cmd *cobra.Command) *format {
+	f := formatTable
+	choiceFlag(cmd, &f, "output", "o", "the `format`", formatTable, formatWide, formatJSON, formatYAML)
+	return &f
+}
+
+// forPrograms reports whether f holds every field.
+func (f format) forPrograms() bool { return f == formatJSON || f == formatYAML }
+
+// printObject writes one value as JSON or YAML.
+func printObject(w io.Writer, f format, value any) error {
+	if f == formatJSON {
+		return jsonEncoder(w, "").Encode(value)
+	}
+	data, err := manifest.Marshal(value)
+	if err == nil {
+		_, err = w.Write(data)
+	}
+	return err
+}
+
+func jsonEncoder(w io.Writer, prefix string) *json.Encoder {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent(prefix, "  ")
+	return enc
+}
+
+// printArray writes items as one JSON or YAML array, without holding them all.
+func printArray[T any](w io.Writer, f format, items iter.Seq2[T, error]) error {
+	out := bufio.NewWriter(w)
+	before, end := "[\n  ", "[]\n"
+	for item, err := range items {
+		switch {
+		case err != nil:
+		case f == formatYAML:
+			end, err = "", printObject(out, f, []T{item})
+		default:
+			var text strings.Builder
+			if err = jsonEncoder(&text, "  ").Encode(item); err == nil {
+				_, err = out.WriteString(before + strings.TrimSuffix(text.String(), "\n"))
+			}
+			before, end = ",\n  ", "\n]\n"
+		}
+		if err != nil {
+			return err
+		}
+	}
+	fmt.Fprint(out, end)
+	return out.Flush()
+}
+
+// column is one column of a table of T.
+type column[T any] struct {
+	title string
+	wide  bool // shown only with -o wide
+	cell  func(T) string
+}
+
+// printTable writes nothing where there are no items, and returns their number.
+func printTable[T any](w io.Writer, f format, columns []column[T], items iter.Seq2[T, error]) (int, error) {
+	out := bufio.NewWriter(w)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	row := func(cell func(column[T]) string) {
+		var cells []string
+		for _, c := range columns {
+			if !c.wide || f == formatWide {
+				cells = append(cells, cmp.Or(printable(cell(c)), "-"))
+			}
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	rows := 0
+	for item, err := range items {
+		if err != nil {
+			return rows, err
+		}
+		if rows++; rows == 1 {
+			row(func(c column[T]) string { return c.title })
+		}
+		row(func(c column[T]) string { return c.cell(item) })
+	}
+	return rows, cmp.Or(table.Flush(), out.Flush())
+}
+
+// listing is what get prints of one kind.
+type listing[T any] struct {
+	items   iter.Seq2[T, error]
+	columns []column[T]
+	// single makes JSON and YAML show the first item, not an array.
+	single bool
+	// none is the notice in place of an empty table.
+	none string
+}
+
+func (l listing[T]) print(a *app, f format) error {
+	switch {
+	case !f.forPrograms():
+		rows, err := printTable(a.stdout, f, l.columns, l.items)
+		if err == nil && rows == 0 {
+			a.noticef("%s", l.none)
+		}
+		return err
+	case !l.single:
+		return printArray(a.stdout, f, l.items)
+	}
+	for item, err := range l.items {
+		if err != nil {
+			return err
+		}
+		return printObject(a.stdout, f, item)
+	}
+	return api.NotFound.Errorf("%s", l.none)
+}
+
+// all is a slice as the items of a listing.
+func all[T any](items []T) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for _, item := range items {
+			if !yield(item, nil) {
+				return
+			}
+		}
+	}
+}
+
+// printable writes control characters as escapes, so that one user's text cannot
+// move another's cursor, or forge a row of a table.
+func printable(s string) string {
+	var b strings.Builder
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		if unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) || r == utf8.RuneError && size == 1 {
+			b.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
+		} else {
+			b.WriteString(s[:size])
+		}
+		s = s[size:]
+	}
+	return b.String()
+}
+
+// shorten cuts s to at most width characters.
+func shorten(s string, width int) string {
+	if utf8.RuneCountInString(s) <= width {
+		return s
+	}
+	return fmt.Sprintf("%.*s…", width-1, s)
+}
+
+// elapsed is the time from start to end, or to now if end is zero.
+func elapsed(start, end time.Time) string {
+	if start.IsZero() {
+		return ""
+	}
+	if end.IsZero() {
+		end = time.Now()
+	}
+	return api.Duration(max(end.Sub(start), 0).Round(time.Second)).String()
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format("2006-01-02T15:04:05")
+}
+
+func optional(n *int) string {
+	if n == nil {
+		return ""
+	}
+	return strconv.Itoa(*n)
+}
+
+// terminalWidth is the number of columns of the terminal behind w, and 0 if there is none.
+func terminalWidth(w io.Writer) int {
+	f, ok := w.(*os.File)
+	if !ok {
+		return 0
+	}
+	width, _, err := term.GetSize(int(f.Fd()))
+	if err != nil {
+		return 0
+	}
+	return cmp.Or(width, defaultColumns)
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/api"
+)
+
+// explainAfter is how long a job may wait before run says why.
+const explainAfter = time.Second
+
+func (a *app) runCommand() *cobra.Command {
+	var f jobFlags
+	var pty bool
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND [ARG...]",
+		Short: "Run a command as a job, in the foreground",
+		Long: `Run a command as a job, in the foreground, with stdin and output connected.
+
+Ctrl-C cancels the job with SIGINT, and a second one kills it. The exit status
+is the job's: 128 plus the signal if one ended it, and 125 if it never ran.
+An array gets no input, and its output comes in index order.`,
+		Example: `  muster run --cpus 2 --mem 1G -- make test
+  muster run -- sort < words.txt
+  muster run --pty --require zone=a -- bash`,
+		Args: needs(1, unlimited, "a command, as in: muster run -- hostname"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if name := firstGiven(cmd.Flags(), "array", "output"); pty && name != "" {
+				return usagef("--pty connects one task to this terminal, so it cannot go with --%s", name)
+			}
+			job, err := a.describedJob(cmd.Context(), &f)
+			if err != nil {
+				return err
+			}
+			job.Command = args
+			return a.run(cmd.Context(), job, pty)
+		},
+	}
+	f.register(cmd.Flags())
+	cmd.Flags().BoolVar(&pty, "pty", false, "give the command a terminal")
+	return cmd
+}
+
+// foreground is a job that run has submitted and answers for.
+type foreground struct {
+	*app
+	id api.JobID
+	// abort ends the wait for a job that could not be cancelled.
+	abort     context.CancelCauseFunc
+	cancelled atomic.Bool
+}
+
+func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
+	// Signals queue up from here, and are acted on once there is an id to cancel.
+	signals, stop := catchSignals()
+	defer stop()
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+
+	fg := &foreground{app: a, abort: abort}
+	out := &outputWriter{app: a, broken: func() { go fg.cancel(ctx, syscall.SIGTERM) }}
+	con := a.newConsole(out, pty)
+	if job.Array.IsZero() {
+		fg.id, err = a.client().SubmitAttached(ctx, job, con.attach())
+	} else {
+		fg.id, err = a.client().Submit(ctx, job)
+	}
+	if err != nil {
+		return err
+	}
+	go relaySignals(ctx, signals, func(sig syscall.Signal) { go fg.cancel(ctx, sig) })
+	explain := time.AfterFunc(explainAfter, func() { fg.explainWait(ctx) })
+	defer explain.Stop()
+	con.started = func() { explain.Stop() }
+
+	if job.Array.IsZero() {
+		err = fg.followAttempts(ctx, con)
+	} else {
+		err = fg.followArray(ctx, out)
+	}
+	var status *api.JobStatus
+	if err == nil {
+		status, err = a.client().Wait(ctx, fg.id, 0)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err != nil:
+		return fmt.Errorf("lost track of job %d, which may still run: %w", fg.id, err)
+	case out.err != nil:
+		return out.failure()
+	case status.State != api.Succeeded && (status.Reason != api.ReasonExit || !job.Array.IsZero()):
+		a.noticef("%s", describeEnd(fg.id, status))
+	}
+	return exitStatus(status.ExitStatus())
+}
+
+func (fg *foreground) followAttempts(ctx context.Context, con *console) error {
+	for attempt := 1; ; attempt++ {
+		if attempt > 1 {
+			con.started = func() { fg.noticef("job %d starts again: attempt %d", fg.id, attempt) }
+		}
+		if _, err := con.connect(ctx, api.Process{Job: fg.id, Attempt: attempt}); err != nil {
+			return unlessNotFound(err)
+		}
+	}
+}
+
+func (fg *foreground) followArray(ctx context.Context, out *outputWriter) error {
+	for task, err := range fg.tasks(ctx, fg.id, api.Array{}, api.TaskQuery{Limit: followPage}) {
+		if err != nil {
+			return err
+		}
+		ran, err := fg.followTask(ctx, task, 1, out.write)
+		// The rest of a cancelled array may be millions of tasks that never started.
+		if err != nil || !ran && fg.cancelled.Load() {
+			return err
+		}
+	}
+	return nil
+}
+
+func (fg *foreground) cancel(ctx context.Context, sig syscall.Signal) {
+	fg.cancelled.Store(true)
+	action := api.Action{Selection: api.Selection{Jobs: []api.Target{{From: fg.id, To: fg.id}}}, Signal: int(sig)}
+	// The only outcome other than success is that the job has ended already.
+	if _, err := fg.client().Act(ctx, api.Cancel, action); err != nil {
+		fg.abort(fmt.Errorf("cannot cancel job %d, which may still run: %w", fg.id, err))
+	}
+}
+
+func (fg *foreground) explainWait(ctx context.Context) {
+	if why, err := fg.client().Why(ctx, fg.id); err == nil && why.State == api.Pending {
+		fg.noticef("job %d waits (%s): %s", fg.id, why.Reason, why.Message)
+		if why.Remedy != "" {
+			fg.noticef("%s", why.Remedy)
+		}
+	}
+}
+
+// describeEnd says how a job ended.
+func describeEnd(id api.JobID, s *api.JobStatus) string {
+	return describeState(id, string(s.State), s.Reason, s.Message)
+}
+
+func describeState(id api.JobID, state string, reason api.Reason, message string) string {
+	text := fmt.Sprintf("job %d %s", id, state)
+	if reason != "" && reason != api.ReasonCancelled {
+		text += fmt.Sprintf(" (%s)", reason)
+	}
+	if message != "" {
+		text += ": " + message
+	}
+	return text
+}
+
+func unlessNotFound(err error) error {
+	if api.CodeOf(err) == api.NotFound {
+		return nil
+	}
+	return err
+}

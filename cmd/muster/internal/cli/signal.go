@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/api"
+)
+
+func (a *app) signalCommand() *cobra.Command {
+	var action api.Action
+	cmd := a.verbCommand(verb{api.Signal, "signalled", "Send a signal to the running tasks of jobs", `  muster signal USR1 12
+  muster signal 12.3 sighup
+  muster signal -s 10 --all-processes --name train`}, &action, func(args []string) ([]string, error) {
+		if action.Signal != 0 {
+			return args, nil
+		}
+		for _, i := range []int{0, len(args) - 1} {
+			if len(args) > 0 && signalNumber(args[i]) != 0 {
+				action.Signal = signalNumber(args[i])
+				return slices.Delete(args, i, i+1), nil
+			}
+		}
+		return nil, usagef("signal needs a signal's name, such as USR1, before or after the jobs; give a number with -s")
+	})
+	cmd.Use = "signal SIGNAL [ID...]"
+	cmd.Flags().FuncP("signal", "s", "the `signal`, by name or number, in place of the argument", into(&action.Signal, parseSignal))
+	cmd.Flags().BoolVar(&action.AllProcesses, "all-processes", false, "reach every process of each task, not only the first")
+	return cmd
+}
+
+// signalNumber is 0 for what is not a signal's name.
+func signalNumber(name string) int {
+	return int(unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")))
+}
+
+func parseSignal(s string) (int, error) {
+	const highest = 64
+	n, err := strconv.Atoi(s)
+	if err != nil {
+		n = signalNumber(s)
+	}
+	if n < 1 || n > highest {
+		return 0, errors.New("it must be a name such as USR1, or a number from 1 to 64")
+	}
+	return n, nil
+}

@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/muster/muster/api"
+)
+
+// parseTargets reads ids, ranges and tasks. Commas part them too, up to a dot,
+// after which they part indexes.
+func parseTargets(args []string) ([]api.Target, error) {
+	var targets []api.Target
+	for _, arg := range args {
+		words := []string{arg}
+		if !strings.Contains(arg, ".") {
+			words = strings.Split(arg, ",")
+		}
+		for _, word := range words {
+			t, err := api.ParseTarget(word)
+			if err != nil {
+				return nil, usageError{err}
+			}
+			targets = append(targets, t)
+		}
+	}
+	return targets, nil
+}
+
+// parseJobs is parseTargets where single tasks make no sense.
+func parseJobs(args []string) ([]api.Target, error) {
+	targets, err := parseTargets(args)
+	for _, t := range targets {
+		if !t.Tasks.IsZero() {
+			return nil, usagef("%s names tasks, but this takes whole jobs: leave out the dot and what follows", t)
+		}
+	}
+	return targets, err
+}
+
+// parseOne reads a target within one job.
+func parseOne(arg string) (api.Target, error) {
+	t, err := api.ParseTarget(arg)
+	switch {
+	case err != nil:
+		return t, usageError{err}
+	case !t.Single():
+		return t, usagef("%s is a range, but this takes one job", t)
+	}
+	return t, nil
+}
+
+// jobsOf lists the jobs of a target, ended or not, without their environments
+// and scripts. There is at least one.
+func (a *app) jobsOf(ctx context.Context, t api.Target) ([]api.Job, error) {
+	t.Tasks = api.Array{}
+	jobs, err := a.client().Jobs(ctx, api.JobQuery{Selection: api.Selection{Jobs: []api.Target{t}}, All: true, Brief: true})
+	if err == nil && len(jobs) == 0 {
+		err = fmt.Errorf("no job matches %s: see `muster get jobs --all`", t)
+	}
+	return jobs, err
+}
+
+// jobIDs asks the pool only for what the target does not say itself.
+func (a *app) jobIDs(ctx context.Context, t api.Target) ([]api.JobID, error) {
+	if t.Single() && !t.Last {
+		return []api.JobID{t.From}, nil
+	}
+	jobs, err := a.jobsOf(ctx, t)
+	ids := make([]api.JobID, len(jobs))
+	for i := range jobs {
+		ids[i] = jobs[i].ID
+	}
+	return ids, err
+}
+
+// wholeJob is the id of the one job that arg names.
+func (a *app) wholeJob(ctx context.Context, arg string) (api.JobID, error) {
+	t, err := parseOne(arg)
+	if err != nil {
+		return 0, err
+	}
+	if !t.Tasks.IsZero() {
+		return 0, usagef("%s names tasks, but this takes a whole job: see `muster get tasks %[1]s`", t)
+	}
+	ids, err := a.jobIDs(ctx, t)
+	if err != nil {
+		return 0, err
+	}
+	return ids[0], nil
+}
+
+// jobAndTasks is the job of a target, which must have at least one of any tasks named.
+func (a *app) jobAndTasks(ctx context.Context, t api.Target) (*api.Job, error) {
+	jobs, err := a.jobsOf(ctx, t)
+	if err != nil {
+		return nil, err
+	}
+	job := &jobs[0]
+	if t.Tasks.IsZero() {
+		return job, nil
+	}
+	for position := range t.Tasks.Len() {
+		if _, has := job.Array.Position(t.Tasks.Index(position)); has {
+			return job, nil
+		}
+	}
+	if job.Array.IsZero() {
+		return nil, fmt.Errorf("job %d has no task %s: it is not an array", job.ID, t.Tasks)
+	}
+	return nil, fmt.Errorf("job %d has no task %s: its indexes are %.200s", job.ID, t.Tasks, job.Array.Indexes())
+}
+
+// tasks lists a job's tasks page by page; the limit of q is the size of a page.
+// Unless only is zero, it keeps those indexes.
+func (a *app) tasks(ctx context.Context, id api.JobID, only api.Array, q api.TaskQuery) iter.Seq2[api.Task, error] {
+	last := api.MaxIndex
+	if !only.IsZero() {
+		q.From, last = only.Index(0), only.Index(only.Len()-1)
+		q.Limit = min(q.Limit, last-q.From+1)
+	}
+	return func(yield func(api.Task, error) bool) {
+		for q := q; q.From <= last; {
+			page, err := a.client().Tasks(ctx, id, q)
+			if err != nil {
+				yield(api.Task{}, err)
+				return
+			}
+			for _, task := range page {
+				if _, wanted := only.Position(task.Index); (wanted || only.IsZero()) && !yield(task, nil) {
+					return
+				}
+				q.From = task.Index + 1
+			}
+			if len(page) < q.Limit {
+				return
+			}
+		}
+	}
+}
+
+// selectionFlags adds the flags that choose jobs by something other than their ids.
+func selectionFlags(flags *pflag.FlagSet, s *api.Selection) {
+	flags.Func("user", "only the jobs of this `user`", into(&s.User, parseWord))
+	flags.Func("queue", "only the jobs in this `queue`", into(&s.Queue, parseWord))
+	flags.Func("name", "only the jobs with this `name`", into(&s.Name, parseWord))
+	flags.FuncP("selector", "l", "only those whose labels match this `selector`", into(&s.Labels, parseFilter))
+}

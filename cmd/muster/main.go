@@ -1,0 +1,17 @@
+// Muster runs jobs on a pool of machines. This one program is the agent on each
+// node, the keeper of its tasks and the command line; see "muster --help".
+package main
+
+import (
+	"os"
+
+	"github.com/muster/muster/cmd/muster/internal/cli"
+	"github.com/muster/muster/internal/keeper"
+)
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == keeper.Command {
+		os.Exit(keeper.Main(os.Args[2:]))
+	}
+	os.Exit(cli.Main(os.Args[1:]))
+}
