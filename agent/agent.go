@@ -1,7 +1,127 @@
 // Package agent runs one node of a muster pool.
+//
+// The node starts its keeper by running its own binary again, so [Run] works
+// only in a program whose main hands that call on, as the muster command does.
 package agent
 
-import "context"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
 
-// Run runs a node until ctx ends.
-func Run(ctx context.Context, cfg Config) error { _, err := cfg.complete(); return err }
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/agent/internal/runner"
+	"github.com/muster/muster/agent/internal/server"
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/consensus"
+	"github.com/muster/muster/internal/wire"
+)
+
+// agent is the parts of a node that outlast a change of pool.
+type agent struct {
+	cfg    Config
+	host   wire.Host
+	runner *runner.Runner
+	server *server.Server
+	joins  chan joinRequest
+	pool   atomic.Pointer[string]
+}
+
+// Run runs a node until ctx ends or it meets a fault. Tasks go on running afterwards, and the next Run takes them over.
+func Run(ctx context.Context, cfg Config) error {
+	cfg, err := cfg.complete()
+	if err != nil {
+		return err
+	}
+	a := &agent{cfg: cfg, joins: make(chan joinRequest)}
+	if a.host, err = describeHost(cfg); err != nil {
+		return err
+	}
+	lock, err := lockDir(cfg.DataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if a.server, err = server.Listen(cfg.Socket, server.Agent{Describe: a.describe, Join: a.requestJoin}, cfg.Logger); err != nil {
+		return err
+	}
+	defer a.server.Close()
+	if err := a.openRunner(); err != nil {
+		return err
+	}
+	err = a.serve(ctx)
+	if errors.Is(err, consensus.ErrRemoved) {
+		a.runner.Abandon() // the pool has given its tasks up, and may be running them elsewhere
+	}
+	return errors.Join(err, a.runner.Close())
+}
+
+// lockDir makes the data directory, and keeps other agents out of it until the file is closed.
+func lockDir(dir string) (*os.File, error) {
+	if err := os.MkdirAll(dir, 0o755); err != nil { // what is private lies in folders of its own
+		return nil, fmt.Errorf("cannot make the data directory (%w): give another --data-dir", err)
+	}
+	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the data directory (%w): give another --data-dir", err)
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		lock.Close()
+		return nil, fmt.Errorf("cannot lock %s (%w): another agent is using it; stop that, or give another --data-dir", dir, err)
+	}
+	return lock, nil
+}
+
+func (a *agent) openRunner() (err error) {
+	cpus := make([]int, len(a.host.CPUs))
+	for i, c := range a.host.CPUs {
+		cpus[i] = c.ID
+	}
+	a.runner, err = runner.Open(runner.Config{
+		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus,
+		Enforce: runner.Enforce(a.cfg.Enforce), Logger: a.cfg.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	var why string
+	if a.host.Unenforced, why = a.runner.Unenforced(); len(a.host.Unenforced) > 0 {
+		a.cfg.Logger.Warn("this node cannot enforce some limits; tasks are booked but not held to them",
+			"unenforced", strings.Join(a.host.Unenforced, ","), "why", why)
+	}
+	if u := a.host.OnlyUser; u != nil {
+		a.cfg.Logger.Warn("the agent is not root, so this node runs only its own user's jobs", "user", u.Name)
+	}
+	return nil
+}
+
+// serve takes part in one pool after another: a join ends one membership and begins the next.
+func (a *agent) serve(ctx context.Context) error {
+	m, err := a.firstMembership(ctx)
+	for err == nil {
+		select {
+		case <-ctx.Done():
+			return m.close()
+		case <-m.ended:
+			return m.close()
+		case req := <-a.joins:
+			var refusal error
+			m, refusal, err = a.join(req.ctx, m, req.token)
+			req.answer <- errors.Join(refusal, err)
+		}
+	}
+	return err
+}
+
+func (a *agent) describe() api.Agent {
+	description := api.Agent{Version: Version(), Node: a.cfg.Name}
+	if pool := a.pool.Load(); pool != nil {
+		description.Pool = *pool
+	}
+	return description
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -18,12 +19,13 @@ type Link struct {
 	session *yamux.Session
 	peer    Member
 	reign   reign
+	heard   *atomic.Int64 // nil on a node's link to itself
 }
 
 // newLink runs yamux on conn until ctx ends. The member pings and the leader's yamux answers, so both ends hear
 // something regularly, and the leader needs no ticker for each member.
 func newLink(ctx context.Context, conn net.Conn, leaderEnd bool, peer Member, r reign) *Link {
-	_, remote := conn.(watchedConn)
+	watched, remote := conn.(watchedConn)
 	config := yamux.DefaultConfig()
 	config.LogOutput = io.Discard
 	config.EnableKeepAlive, config.KeepAliveInterval = remote && !leaderEnd, beatInterval
@@ -34,7 +36,7 @@ func newLink(ctx context.Context, conn net.Conn, leaderEnd bool, peer Member, r 
 		start = yamux.Server
 	}
 	closer := &closeHook{Conn: conn, release: context.AfterFunc(ctx, func() { conn.Close() })}
-	return &Link{session: must(start(closer, config)), peer: peer, reign: r}
+	return &Link{session: must(start(closer, config)), peer: peer, reign: r, heard: watched.heard}
 }
 
 // closeHook stops a context from holding on to a connection that is closed.
@@ -52,15 +54,19 @@ func (c *closeHook) Close() error {
 // data costs no link.
 type watchedConn struct {
 	*tls.Conn
+	heard *atomic.Int64 // Unix nanoseconds
 }
 
 func watch(conn *tls.Conn) watchedConn {
 	_ = conn.SetDeadline(time.Time{})
-	return watchedConn{conn}
+	return watchedConn{conn, new(atomic.Int64)}
 }
 
 func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetReadDeadline(time.Now().Add(silenceLimit))
+	// yamux reads again as soon as a read returns, so now is when the last one did.
+	now := time.Now()
+	c.heard.Store(now.UnixNano())
+	_ = c.SetReadDeadline(now.Add(silenceLimit))
 	return c.Conn.Read(p)
 }
 
@@ -110,6 +116,14 @@ func (k *Link) Done() <-chan struct{} { return k.session.CloseChan() }
 
 // Peer describes the other end as it was when the link was made. On the leader it comes from the replicated record.
 func (k *Link) Peer() Member { return k.peer }
+
+// Heard returns when the other end was last heard from.
+func (k *Link) Heard() time.Time {
+	if k.heard == nil {
+		return time.Now()
+	}
+	return time.Unix(0, k.heard.Load())
+}
 
 // Epoch returns the pool's epoch under the link's leader.
 func (k *Link) Epoch() uint64 { return k.reign.Epoch }

@@ -39,7 +39,7 @@ func (nd need) cover(n *state.Node, v verdict) float64 {
 // Admit refuses a job that no known node could ever run. One whose selector
 // matches no node yet is let in, to wait for such a node.
 func Admit(s *state.State, spec *state.Spec, owner state.User) error {
-	nd := needOf(spec, owner, 0)
+	nd := needOf(spec, owner, 0, func(state.NodeID) bool { return true })
 	switch c := takeCensus(s, nd, takesNoWork); {
 	case c.example == nil:
 	case c.best == otherUser:

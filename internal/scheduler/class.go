@@ -19,11 +19,12 @@ type shape struct {
 // A need is a shape, ready to be held against nodes.
 type need struct {
 	shape
-	selector api.Selector
+	selector  api.Selector
+	connected Connected
 }
 
-func needOf(spec *state.Spec, owner state.User, grown api.Size) need {
-	return need{shape{spec.Request(grown), spec.Require.String(), owner.UID}, spec.Require.Selector}
+func needOf(spec *state.Spec, owner state.User, grown api.Size, connected Connected) need {
+	return need{shape{spec.Request(grown), spec.Require.String(), owner.UID}, spec.Require.Selector, connected}
 }
 
 // A verdict is the first rule that keeps a task off a node. Later ones are nearer to a fit.
@@ -47,7 +48,7 @@ func (nd need) judge(n *state.Node) verdict {
 		return unmatched
 	case !n.Capacity().Covers(nd.request):
 		return tooSmall
-	case n.State() != api.NodeReady:
+	case n.State() != api.NodeReady || !nd.connected(n.ID):
 		return takesNoWork
 	case !n.Free().Covers(nd.request):
 		return busy
@@ -69,7 +70,7 @@ type class struct {
 const maxWoken = 32
 
 func (sch *Scheduler) enqueue(j *state.Job, grown api.Size) slot {
-	nd := needOf(j.Spec, j.Owner, grown)
+	nd := needOf(j.Spec, j.Owner, grown, sch.connected)
 	c := sch.classes[nd.shape]
 	if c == nil {
 		c = &class{need: nd, entries: newTree(entry.compare)}

@@ -11,14 +11,15 @@ import (
 // Explainer says why jobs are as they are, by the rules that a pass follows.
 // It remembers what it has counted, so it is good only while the state does not change.
 type Explainer struct {
-	state    *state.State
-	now      state.Time
-	censuses map[shape]census
+	state     *state.State
+	now       state.Time
+	connected Connected
+	censuses  map[shape]census
 }
 
 // NewExplainer explains a state at a time.
-func NewExplainer(s *state.State, now state.Time) *Explainer {
-	return &Explainer{s, max(now, s.Now), map[shape]census{}}
+func NewExplainer(s *state.State, now state.Time, connected Connected) *Explainer {
+	return &Explainer{s, max(now, s.Now), connected, map[shape]census{}}
 }
 
 type cause struct {
@@ -142,7 +143,7 @@ func (e *Explainer) dependency(j *state.Job) cause {
 }
 
 func (e *Explainer) placement(j *state.Job, grown api.Size) cause {
-	nd := needOf(j.Spec, j.Owner, grown)
+	nd := needOf(j.Spec, j.Owner, grown, e.connected)
 	c, counted := e.censuses[nd.shape]
 	if !counted {
 		c = takeCensus(e.state, nd, fits)
@@ -160,11 +161,11 @@ func (e *Explainer) placement(j *state.Job, grown api.Size) cause {
 	case c.best == tooSmall:
 		return cause{api.ReasonNoNode, nd.tooLarge(j.Spec, n), fmt.Sprintf("muster update %d --cpus N --mem SIZE", j.ID)}
 	case c.best == takesNoWork:
-		remedy := "muster node undrain " + n.Name
-		if n.State() == api.NodeUnreachable {
-			remedy = "bring node " + n.Name + " back"
+		is, remedy := n.State(), "muster node undrain "+n.Name
+		if is == api.NodeUnreachable || is == api.NodeReady {
+			is, remedy = api.NodeUnreachable, "bring node "+n.Name+" back"
 		}
-		return cause{api.ReasonNoNode, fmt.Sprintf("no node that could run it takes work (%s); %s is %s", c, n.Name, n.State()), remedy}
+		return cause{api.ReasonNoNode, fmt.Sprintf("no node that could run it takes work (%s); %s is %s", c, n.Name, is), remedy}
 	case c.best == busy:
 		return cause{api.ReasonResources,
 			fmt.Sprintf("a task needs %s, and no node has that free (%s); the nearest is %s, with %s", nd.request, c, n.Name, n.Free()),

@@ -37,7 +37,7 @@ func newNodeIndex() nodeIndex {
 	return nodeIndex{newTree(room.compare), map[state.NodeID]seenNode{}}
 }
 
-// update files a node, which is nil once removed, and reports whether anything could fit there that did not before.
+// update files a node, which is nil if it is out of reach, and reports whether anything could fit there that did not before.
 func (x nodeIndex) update(id state.NodeID, n *state.Node) (gained bool) {
 	old, known := x.seen[id]
 	if known {
@@ -54,7 +54,11 @@ func (x nodeIndex) update(id state.NodeID, n *state.Node) (gained bool) {
 }
 
 func (sch *Scheduler) refreshNode(id state.NodeID) {
-	if n := sch.state.Node(id); sch.nodes.update(id, n) {
+	var n *state.Node
+	if sch.connected(id) {
+		n = sch.state.Node(id)
+	}
+	if sch.nodes.update(id, n) {
 		sch.wake(n)
 	}
 }

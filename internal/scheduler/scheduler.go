@@ -19,9 +19,10 @@ import (
 // Scheduler holds indexes over one state. It holds nothing that [New] cannot
 // work out again, so a new leader makes the choices that the old one would have.
 type Scheduler struct {
-	state   *state.State
-	jobs    map[api.JobID]*backlog
-	classes map[shape]*class
+	state     *state.State
+	connected Connected
+	jobs      map[api.JobID]*backlog
+	classes   map[shape]*class
 	// active holds the classes that may fit somewhere, by their first entry.
 	active *btree.BTreeG[*class]
 	// limited holds those that can only fit on the nodes that they were woken for, if on any.
@@ -42,10 +43,15 @@ type timer struct {
 
 const wholeJob = -1
 
-// New indexes a state, which it goes on reading. Every later change must be passed to [Scheduler.Observe].
-func New(s *state.State) *Scheduler {
+// Connected reports whether orders can reach a node now. The state learns of a
+// silent node only after a while, and a task placed there meanwhile would be stuck.
+type Connected func(state.NodeID) bool
+
+// New indexes a state, which it goes on reading. Every later change, of the
+// state or of a node's connection, must be passed to [Scheduler.Observe].
+func New(s *state.State, connected Connected) *Scheduler {
 	sch := &Scheduler{
-		state: s, jobs: map[api.JobID]*backlog{}, classes: map[shape]*class{}, limited: map[*class]struct{}{},
+		state: s, connected: connected, jobs: map[api.JobID]*backlog{}, classes: map[shape]*class{}, limited: map[*class]struct{}{},
 		active: newTree(func(a, b *class) int { return a.first.compare(b.first) }),
 		timers: newTree(func(a, b timer) int {
 			return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job), cmp.Compare(a.position, b.position))
@@ -53,7 +59,7 @@ func New(s *state.State) *Scheduler {
 		nodes: newNodeIndex(), now: s.Now,
 	}
 	for n := range s.Nodes() {
-		sch.nodes.update(n.ID, n)
+		sch.refreshNode(n.ID)
 	}
 	for j := range s.Unfinished() {
 		for t := range j.Tasks(api.Pending) {

@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// Submit adds a job, whose id is then the state's LastJob.
+// Submit adds a job, which is then the newest that its owner has submitted.
 type Submit struct {
 	Spec *Spec `cbor:"1,keyasint"`
 	// Env is what [State.NewEnv] returned.

@@ -1,0 +1,108 @@
+package leader
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/wire"
+)
+
+// maxPrograms keeps one message far below the limit, however large its scripts and environments.
+const maxPrograms = 16
+
+// owed is what a round has for one node.
+type owed struct {
+	complete    bool
+	tasks       []state.TaskRef
+	acknowledge []wire.Key
+	forget      []uint64
+}
+
+func (l *Leader) owe(s *session) *owed {
+	if s.owed == nil {
+		s.owed = &owed{}
+		l.round.owed = append(l.round.owed, s)
+	}
+	return s.owed
+}
+
+// dispatch sends the orders of a committed round. A node without a session gets all of its own when it returns.
+func (l *Leader) dispatch() {
+	for _, ref := range l.round.tasks {
+		if s := l.sessions[ref.Node]; s != nil {
+			owed := l.owe(s)
+			owed.tasks = append(owed.tasks, ref)
+		}
+	}
+	for _, j := range l.round.forgotten {
+		for _, id := range j.Nodes {
+			if s := l.sessions[id]; s != nil {
+				owed := l.owe(s)
+				owed.forget = append(owed.forget, uint64(j.ID))
+			}
+		}
+	}
+	for _, s := range l.round.owed {
+		l.order(s, s.owed)
+		s.owed = nil
+	}
+}
+
+func (l *Leader) order(s *session, owed *owed) {
+	stamp := wire.Stamp{Pool: l.poolID, Epoch: s.link.Epoch(), Term: s.link.Term()}
+	orders := wire.Orders{Stamp: stamp, Acknowledge: owed.acknowledge, Forget: owed.forget}
+	slices.SortFunc(owed.tasks, func(a, b state.TaskRef) int {
+		return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.Position, b.Position))
+	})
+	for _, ref := range slices.Compact(owed.tasks) {
+		j := l.head.Job(ref.Job)
+		if j == nil {
+			continue
+		}
+		t, _ := j.Task(ref.Position)
+		if t.State != api.Running || t.Node != s.node {
+			continue
+		}
+		if n := len(orders.Programs); n == 0 || orders.Programs[n-1].Job != uint64(j.ID) {
+			if n == maxPrograms {
+				s.send(orders)
+				orders = wire.Orders{Stamp: stamp}
+			}
+			orders.Programs = append(orders.Programs, l.program(j))
+		}
+		orders.Run = append(orders.Run, l.assignment(j, t))
+	}
+	if orders.Complete = owed.complete; owed.complete || len(orders.Run)+len(orders.Acknowledge)+len(orders.Forget) > 0 {
+		s.send(orders)
+	}
+}
+
+// Key names a task's latest attempt to its node.
+func Key(j *state.Job, t state.Task) wire.Key {
+	return wire.Key{Job: uint64(j.ID), Index: j.Spec.Array.Index(t.Position), Attempt: t.Attempt}
+}
+
+func (l *Leader) assignment(j *state.Job, t state.Task) wire.Assignment {
+	return wire.Assignment{
+		Key:       Key(j, t),
+		Room:      wire.Room{MilliCPUs: int64(t.Booked.CPUs), CPUs: slices.Collect(t.CPUs.All()), Mem: int64(t.Booked.Mem), Limited: t.Limited},
+		TimeLimit: int64(j.Spec.Time), Grace: int64(l.head.Policy.Grace), Paused: j.Paused && t.Stop == 0, Stop: t.Stop,
+	}
+}
+
+func (l *Leader) program(j *state.Job) wire.Program {
+	p := j.Spec.Program
+	program := wire.Program{
+		Job: uint64(j.ID), Name: j.Spec.Name, User: wire.User(j.Owner), Command: p.Command, Script: p.Script,
+		Env: l.head.Env(j.Spec), EnvFile: p.EnvFile, Chdir: p.Chdir, Umask: p.Umask,
+		Output: p.Output, OutputLimit: int64(l.head.Policy.Output), Tasks: j.Spec.Array.Len(),
+	}
+	if a := j.Attach; a != nil {
+		if program.Attach = (&wire.Attach{}); a.Terminal {
+			program.Attach.Terminal = &wire.Terminal{Rows: a.Rows, Cols: a.Cols}
+		}
+	}
+	return program
+}

@@ -1,0 +1,201 @@
+// Package leader is the loop of the node that leads. Each round takes the
+// requests and reports that have come in, schedules, commits all of it as one
+// log entry, and only then answers and sends orders.
+//
+// A round works on a copy of the state, the head. So a refused request never
+// reaches the log, and the end of one task and the start of the next share a
+// commit. If a commit fails the leadership is over, and the head goes with it.
+package leader
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/consensus"
+	"github.com/muster/muster/internal/controller"
+	"github.com/muster/muster/internal/scheduler"
+	"github.com/muster/muster/internal/state"
+)
+
+// Bounds on one round, so that neither requests nor starts can hold the other up for long.
+const (
+	maxWork   = 1024
+	maxStarts = 4096
+)
+
+// ErrOver means that the leadership ended. A request may or may not have taken effect.
+var ErrOver = api.Unavailable.Errorf("the pool is electing a new leader")
+
+// Leader is one spell of leading.
+type Leader struct {
+	// Pool is the leadership itself, and Store the committed state.
+	Pool  *consensus.Leadership
+	Store *Store
+	// Self is the id of this node.
+	Self string
+
+	poolID string
+	log    *slog.Logger
+	inbox  chan work
+
+	mu       sync.RWMutex // for readers outside the loop, which alone writes
+	sessions map[state.NodeID]*session
+
+	// The rest belongs to the loop.
+	head       *state.State
+	scheduler  *scheduler.Scheduler
+	controller *controller.Controller
+	silence    silence
+	round      round
+}
+
+// work is a step for the loop to take. done, if set, is closed once its round is committed.
+type work struct {
+	step func()
+	done chan struct{}
+}
+
+type round struct {
+	state.Batch
+	tasks     []state.TaskRef
+	forgotten []*state.Job
+	owed      []*session // those with something to be told
+	done      []chan struct{}
+}
+
+// New prepares to lead. The store must hold every committed entry.
+func New(node *consensus.Node, pool *consensus.Leadership, store *Store, log *slog.Logger) *Leader {
+	l := &Leader{
+		Pool: pool, Store: store, Self: node.Self().ID, poolID: node.Pool(), log: log, inbox: make(chan work, maxWork),
+		sessions: map[state.NodeID]*session{}, head: store.fork(), silence: silence{since: map[state.NodeID]state.Time{}},
+	}
+	l.scheduler, l.controller = scheduler.New(l.head, l.Connected), controller.New(l.head)
+	return l
+}
+
+// Run leads until the leadership ends. An error is a fault in muster itself, with nothing wrong committed.
+func (l *Leader) Run() error {
+	l.beginRound()
+	l.takeOver()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		next, err := l.decide()
+		if err != nil {
+			return err
+		}
+		if committed, err := l.commit(); !committed {
+			return err
+		}
+		if timer.Stop(); next != 0 {
+			timer.Reset(time.Until(next.Time()))
+		}
+		select {
+		case <-l.Pool.Context().Done():
+			return nil
+		case <-timer.C:
+			l.beginRound()
+		case w := <-l.inbox:
+			l.beginRound()
+			l.take(w)
+		}
+		for range len(l.inbox) {
+			l.take(<-l.inbox)
+		}
+	}
+}
+
+func (l *Leader) beginRound() {
+	l.round = round{Batch: state.Batch{Now: max(state.At(time.Now()), l.head.Now)}}
+}
+
+func (l *Leader) take(w work) {
+	if w.step(); w.done != nil {
+		l.round.done = append(l.round.done, w.done)
+	}
+}
+
+// apply tries a command on the head, and keeps it for the log if it succeeds.
+func (l *Leader) apply(c state.Command) error {
+	err := l.head.Apply(l.round.Now, c)
+	if err == nil {
+		l.round.Commands = append(l.round.Commands, c)
+	}
+	return err
+}
+
+func (l *Leader) applyAll(commands []state.Command) error {
+	for _, c := range commands {
+		if err := l.apply(c); err != nil {
+			return err
+		}
+	}
+	l.observe()
+	return nil
+}
+
+func (l *Leader) observe() {
+	changes := l.head.TakeChanges()
+	l.scheduler.Observe(changes)
+	l.controller.Observe(changes)
+	l.round.tasks = append(l.round.tasks, changes.Tasks...)
+	l.round.forgotten = append(l.round.forgotten, changes.Forgotten...)
+}
+
+// decide adds what the pool itself wants to the round, and returns when it next will.
+func (l *Leader) decide() (state.Time, error) {
+	silent, nextSilent := l.silentNodes()
+	if err := l.applyAll(silent); err != nil {
+		return 0, err
+	}
+	due, nextDue := l.controller.Due(l.round.Now)
+	if err := l.applyAll(due); err != nil {
+		return 0, err
+	}
+	nextPass, err := l.scheduler.Pass(l.round.Now, maxStarts, l.apply)
+	l.observe()
+	return state.Sooner(nextSilent, state.Sooner(nextDue, nextPass)), err
+}
+
+func (l *Leader) commit() (committed bool, err error) {
+	if len(l.round.Commands) > 0 {
+		entry, err := l.round.Encode()
+		if err != nil || l.Pool.Commit(entry) != nil {
+			return false, err
+		}
+	}
+	l.dispatch()
+	for _, done := range l.round.done {
+		close(done)
+	}
+	return true, nil
+}
+
+// post hands the loop a step, and does not wait for it.
+func (l *Leader) post(step func()) {
+	select {
+	case l.inbox <- work{step: step}:
+	case <-l.Pool.Context().Done():
+	}
+}
+
+// await hands the loop a step, and waits until its round is committed.
+func (l *Leader) await(ctx context.Context, step func()) error {
+	w := work{step, make(chan struct{})}
+	select {
+	case l.inbox <- w:
+	case <-ctx.Done():
+		return ErrOver
+	case <-l.Pool.Context().Done():
+		return ErrOver
+	}
+	select {
+	case <-w.done:
+		return nil
+	case <-l.Pool.Context().Done():
+		return ErrOver
+	}
+}

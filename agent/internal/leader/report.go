@@ -1,0 +1,121 @@
+package leader
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/wire"
+)
+
+// Bounds on what a node, which may be a mere worker, can put in the state.
+const (
+	// MaxCPUs is above the number of every CPU.
+	MaxCPUs    = 1 << 16
+	maxMessage = 1000
+	maxWord    = 100
+	maxWords   = 16
+)
+
+func clip(s string, most int) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(s[:min(len(s), most)], "\x00", ""), "?")
+}
+
+func hostOf(name string, hello wire.Hello) (state.Host, error) {
+	h := hello.Host
+	host := state.Host{Name: name, Release: clip(h.Release, maxWord), BootID: clip(hello.BootID, maxWord), Mem: api.Size(h.Mem), Labels: h.Labels}
+	if len(h.CPUs) == 0 || h.Mem <= 0 {
+		return host, errors.New("it offers no CPU or no memory")
+	}
+	for i, c := range h.CPUs {
+		if c.ID < 0 || c.ID >= MaxCPUs || i > 0 && c.ID <= h.CPUs[i-1].ID {
+			return host, fmt.Errorf("its CPU %d is out of order, or not below %d", c.ID, MaxCPUs)
+		}
+		host.CPUs = append(host.CPUs, state.CPU{ID: c.ID, Core: c.Core, Cache: c.Cache, NUMA: c.NUMA})
+	}
+	for _, feature := range h.Unenforced[:min(len(h.Unenforced), maxWords)] {
+		host.Unenforced = append(host.Unenforced, clip(feature, maxWord))
+	}
+	if u := h.OnlyUser; u != nil {
+		host.OnlyUser = &state.User{Name: clip(u.Name, maxWord), UID: u.UID}
+	}
+	return host, (&api.Node{Name: name, Labels: h.Labels}).Validate()
+}
+
+// record puts a node's report in the round.
+func (l *Leader) record(s *session, report wire.Report) {
+	for _, key := range report.Started {
+		l.began(s, key)
+	}
+	for _, a := range report.Ended {
+		// Every end is acknowledged. One of an attempt that has been replaced, or that is another node's, changes nothing.
+		owed := l.owe(s)
+		owed.acknowledge = append(owed.acknowledge, a.Key)
+		j, t, current := l.attempt(s, a.Key)
+		if !current {
+			continue
+		}
+		if a.Started != 0 && a.Cause != wire.StartFailed {
+			l.began(s, a.Key)
+		}
+		l.applyChecked(&state.End{Job: j.ID, Position: t.Position, Attempt: t.Attempt, Node: s.node, Outcome: Outcome(a, j.Spec), Stopped: a.Stopped})
+	}
+}
+
+// began logs a start only where another job waits for it.
+func (l *Leader) began(s *session, key wire.Key) {
+	if j, _, current := l.attempt(s, key); current && l.head.AwaitsStart(j.ID) {
+		l.applyChecked(&state.Began{Job: j.ID})
+	}
+}
+
+func (l *Leader) applyChecked(c state.Command) {
+	if err := l.apply(c); err != nil {
+		l.log.Error("the state refuses a node's report", "error", err)
+	}
+}
+
+// attempt finds the task of which key is the attempt that runs on the session's node.
+func (l *Leader) attempt(s *session, key wire.Key) (j *state.Job, t state.Task, current bool) {
+	if j = l.head.Job(api.JobID(key.Job)); j == nil {
+		return nil, t, false
+	}
+	position, known := j.Spec.Array.Position(key.Index)
+	t, _ = j.Task(position)
+	return j, t, known && t.State == api.Running && t.Attempt == key.Attempt && t.Node == s.node
+}
+
+// Outcome puts the end of an attempt in the words that users see.
+func Outcome(a wire.Attempt, spec *state.Spec) state.Outcome {
+	o := state.Outcome{ExitCode: &a.ExitCode}
+	switch a.Cause {
+	case wire.Exited:
+		if a.Stopped && a.Started == 0 {
+			o.Reason, o.Message, o.ExitCode = api.ReasonStartFailed, "it was stopped before it started", new(api.ExitNeverRan)
+		} else if a.ExitCode != 0 {
+			o.Reason, o.Message = api.ReasonExit, fmt.Sprintf("exit code %d", a.ExitCode)
+		}
+	case wire.Signalled:
+		o.Reason, o.Message = api.ReasonSignal, strings.TrimSpace(fmt.Sprintf("killed by signal %d %s", a.ExitCode-128, unix.SignalName(syscall.Signal(a.ExitCode-128))))
+	case wire.OutOfMemory:
+		o.Reason, o.Message = api.ReasonOOM, "killed because its node ran out of memory; a task that names no mem goes first"
+		if a.Room.Limited {
+			o.Message = "killed for going past its memory limit of " + api.Size(a.Room.Mem).Rounded()
+		}
+	case wire.TimedOut:
+		o.Reason, o.Message = api.ReasonTimeout, "stopped at its time limit"
+		if spec.Time > 0 {
+			o.Message += " of " + api.Duration(spec.Time).String()
+		}
+	case wire.StartFailed:
+		o.Reason, o.Message = api.ReasonStartFailed, clip(a.Message, maxMessage)
+	default:
+		o.Reason, o.Message, o.ExitCode = api.ReasonLost, clip(a.Message, maxMessage), nil
+	}
+	return o
+}

@@ -1,0 +1,152 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/muster/muster/agent/internal/leader"
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/wire"
+)
+
+const maxSignal = 64
+
+func act(c *call) error {
+	verb := api.Verb(c.r.PathValue("verb"))
+	action, err := readBody[api.Action](c)
+	if err = cmp.Or(err, c.query.finish(), checkAction(verb, action)); err != nil {
+		return err
+	}
+	if verb == api.Signal {
+		return c.signal(action)
+	}
+	return change(c, func(tx *leader.Tx) ([]api.Outcome, error) {
+		chosen, outcomes := choose(tx.State, action.Selection, c.caller, verb == api.Retry || verb == api.Delete)
+		// Newest first: cancelling an older job first would set off those of the same selection that wait for its end.
+		results := make([]error, len(chosen))
+		for i := len(chosen) - 1; i >= 0; i-- {
+			if results[i] = c.caller.needOwner(chosen[i].job); results[i] == nil {
+				results[i] = c.perform(tx, verb, action, chosen[i])
+			}
+		}
+		return report(outcomes, chosen, results), nil
+	})
+}
+
+// report tells of each job that was acted on, or was named or wrongly asked for and was not.
+func report(outcomes []api.Outcome, chosen []choice, results []error) []api.Outcome {
+	var passedOver []api.Outcome
+	for i, ch := range chosen {
+		switch err := results[i]; {
+		case err == nil:
+			outcomes = append(outcomes, api.Outcome{Job: ch.job.ID})
+		case ch.named || api.CodeOf(err) != api.Conflict && api.CodeOf(err) != api.Forbidden:
+			outcomes = append(outcomes, api.Outcome{Job: ch.job.ID, Error: err.Error()})
+		case passedOver == nil:
+			passedOver = []api.Outcome{{Job: ch.job.ID, Error: err.Error()}}
+		}
+	}
+	if len(outcomes) == 0 { // then one example says why nothing happened
+		return append([]api.Outcome{}, passedOver...)
+	}
+	return outcomes
+}
+
+func checkAction(verb api.Verb, a api.Action) error {
+	switch verb {
+	case api.Cancel, api.Signal:
+	case api.Hold, api.Release, api.Pause, api.Resume, api.Retry, api.Update, api.Delete:
+		if a.Signal != 0 {
+			return api.Invalid.Errorf("%s takes no signal", verb)
+		}
+		for _, t := range a.Jobs {
+			if !t.Tasks.IsZero() {
+				return api.Invalid.Errorf("%s acts on whole jobs, not on the tasks %s", verb, t)
+			}
+		}
+	default:
+		return api.NotFound.Errorf("there is no action %q", verb)
+	}
+	switch {
+	case a.IsZero():
+		return api.Invalid.Errorf("%s needs jobs: ids, a user, a queue, a name or labels", verb)
+	case a.Signal < 0 || a.Signal > maxSignal || verb == api.Signal && a.Signal == 0:
+		return api.Invalid.Errorf("signal %d is not from 1 to %d", a.Signal, maxSignal)
+	case a.AllProcesses && verb != api.Signal:
+		return api.Invalid.Errorf("allProcesses goes with signal only")
+	case (a.Change != nil) != (verb == api.Update):
+		return api.Invalid.Errorf("update needs a change, and no other action takes one")
+	}
+	return nil
+}
+
+func (c *call) perform(tx *leader.Tx, verb api.Verb, a api.Action, ch choice) error {
+	j, err := tx.State.FindJob(ch.job.ID) // as the commands so far have left it
+	if err != nil {
+		return err
+	}
+	cancel := &state.Cancel{Job: j.ID, Tasks: state.Array{Array: ch.tasks}, Signal: a.Signal, By: c.caller.Name}
+	switch verb {
+	case api.Cancel:
+		return tx.Apply(cancel)
+	case api.Hold, api.Release:
+		return tx.Apply(&state.Hold{Job: j.ID, On: verb == api.Hold})
+	case api.Pause, api.Resume:
+		return tx.Apply(&state.Pause{Job: j.ID, On: verb == api.Pause})
+	case api.Retry:
+		return tx.Apply(&state.Retry{Job: j.ID})
+	case api.Update:
+		return c.update(tx, j, a.Change)
+	}
+	if j.Ended == 0 {
+		if err := tx.Apply(cancel); err != nil {
+			return err
+		}
+	}
+	return tx.Apply(&state.Delete{Job: j.ID})
+}
+
+// signal goes straight to the nodes. It is not logged: a signal that a node missed must not arrive much later.
+func (c *call) signal(a api.Action) error {
+	if c.leader.Pool.Verify() != nil {
+		return leader.ErrOver
+	}
+	view := c.leader.Store.View()
+	chosen, outcomes := choose(view, a.Selection, c.caller, false)
+	results := make([]error, len(chosen))
+	keys, askedFor := map[state.NodeID][]wire.Key{}, map[state.NodeID][]int{}
+	for i, ch := range chosen {
+		if results[i] = c.caller.needOwner(ch.job); results[i] != nil {
+			continue
+		}
+		results[i] = api.Conflict.Errorf("job %d has no such task running; it is %s", ch.job.ID, ch.job.State())
+		for t := range ch.job.Tasks(api.Running) {
+			key := leader.Key(ch.job, t)
+			if _, wanted := ch.tasks.Position(key.Index); wanted || ch.tasks.IsZero() {
+				keys[t.Node], askedFor[t.Node], results[i] = append(keys[t.Node], key), append(askedFor[t.Node], i), nil
+			}
+		}
+	}
+	var mu sync.Mutex
+	eachNode(c.ctx, slices.Collect(maps.Keys(keys)), func(ctx context.Context, id state.NodeID) {
+		answer, err := c.leader.Ask(ctx, id, wire.Call{Signal: &wire.SignalCall{Keys: keys[id], Signal: a.Signal, AllProcesses: a.AllProcesses}})
+		if err == nil && answer.Fault != nil {
+			err = errors.New(answer.Fault.Message)
+		}
+		if err == nil {
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for _, i := range askedFor[id] {
+			results[i] = fmt.Errorf("the tasks of job %d on %s were not signalled: %w", chosen[i].job.ID, view.Node(id).Name, err)
+		}
+	})
+	return reply(c, report(outcomes, chosen, results))
+}

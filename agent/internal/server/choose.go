@@ -1,0 +1,69 @@
+package server
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// choice is a job that a selection takes in.
+type choice struct {
+	job *state.Job
+	// tasks is zero for the whole job.
+	tasks api.Array
+	// named is set if the job was asked for by itself, and so deserves an error if nothing can be done to it.
+	named bool
+}
+
+// choose lists a selection's jobs by id, and the named ones that do not
+// exist. A job that has ended is chosen only if it is named, or with ended.
+func choose(s *state.State, sel api.Selection, who caller, ended bool) (chosen []choice, missing []api.Outcome) {
+	add := func(jobs iter.Seq[*state.Job], tasks api.Array, named bool) {
+		for j := range jobs {
+			if (named || ended || j.Ended == 0) && matches(sel, j) {
+				chosen = append(chosen, choice{j, tasks, named})
+			}
+		}
+	}
+	switch {
+	case len(sel.Jobs) > 0:
+	case ended:
+		add(s.EveryJob(), api.Array{}, false)
+	default:
+		add(s.Unfinished(), api.Array{}, false)
+	}
+	var ranges []api.Target
+	for _, t := range sel.Jobs {
+		if t.Last {
+			if _, t.From = s.UserJobs(who.UID); t.From == 0 {
+				missing = append(missing, api.Outcome{Error: who.Name + " has submitted no job, so there is no last one"})
+				continue
+			}
+			t.To = t.From
+		}
+		if !t.Single() {
+			ranges = append(ranges, t)
+		} else if _, err := s.FindJob(t.From); err != nil {
+			missing = append(missing, api.Outcome{Job: t.From, Error: err.Error()})
+		} else {
+			add(s.Jobs(t.From, t.To), t.Tasks, true)
+		}
+	}
+	// However the ranges overlap, no job is walked twice.
+	slices.SortFunc(ranges, func(a, b api.Target) int { return cmp.Compare(a.From, b.From) })
+	var next api.JobID
+	for _, t := range ranges {
+		add(s.Jobs(max(t.From, next), t.To), api.Array{}, false)
+		next = max(next, t.To+1)
+	}
+	slices.SortStableFunc(chosen, func(a, b choice) int { return cmp.Compare(a.job.ID, b.job.ID) })
+	return slices.CompactFunc(chosen, func(a, b choice) bool { return a.job == b.job && a.tasks.String() == b.tasks.String() }), missing
+}
+
+func matches(sel api.Selection, j *state.Job) bool {
+	return (sel.User == "" || sel.User == j.Owner.Name) && (sel.Queue == "" || sel.Queue == j.Spec.Queue) &&
+		(sel.Name == "" || sel.Name == j.Spec.Name) && sel.Labels.Matches(j.Spec.Labels)
+}

@@ -1,0 +1,118 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/agent/internal/leader"
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/scheduler"
+	"github.com/muster/muster/internal/state"
+)
+
+func listJobs(c *call) error {
+	q := &c.query
+	selection := api.Selection{User: q.text("user"), Queue: q.text("queue"), Name: q.text("name")}
+	q.parse("labels", &selection.Labels)
+	for _, text := range q.all("job") {
+		target, err := api.ParseTarget(text)
+		q.fail("job", err)
+		selection.Jobs = append(selection.Jobs, target)
+	}
+	all, brief, limit := q.flag("all"), q.flag("brief"), q.number("limit", 31)
+	if err := q.finish(); err != nil {
+		return err
+	}
+	view := c.leader.Store.View()
+	chosen, missing := choose(view, selection, c.caller, all)
+	if len(missing) > 0 {
+		return api.NotFound.Errorf("%s", missing[0].Error)
+	}
+	chosen = slices.CompactFunc(chosen, func(a, b choice) bool { return a.job == b.job })
+	if limit > 0 {
+		chosen = chosen[max(0, len(chosen)-limit):]
+	}
+	explainer, jobs := c.explainer(view), make([]*api.Job, len(chosen))
+	for i, ch := range chosen {
+		jobs[i] = view.Manifest(ch.job, !brief && c.caller.owns(ch.job))
+		jobs[i].Status = jobStatus(view, ch.job, explainer)
+	}
+	return reply(c, jobs)
+}
+
+func getJob(c *call) error {
+	view, j, err := c.job()
+	if err = cmp.Or(err, c.query.finish()); err != nil {
+		return err
+	}
+	job := view.Manifest(j, c.caller.owns(j))
+	job.Status = jobStatus(view, j, c.explainer(view))
+	return reply(c, job)
+}
+
+func waitJob(c *call) error {
+	var timeout api.Duration
+	c.query.parse("timeout", &timeout)
+	_, j, err := c.job()
+	if err = cmp.Or(err, c.query.finish()); err != nil {
+		return err
+	}
+	ctx := c.ctx
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout))
+		defer cancel()
+	}
+	if c.leader.Store.Await(ctx, j.ID, func(j *state.Job) bool { return j.Ended != 0 }) != nil && c.ctx.Err() != nil {
+		return leader.ErrOver
+	}
+	view, j, err := c.job()
+	if err != nil {
+		return err
+	}
+	return reply(c, jobStatus(view, j, c.explainer(view)))
+}
+
+func whyJob(c *call) error {
+	view, j, err := c.job()
+	if err = cmp.Or(err, c.query.finish()); err != nil {
+		return err
+	}
+	why := c.explainer(view).Why(j)
+	why.Reason = cmp.Or(why.Reason, api.Reason(why.State))
+	return reply(c, why)
+}
+
+func jobStatus(view *state.State, j *state.Job, explainer *scheduler.Explainer) *api.JobStatus {
+	status := &api.JobStatus{
+		State: j.State(), Counts: j.Counts(), Resources: api.Amounts(j.Spec.Request(0)),
+		Submitted: j.Submitted.Time(), Started: j.Started.Time(), Ended: j.Ended.Time(),
+	}
+	if why := explainer.Why(j); why.Reason != "" {
+		status.Reason, status.Message = why.Reason, why.Message
+	}
+	if t, recorded := j.Task(0); recorded && j.Spec.Array.IsZero() {
+		if status.Resources = api.Amounts(t.Booked); t.State == api.Pending {
+			status.Resources = api.Amounts(j.Spec.Request(t.GrownMem))
+		}
+	}
+	const mostNodes = 8
+	add := func(id state.NodeID) {
+		if n := view.Node(id); n != nil && len(status.Nodes) < mostNodes && !slices.Contains(status.Nodes, n.Name) {
+			status.Nodes = append(status.Nodes, n.Name)
+		}
+	}
+	for t := range j.Tasks(api.Running) {
+		add(t.Node)
+	}
+	if j.Ended != 0 {
+		status.ExitCode = j.Outcome().ExitCode
+		for _, id := range j.Nodes {
+			add(id)
+		}
+	}
+	slices.Sort(status.Nodes)
+	return status
+}

@@ -1,0 +1,151 @@
+package server
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/muster/muster/agent/internal/leader"
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/scheduler"
+	"github.com/muster/muster/internal/state"
+)
+
+// maxUserPriority is the highest priority that needs no admin.
+const maxUserPriority = 100
+
+func submitJob(c *call) error {
+	attached := c.query.flag("attach")
+	attach := &state.Attach{Terminal: c.query.values.Has("rows"), Rows: uint16(c.query.number("rows", 16)), Cols: uint16(c.query.number("cols", 16))}
+	job, err := readBody[api.Job](c)
+	if err = cmp.Or(err, c.query.finish()); err != nil {
+		return err
+	}
+	switch {
+	case attached && !job.Array.IsZero():
+		return api.Invalid.Errorf("an array has many tasks, so it cannot be attached to one input and output")
+	case attached && attach.Terminal && job.Output != "":
+		return api.Invalid.Errorf("a job with a terminal cannot send its output to a file")
+	case !attached && *attach != state.Attach{}:
+		return api.Invalid.Errorf("rows and cols go with attach")
+	case !attached:
+		attach = nil
+	}
+	owner, err := c.prepare(&job)
+	if err != nil {
+		return err
+	}
+	return change(c, func(tx *leader.Tx) (api.Submitted, error) {
+		err := c.submit(tx, &job, owner, attach, nil)
+		_, id := tx.State.UserJobs(owner.UID)
+		return api.Submitted{ID: id}, err
+	})
+}
+
+// prepare does the checks that need no state, outside the leader's loop, and returns who the job is to run as.
+func (c *call) prepare(job *api.Job) (state.User, error) {
+	if err := job.Validate(); err != nil {
+		return state.User{}, api.Invalid.Errorf("%v", err)
+	}
+	return c.caller.ownerOf(job)
+}
+
+// submit adds a prepared job. earlier holds the jobs that it may wait for by name.
+func (c *call) submit(tx *leader.Tx, job *api.Job, owner state.User, attach *state.Attach, earlier map[string]api.JobID) error {
+	for i, a := range job.After {
+		if a.Job.Name == "" {
+			continue
+		}
+		if job.After[i].Job = (api.JobRef{ID: earlier[a.Job.Name]}); job.After[i].Job.ID == 0 {
+			return api.Invalid.Errorf("after: %q is neither a job id nor the name of exactly one earlier job in the same file", a.Job.Name)
+		}
+	}
+	if n, _ := tx.State.UserJobs(owner.UID); n >= tx.State.Policy.WaitingJobs {
+		return api.TooLarge.Errorf("%s has %d unfinished jobs, which is the limit (limits.waitingJobs in the policy); an array counts as one job", owner.Name, n)
+	}
+	spec, env := state.NewSpec(job)
+	if err := c.admit(tx.State, spec, &state.Spec{}, owner, job.Hold); err != nil {
+		return err
+	}
+	return tx.Apply(&state.Submit{Spec: spec, Env: tx.State.NewEnv(spec, env), Owner: owner, Held: job.Hold, Attach: attach})
+}
+
+// admit checks what a spec asks for beyond an old one.
+func (c *call) admit(s *state.State, spec, old *state.Spec, owner state.User, held bool) error {
+	if spec.Queue != api.DefaultQueue {
+		return api.Invalid.Errorf("queue %q does not exist: the pool has only %q", spec.Queue, api.DefaultQueue)
+	}
+	if spec.Priority > max(maxUserPriority, old.Priority) {
+		if err := c.caller.needAdmin("give a priority above 100"); err != nil {
+			return err
+		}
+	}
+	if held || spec.Request(0) == old.Request(0) && spec.Require.String() == old.Require.String() {
+		return nil
+	}
+	return scheduler.Admit(s, spec, owner)
+}
+
+func replaceJob(c *call) error {
+	_, j, errJob := c.job()
+	job, err := readBody[api.Job](c)
+	if err = cmp.Or(errJob, err, c.query.finish()); err != nil {
+		return err
+	}
+	if job.ID != 0 && job.ID != j.ID {
+		return api.Invalid.Errorf("the id of job %d cannot change", j.ID)
+	}
+	return change(c, func(tx *leader.Tx) (done, error) { return done{}, c.replace(tx, j.ID, &job) })
+}
+
+func (c *call) replace(tx *leader.Tx, id api.JobID, job *api.Job) error {
+	j, err := tx.State.FindJob(id)
+	if err != nil {
+		return err
+	}
+	if err := job.Validate(); err != nil {
+		return api.Invalid.Errorf("%v", err)
+	}
+	if job.User != "" && job.User != j.Owner.Name {
+		return api.Conflict.Errorf("job %d belongs to %s, and that cannot change", id, j.Owner.Name)
+	}
+	spec, env := state.NewSpec(job)
+	// A notify job holds its variables in two parts, which an unchanged manifest must not seem to change.
+	if len(j.Spec.Program.OwnEnv) > 0 && maps.Equal(job.Env, tx.State.Manifest(j, true).Env) {
+		spec.Program.Env, spec.Program.OwnEnv = j.Spec.Program.Env, j.Spec.Program.OwnEnv
+	}
+	if err := c.admit(tx.State, spec, j.Spec, j.Owner, job.Hold); err != nil {
+		return err
+	}
+	held := j.Held
+	if err := tx.Apply(&state.Update{Job: id, Spec: spec, Env: tx.State.NewEnv(spec, env)}); err != nil || job.Hold == held {
+		return err
+	}
+	return tx.Apply(&state.Hold{Job: id, On: job.Hold})
+}
+
+// update is replace with a few fields changed.
+func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange) error {
+	job := tx.State.Manifest(j, true)
+	set(&job.Name, ch.Name)
+	set(&job.Priority, ch.Priority)
+	set(&job.Time, ch.Time)
+	set(&job.Begin, ch.Begin)
+	set(&job.Resources.CPUs, ch.CPUs)
+	set(&job.Resources.Mem, ch.Mem)
+	set(&job.Require, ch.Require)
+	set(&job.Retries, ch.Retries)
+	set(&job.Array.Limit, ch.ArrayLimit)
+	if job.Retries == 0 {
+		job.RetryOn, job.OOMGrowth = nil, 0
+	}
+	job.Labels = api.Labels{}
+	maps.Copy(job.Labels, j.Spec.Labels)
+	maps.Copy(job.Labels, ch.Labels)
+	return c.replace(tx, j.ID, job)
+}
+
+func set[T any](field, value *T) {
+	if value != nil {
+		*field = *value
+	}
+}

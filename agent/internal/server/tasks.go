@@ -1,0 +1,172 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster/muster/agent/internal/leader"
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/wire"
+)
+
+// eachNode asks nodes something in parallel, and waits only so long for each.
+func eachNode(ctx context.Context, nodes []state.NodeID, ask func(context.Context, state.NodeID)) {
+	const atOnce, patience = 64, 5 * time.Second
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	for _, id := range nodes {
+		group.Go(func() error {
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			ask(ctx, id)
+			return nil
+		})
+	}
+	_ = group.Wait() // no goroutine returns an error
+}
+
+// record is a node's record of an attempt.
+type record struct {
+	wire.Attempt
+	node state.NodeID
+}
+
+// gather collects the records of a job's indexes, by index and rising attempt. It also returns a node that did not answer, if any.
+func (c *call) gather(view *state.State, j *state.Job, from, to int) (records map[int][]record, silent *state.Node) {
+	records = map[int][]record{}
+	var mu sync.Mutex
+	eachNode(c.ctx, j.Nodes, func(ctx context.Context, id state.NodeID) {
+		answer, err := c.leader.Ask(ctx, id, wire.Call{Attempts: &wire.AttemptsCall{Job: uint64(j.ID), From: from, To: to}})
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil || answer.Fault != nil {
+			silent = cmp.Or(silent, view.Node(id))
+		}
+		for _, a := range answer.Attempts {
+			records[a.Key.Index] = append(records[a.Key.Index], record{a, id})
+		}
+	})
+	for _, attempts := range records {
+		slices.SortFunc(attempts, func(a, b record) int { return cmp.Compare(a.Key.Attempt, b.Key.Attempt) })
+	}
+	return records, silent
+}
+
+func listTasks(c *call) error {
+	q := &c.query
+	want, from, attempts := api.State(q.text("state")), q.number("from", 63), q.flag("attempts")
+	limit := min(cmp.Or(q.number("limit", 31), api.MaxTaskPage), api.MaxTaskPage)
+	view, j, err := c.job()
+	if err = cmp.Or(err, q.finish()); err != nil {
+		return err
+	}
+	if known := []api.State{"", api.Pending, api.Running, api.Paused}; !want.Ended() && !slices.Contains(known, want) {
+		return api.Invalid.Errorf("state is %q; it must be pending, running, paused, succeeded, failed or cancelled", want)
+	}
+	array, tasks := j.Spec.Array, []api.Task{}
+	var records map[int][]record
+	gathered := -1 // the last position whose records have been asked for
+	for p := sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= from }); p < array.Len() && limit > 0; p++ {
+		if want != "" && j.TaskState(p) != want {
+			continue
+		}
+		if _, recorded := j.Task(p); p > gathered && (recorded || j.Succeeded.Has(p)) {
+			gathered = min(p+api.MaxTaskPage, array.Len()) - 1
+			records, _ = c.gather(view, j, array.Index(p), array.Index(gathered))
+		}
+		history := records[array.Index(p)]
+		latest := latestAttempt(view, j, p, history)
+		for _, r := range history {
+			if attempts && r.Key.Attempt < latest.Attempt {
+				tasks = append(tasks, pastAttempt(view, j, r))
+			}
+		}
+		tasks = append(tasks, latest)
+		limit--
+	}
+	return reply(c, tasks)
+}
+
+// latestAttempt is what the state says of a task, with the details that only its node has.
+func latestAttempt(view *state.State, j *state.Job, position int, history []record) api.Task {
+	task := api.Task{Job: j.ID, Index: j.Spec.Array.Index(position), State: j.TaskState(position)}
+	t, recorded := j.Task(position)
+	switch {
+	case recorded:
+		task.Attempt, task.Node, task.CPUSet, task.Resources = t.Attempt, nodeName(view, t.Node), t.CPUs.String(), api.Amounts(t.Booked)
+		task.Started, task.Ended = t.Started.Time(), t.Ended.Time()
+		task.Reason, task.Message, task.ExitCode = t.Outcome.Reason, t.Outcome.Message, t.Outcome.ExitCode
+		if t.Stop != 0 {
+			task.Reason = api.ReasonStopping
+		}
+		for _, r := range history {
+			if r.Key.Attempt == t.Attempt && r.node == t.Node {
+				addDetails(&task, r)
+			}
+		}
+	case task.State == api.Succeeded:
+		task.ExitCode = new(0)
+		// If the node that has the success is away, the newest record may be of an earlier failure.
+		if len(history) > 0 {
+			if last := pastAttempt(view, j, history[len(history)-1]); last.State == api.Succeeded {
+				task = last
+			}
+		}
+	case task.State == api.Cancelled:
+		task.Reason = j.Cancellation.Reason
+	}
+	return task
+}
+
+// pastAttempt is an attempt that only its node remembers.
+func pastAttempt(view *state.State, j *state.Job, r record) api.Task {
+	how := leader.Outcome(r.Attempt, j.Spec)
+	switch {
+	case r.Ended == 0:
+		how = state.Outcome{Reason: api.ReasonLost}
+	case r.Stopped:
+		how.Reason, how.Message = api.ReasonEvicted, "the pool stopped it"
+	}
+	task := api.Task{
+		Job: j.ID, Index: r.Key.Index, Attempt: r.Key.Attempt, State: api.Failed, Reason: how.Reason, Message: how.Message, ExitCode: how.ExitCode,
+		Node: nodeName(view, r.node), Resources: api.Amounts{CPUs: api.CPUs(r.Room.MilliCPUs), Mem: api.Size(r.Room.Mem)},
+		Ended: state.Time(r.Ended).Time(),
+	}
+	if how.Reason == "" {
+		task.State = api.Succeeded
+	}
+	// The numbers come from the node, which may be a mere worker.
+	if !slices.ContainsFunc(r.Room.CPUs, func(cpu int) bool { return cpu < 0 || cpu >= leader.MaxCPUs }) {
+		task.CPUSet = fit.NewCPUSet(r.Room.CPUs...).String()
+	}
+	addDetails(&task, r)
+	return task
+}
+
+func addDetails(task *api.Task, r record) {
+	task.PID = r.PID
+	if r.Started != 0 {
+		task.Started = state.Time(r.Started).Time()
+	}
+	if r.Ended != 0 && !task.Ended.IsZero() {
+		task.Ended = state.Time(r.Ended).Time()
+	}
+	if u := r.Usage; u != nil {
+		task.Usage = &api.Usage{CPUSeconds: time.Duration(u.CPUTime).Seconds(), Mem: api.Size(max(0, u.Mem)), PeakMem: api.Size(max(0, u.PeakMem))}
+	}
+}
+
+func nodeName(view *state.State, id state.NodeID) string {
+	if n := view.Node(id); n != nil {
+		return n.Name
+	}
+	return ""
+}
