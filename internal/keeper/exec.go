@@ -1,0 +1,63 @@
+package keeper
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/keeper/output"
+)
+
+// exec starts a process with its parent's plan, in its parent's cgroup.
+func (k *keeper) exec(call *Exec) *Refusal {
+	if k.find(call.Name) != nil {
+		return nil
+	}
+	parent := k.find(call.Parent)
+	if parent == nil {
+		return errOver
+	}
+	<-parent.launched
+	parent.mu.Lock()
+	defer parent.mu.Unlock()
+	switch {
+	case parent.exited || parent.streams == nil:
+		return errOver
+	case parent.paused || parent.want.Load().Paused:
+		// Besides, the keeper itself would hang until a child in a frozen group had thawed.
+		return refuse(Unfit, "the task is paused: resume it first")
+	}
+	plan := parent.spec.Plan
+	plan.Args, plan.Output, plan.Truncate = call.Args, "", false
+	p := k.newProcess(Spec{
+		Name: call.Name, Plan: plan, Group: parent.spec.Group,
+		Output: k.folder.ExecOutput(call.Name), Attach: &call.Attach,
+	})
+	p.isExec, p.parent = true, parent
+	if !k.admit(p) {
+		return nil
+	}
+	err := p.launch()
+	if err == nil {
+		parent.execs[p] = true
+	}
+	go p.live(err)
+	return nil
+}
+
+var errOver = refuse(Over, "the process has ended")
+
+// leaveParent follows an exec's end. What is kept of it goes once nobody has read it for a while.
+func (p *process) leaveParent() {
+	if parent := p.parent; parent != nil {
+		parent.mu.Lock()
+		delete(parent.execs, p)
+		parent.mu.Unlock()
+		parent.nudge()
+	}
+	p.readers.whenAway(func() {
+		p.keeper.forget(p.name)
+		p.keeper.complain("discard the output of an exec", output.Remove(p.keeper.folder.ExecOutput(p.name)))
+	})
+}
+
+// abandon kills an exec whose reader has gone: nobody else could ever end it.
+func (p *process) abandon() { p.steer(Want{Stop: int(unix.SIGKILL)}) }

@@ -1,0 +1,74 @@
+package keeper
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/cgroup"
+)
+
+// A process's family is its cgroup. One that has none of its own makes do with
+// its process group, and those of its execs.
+
+func (p *process) hasGroup() bool { return !p.isExec && p.spec.Group != cgroup.Group{} }
+
+// signalAll sends sig once to every process of the family.
+func (p *process) signalAll(sig unix.Signal) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.signalAllLocked(sig)
+}
+
+func (p *process) signalAllLocked(sig unix.Signal) {
+	if p.over {
+		return
+	}
+	group := p.spec.Group
+	switch {
+	case !p.hasGroup():
+		_ = unix.Kill(-p.child.pid, sig) // The group may have emptied just now.
+		for exec := range p.execs {
+			exec.signalAll(sig)
+		}
+	case sig == unix.SIGKILL:
+		p.keeper.children.signal(p.child, sig)
+		p.keeper.complain("kill a task", group.Kill())
+	default:
+		// A start stage that was not born in the cgroup may have yet to join it.
+		if bornIn, _ := group.Entry(); bornIn == "" && len(p.failure) == 0 {
+			p.keeper.children.signal(p.child, sig)
+		}
+		p.keeper.complain("signal a task", group.Signal(sig))
+	}
+}
+
+func (p *process) setPaused(paused bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.paused = paused
+	freeze, sig := p.spec.Group.Thaw, unix.SIGCONT
+	if paused {
+		freeze, sig = p.spec.Group.Freeze, unix.SIGSTOP
+	}
+	if err := freeze(); errors.Is(err, errors.ErrUnsupported) {
+		p.signalAllLocked(sig)
+	} else {
+		p.keeper.complain("pause or resume a task", err)
+	}
+}
+
+// allGone reports whether the family has died out. Call it only after the first process has been reaped.
+func (p *process) allGone() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.exited = true
+	switch {
+	case len(p.execs) > 0:
+	case p.hasGroup():
+		p.over, _ = p.spec.Group.Empty() // After an error it is asked again.
+	default:
+		p.over = errors.Is(unix.Kill(-p.child.pid, 0), unix.ESRCH)
+	}
+	return p.over
+}

@@ -1,0 +1,232 @@
+// The start stage, from the keeper's fork to the program's exec. Memory is never
+// freed, since every path ends in exec or exit.
+
+#include "stage.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// The most CPUs that Linux can be built for.
+#define MAX_CPUS 8192
+
+static struct stage_list plan[TAG_COUNT];
+
+void stage_fail(int code, const char *format, ...)
+{
+	// The message fits any pipe, so writing it never waits.
+	char message[2048];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(message, sizeof message, format, args);
+	va_end(args);
+	dprintf(STATUS_FD, "%s", message);
+	_exit(code);
+}
+
+static void *allocated(void *memory)
+{
+	if (!memory)
+		stage_fail(EXIT_OTHER, "out of memory before the program could start");
+	return memory;
+}
+
+void stage_add(struct stage_list *list, char *item)
+{
+	if (list->count + 2 > list->room) {
+		list->room = 2 * list->room + 16;
+		list->items = allocated(reallocarray(list->items, list->room, sizeof *list->items));
+	}
+	list->items[list->count++] = item;
+	list->items[list->count] = NULL;
+}
+
+static char *text(enum tag tag)
+{
+	return plan[tag].count ? plan[tag].items[0] : NULL;
+}
+
+static unsigned number(enum tag tag, size_t i)
+{
+	return strtoul(plan[tag].items[i], NULL, 10);
+}
+
+// read_plan returns 0 if there is none.
+static int read_plan(void)
+{
+	struct stat st;
+	if (fstat(PLAN_FD, &st) || !S_ISREG(st.st_mode) || st.st_size <= (off_t)sizeof STAGE_NAME)
+		return 0;
+	char *data = allocated(calloc(st.st_size + 1, 1));
+	if (pread(PLAN_FD, data, st.st_size, 0) != st.st_size || data[0] != TAG_MAGIC || strcmp(data + 1, STAGE_NAME))
+		return 0;
+	for (char *entry = data; entry < data + st.st_size; entry += strlen(entry) + 1)
+		if ((unsigned char)*entry < TAG_COUNT)
+			stage_add(&plan[(unsigned char)*entry], entry + 1);
+	return 1;
+}
+
+static int write_file(const char *path, const char *value)
+{
+	int fd = open(path, O_WRONLY | O_CLOEXEC);
+	if (fd < 0 || write(fd, value, strlen(value)) < 0)
+		return -1;
+	return close(fd);
+}
+
+// Ignored and blocked signals survive exec, and the keeper's are not the task's business.
+static void reset_signals(void)
+{
+	for (int sig = 1; sig < NSIG; sig++)
+		signal(sig, SIG_DFL);
+	sigset_t none;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static void close_descriptors(void)
+{
+	close(PLAN_FD);
+	fcntl(STATUS_FD, F_SETFD, FD_CLOEXEC);
+#ifdef SYS_close_range
+	if (syscall(SYS_close_range, STATUS_FD + 1, ~0U, 0) == 0)
+		return;
+#endif
+	DIR *open_now = opendir("/proc/self/fd");
+	if (!open_now)
+		stage_fail(EXIT_OTHER, "cannot list /proc/self/fd: %m");
+	for (struct dirent *entry; (entry = readdir(open_now));)
+		if (atoi(entry->d_name) > STATUS_FD)
+			fcntl(atoi(entry->d_name), F_SETFD, FD_CLOEXEC);
+	closedir(open_now);
+}
+
+static void confine(void)
+{
+	// Both may be refused without privilege, and the task runs well enough without them.
+	write_file("/proc/self/oom_score_adj", text(TAG_OOM_SCORE));
+	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+
+	for (size_t i = 0; i < plan[TAG_JOIN].count; i++)
+		if (write_file(plan[TAG_JOIN].items[i], "0"))
+			stage_fail(EXIT_OTHER, "cannot join cgroup %s: %m", plan[TAG_JOIN].items[i]);
+
+	if (!plan[TAG_CPU].count)
+		return;
+	cpu_set_t *cpus = allocated(CPU_ALLOC(MAX_CPUS));
+	size_t size = CPU_ALLOC_SIZE(MAX_CPUS);
+	CPU_ZERO_S(size, cpus);
+	for (size_t i = 0; i < plan[TAG_CPU].count; i++)
+		CPU_SET_S(number(TAG_CPU, i), size, cpus);
+	if (sched_setaffinity(0, size, cpus))
+		stage_fail(EXIT_OTHER, "cannot run on CPU %s: %m", text(TAG_CPU));
+}
+
+static void become_user(void)
+{
+	if (!text(TAG_UID))
+		return;
+	size_t count = plan[TAG_GROUP].count;
+	gid_t *groups = allocated(calloc(count + 1, sizeof *groups));
+	for (size_t i = 0; i < count; i++)
+		groups[i] = number(TAG_GROUP, i);
+	if (setgroups(count, groups))
+		stage_fail(EXIT_OTHER, "cannot take the %zu groups of uid %s: %m", count, text(TAG_UID));
+	// Unlike setresuid, these refuse an id of -1 instead of staying root.
+	if (setgid(number(TAG_GID, 0)))
+		stage_fail(EXIT_OTHER, "cannot take gid %s: %m", text(TAG_GID));
+	if (setuid(number(TAG_UID, 0)))
+		stage_fail(EXIT_OTHER, "cannot take uid %s: %m", text(TAG_UID));
+}
+
+static void make_parents(char *path)
+{
+	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		*slash = 0;
+		if (access(path, F_OK) && mkdir(path, 0777) && errno != EEXIST)
+			stage_fail(EXIT_OTHER, "cannot make folder %s for the output: %m", path);
+		*slash = '/';
+	}
+}
+
+static void redirect_output(char *path)
+{
+	int flags = O_WRONLY | O_CREAT | O_APPEND | O_NOCTTY | O_CLOEXEC | (text(TAG_TRUNCATE) ? O_TRUNC : 0);
+	int fd = open(path, flags, 0666);
+	if (fd < 0 && errno == ENOENT) {
+		make_parents(path);
+		fd = open(path, flags, 0666);
+	}
+	if (fd < 0 || dup2(fd, STDOUT_FILENO) < 0 || dup2(fd, STDERR_FILENO) < 0)
+		stage_fail(EXIT_OTHER, "cannot open output file %s: %m", path);
+}
+
+// find_program searches as a shell does. execvp would blame a folder that the
+// user cannot enter for a program that is simply not there.
+static char *find_program(char *name)
+{
+	if (strchr(name, '/'))
+		return name;
+	const char *path = getenv("PATH") ?: "";
+	char *rest = allocated(strdup(path)), *unusable = NULL;
+	for (char *dir; (dir = strsep(&rest, ":"));) {
+		char *file = allocated(malloc(strlen(dir) + strlen(name) + sizeof "./"));
+		sprintf(file, "%s/%s", *dir ? dir : ".", name);
+		struct stat st;
+		if (stat(file, &st) || S_ISDIR(st.st_mode))
+			continue;
+		if (access(file, X_OK) == 0)
+			return file;
+		unusable = unusable ?: file;
+	}
+	if (!unusable)
+		stage_fail(EXIT_NOT_FOUND, "command \"%s\" not found in PATH %s", name, path);
+	return unusable;
+}
+
+__attribute__((noreturn)) static void run_program(char **args)
+{
+	char *file = find_program(args[0]);
+	execvp(file, args); // Unlike execv, it gives a file without a #! line to /bin/sh.
+	if (errno != ENOENT && errno != ENOTDIR)
+		stage_fail(EXIT_CANNOT_RUN, "cannot run %s: %m", file);
+	if (access(file, F_OK) == 0)
+		stage_fail(EXIT_CANNOT_RUN, "cannot run %s: its interpreter is missing; check its #! line", file);
+	stage_fail(EXIT_NOT_FOUND, "command \"%s\" not found: %m", file);
+}
+
+// glibc passes constructors the arguments of main.
+__attribute__((constructor)) static void stage(int argc, char **argv, char **envp)
+{
+	if (argc != 1 || envp[0] || strcmp(argv[0], STAGE_NAME) || !read_plan())
+		return;
+	reset_signals();
+	close_descriptors();
+	confine();
+	become_user();
+
+	// Only from here on are the user's paths touched.
+	umask(number(TAG_UMASK, 0));
+	if (chdir(text(TAG_DIR)))
+		stage_fail(EXIT_OTHER, "cannot enter folder %s: %m; set chdir to one that the user can enter on this node", text(TAG_DIR));
+	if (text(TAG_ENV_FILE))
+		stage_read_env_file(text(TAG_ENV_FILE), &plan[TAG_ENV]);
+	if (plan[TAG_ENV].count)
+		environ = plan[TAG_ENV].items;
+	if (text(TAG_OUTPUT))
+		redirect_output(text(TAG_OUTPUT));
+	if (!plan[TAG_ARG].count)
+		stage_fail(EXIT_OTHER, "there is no command to run");
+	run_program(plan[TAG_ARG].items);
+}

@@ -1,0 +1,153 @@
+// Package stage starts a task's program: it joins the cgroups, drops privileges,
+// opens the paths that the user named, and execs.
+//
+// That work happens in a process of its own, because a path on a hung mount
+// would stall the keeper, and its rights would be root's. The process is this
+// same binary, in which a C constructor takes over before the Go runtime starts:
+// that saves milliseconds, and leaves it the single thread that cgroup v1 needs.
+package stage
+
+// #cgo CFLAGS: -Wall -Wextra -D_GNU_SOURCE
+// #include "stage.h"
+import "C"
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/cgroup"
+)
+
+// The exit codes of a program that could not be started, as a shell has them.
+const (
+	ExitOther     = C.EXIT_OTHER
+	ExitCannotRun = C.EXIT_CANNOT_RUN
+	ExitNotFound  = C.EXIT_NOT_FOUND
+)
+
+// A Plan says what to run, and as whom.
+type Plan struct {
+	Args []string `cbor:"1,keyasint"`
+	Env  []string `cbor:"2,keyasint,omitempty"`
+	// EnvFile overrides Env, except for the variables that start with MUSTER_.
+	EnvFile string `cbor:"3,keyasint,omitempty"`
+	Dir     string `cbor:"4,keyasint"`
+	Umask   uint32 `cbor:"5,keyasint,omitempty"`
+	// User is nil to stay the keeper's own.
+	User *User `cbor:"6,keyasint,omitempty"`
+	// Output is a file that replaces stdout and stderr. It is appended to, after Truncate has emptied it.
+	Output   string `cbor:"7,keyasint,omitempty"`
+	Truncate bool   `cbor:"8,keyasint,omitempty"`
+	// Affinity stands in for a cpuset where there is none.
+	Affinity []int `cbor:"9,keyasint,omitempty"`
+	OOMScore int   `cbor:"10,keyasint,omitempty"`
+}
+
+// User is the identity that a process takes.
+type User struct {
+	UID    uint32   `cbor:"1,keyasint"`
+	GID    uint32   `cbor:"2,keyasint"`
+	Groups []uint32 `cbor:"3,keyasint,omitempty"`
+}
+
+// Start starts a child in group, as leader of a new session, and returns without
+// waiting for it to exec. If terminal is set, stdio[0] becomes its controlling
+// terminal. The caller reaps the child, and passes status to [Outcome].
+func Start(plan Plan, group cgroup.Group, stdio [3]*os.File, terminal bool) (pid int, status *os.File, err error) {
+	unified, joins := group.Entry()
+	planFile, err := plan.file(joins)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer planFile.Close()
+	sys := &syscall.SysProcAttr{Setsid: true, Setctty: terminal}
+	if unified != "" {
+		fd, err := unix.Open(unified, unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return 0, nil, fmt.Errorf("open cgroup %s: %w", unified, err)
+		}
+		defer unix.Close(fd)
+		sys.UseCgroupFD, sys.CgroupFD = true, fd
+	}
+	status, report, err := os.Pipe()
+	if err != nil {
+		return 0, nil, err
+	}
+	defer report.Close()
+	files := []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), C.PLAN_FD: planFile.Fd(), C.STATUS_FD: report.Fd()}
+	pid, err = syscall.ForkExec("/proc/self/exe", []string{C.STAGE_NAME}, &syscall.ProcAttr{Files: files, Sys: sys})
+	if err != nil {
+		status.Close()
+		return 0, nil, fmt.Errorf("make a process: %w", err)
+	}
+	return pid, status, nil
+}
+
+// Outcome waits until the child has become the program or has died, and closes
+// status. It returns why the program could not be started, or "".
+func Outcome(status *os.File) string {
+	defer status.Close()
+	message, _ := io.ReadAll(status) // The exit code is still there if the message is not.
+	return strings.ToValidUTF8(string(message), "?")
+}
+
+// file writes the plan as stage.h describes it. Both ends are the same binary, so the format has no version.
+func (p Plan) file(joins []string) (*os.File, error) {
+	var text []byte
+	var err error
+	add := func(tag byte, values ...string) {
+		for _, value := range values {
+			if strings.ContainsRune(value, 0) {
+				err = errors.New("an argument, variable or path holds a NUL byte, which Linux cannot pass on: remove it")
+			}
+			text = append(append(append(text, tag), value...), 0)
+		}
+	}
+	number := func(tag byte, n int64) { add(tag, strconv.FormatInt(n, 10)) }
+	add(C.TAG_MAGIC, C.STAGE_NAME)
+	add(C.TAG_JOIN, joins...)
+	add(C.TAG_ARG, p.Args...)
+	add(C.TAG_ENV, p.Env...)
+	add(C.TAG_DIR, p.Dir)
+	number(C.TAG_UMASK, int64(p.Umask))
+	number(C.TAG_OOM_SCORE, int64(p.OOMScore))
+	if p.EnvFile != "" {
+		add(C.TAG_ENV_FILE, p.EnvFile)
+	}
+	if p.Output != "" {
+		add(C.TAG_OUTPUT, p.Output)
+	}
+	if p.Truncate {
+		add(C.TAG_TRUNCATE, "")
+	}
+	for _, cpu := range p.Affinity {
+		number(C.TAG_CPU, int64(cpu))
+	}
+	if p.User != nil {
+		number(C.TAG_UID, int64(p.User.UID))
+		number(C.TAG_GID, int64(p.User.GID))
+		for _, gid := range p.User.Groups {
+			number(C.TAG_GROUP, int64(gid))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	fd, err := unix.MemfdCreate("plan", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("make a file in memory: %w", err)
+	}
+	file := os.NewFile(uintptr(fd), "plan")
+	if _, err := file.Write(text); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}

@@ -1,0 +1,49 @@
+#ifndef MUSTER_STAGE_H
+#define MUSTER_STAGE_H
+
+#include <stddef.h>
+
+// The stage runs only under this name, with no arguments, no environment and a plan.
+#define STAGE_NAME "muster-start-stage"
+
+#define PLAN_FD 3
+#define STATUS_FD 4
+
+#define EXIT_OTHER 125
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+// A plan is a series of entries: a tag, a text, and a NUL. A list repeats its tag.
+enum tag {
+	TAG_MAGIC = 1,
+	TAG_JOIN,
+	TAG_ARG,
+	TAG_ENV,
+	TAG_ENV_FILE,
+	TAG_DIR,
+	TAG_UMASK,
+	TAG_OOM_SCORE,
+	TAG_OUTPUT,
+	TAG_TRUNCATE,
+	TAG_CPU,
+	TAG_UID,
+	TAG_GID,
+	TAG_GROUP,
+	TAG_COUNT
+};
+
+// A list's items end with NULL, as exec wants them. It has none until the first is added.
+struct stage_list {
+	char **items;
+	size_t count, room;
+};
+
+void stage_add(struct stage_list *list, char *item);
+
+// stage_fail tells the keeper why the program was not started, and exits.
+__attribute__((noreturn, format(printf, 2, 3))) void stage_fail(int code, const char *format, ...);
+
+// stage_read_env_file sets in env the variables of the file at path.
+void stage_read_env_file(const char *path, struct stage_list *env);
+
+#endif

@@ -1,0 +1,200 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/keeper/output"
+)
+
+// streams are the standard input, output and error of a process.
+type streams struct {
+	process *process
+	// theirs are the child's ends, until it has started.
+	theirs [3]*os.File
+	// sources are read for stdout and stderr. A terminal is the only source, and the input too.
+	sources  []*os.File
+	terminal *os.File
+	input    *input // nil unless attached
+	spool    *spool
+	pumps    sync.WaitGroup
+}
+
+func (p *process) openStreams() (*streams, error) {
+	k := p.keeper
+	if open := uint64(k.withStreams.Add(1)); open*descriptorsPerProcess+descriptorsInReserve > k.descriptors {
+		k.withStreams.Add(-1)
+		return nil, fmt.Errorf("too many open files: the node's limit of %d allows %d tasks at once; raise the agent's (ulimit -n, LimitNOFILE)",
+			k.descriptors, (max(k.descriptors, descriptorsInReserve)-descriptorsInReserve)/descriptorsPerProcess)
+	}
+	s := &streams{process: p, theirs: [3]*os.File{k.null, k.null, k.null}, spool: newSpool(&p.spec, &p.changed)}
+	var err error
+	if attach := p.spec.Attach; attach != nil && attach.Terminal != nil {
+		err = s.openTerminal(*attach.Terminal)
+	} else {
+		err = s.openPipes()
+	}
+	if err != nil {
+		s.closeTheirs()
+		_ = s.end() // Nothing has been written.
+		return nil, fmt.Errorf("cannot connect the input and output: %w", err)
+	}
+	return s, nil
+}
+
+func (s *streams) openPipes() error {
+	if s.process.spec.Attach != nil {
+		ours, err := s.openPipe(unix.Stdin)
+		if err != nil {
+			return err
+		}
+		s.input = newInput(ours, false)
+	}
+	if s.process.spec.Plan.Output != "" {
+		return nil
+	}
+	for _, fd := range []int{unix.Stdout, unix.Stderr} {
+		ours, err := s.openPipe(fd)
+		if err != nil {
+			return err
+		}
+		s.sources = append(s.sources, ours)
+	}
+	return nil
+}
+
+// openPipe connects the child's descriptor fd, and returns the keeper's end.
+func (s *streams) openPipe(fd int) (*os.File, error) {
+	ours, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	if fd == unix.Stdin {
+		ours, theirs = theirs, ours
+	}
+	s.theirs[fd] = theirs
+	// Only its owner can open a pipe again, as /dev/stdout does.
+	if err := s.process.handOver(theirs); err != nil {
+		ours.Close()
+		return nil, err
+	}
+	return ours, nil
+}
+
+func (s *streams) openTerminal(size Terminal) error {
+	master, slave, err := pty.Open()
+	if err != nil {
+		return err
+	}
+	defer master.Close()
+	s.theirs = [3]*os.File{slave, slave, slave}
+	// The library's file blocks, and so would heed neither a deadline nor Close.
+	fd, err := unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	err = unix.SetNonblock(fd, true)
+	s.terminal = os.NewFile(uintptr(fd), "terminal")
+	s.sources, s.input = []*os.File{s.terminal}, newInput(s.terminal, true)
+	return errors.Join(err, s.resize(size), s.process.handOver(slave))
+}
+
+func (s *streams) resize(size Terminal) error {
+	raw, err := s.terminal.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closed := raw.Control(func(fd uintptr) {
+		err = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: size.Rows, Col: size.Cols})
+	})
+	return errors.Join(closed, err)
+}
+
+func (s *streams) closeTheirs() {
+	for _, file := range s.theirs {
+		if file != s.process.keeper.null {
+			file.Close()
+		}
+	}
+}
+
+// begin starts to carry output, once the child has its ends.
+func (s *streams) begin() {
+	s.closeTheirs()
+	for stream, source := range s.sources {
+		s.pumps.Go(func() { s.pump(output.Stream(stream), source) })
+	}
+	if s.input != nil {
+		s.process.readers.whenAway(s.detach)
+	}
+}
+
+// detach gives up on the reader. Closing a terminal hangs it up.
+func (s *streams) detach() {
+	s.spool.detach() // Closing waits for the pump, which may be waiting for the reader.
+	s.input.file.Close()
+	if s.process.isExec {
+		s.process.abandon()
+	}
+}
+
+// broken reports whether output can no longer be kept.
+func (s *streams) broken() bool { return s.spool.failed.Load() }
+
+// end takes what is left in the pipes, and closes them. It does not wait for
+// their end, since a process that escaped may hold them open.
+func (s *streams) end() error {
+	s.process.readers.whenAway(nil)
+	s.spool.hurry()
+	for _, source := range s.sources {
+		_ = source.SetReadDeadline(time.Now()) // A terminal may have been hung up.
+	}
+	s.pumps.Wait()
+	for _, source := range s.sources {
+		source.Close()
+	}
+	if s.input != nil {
+		s.input.file.Close()
+	}
+	s.process.keeper.withStreams.Add(-1)
+	return s.spool.close()
+}
+
+// mostLeft is the most that a pipe can hold, unless root has enlarged it.
+const mostLeft = 1 << 20
+
+// A buffer is taken only when there is something to read, as most tasks are silent most of the time.
+var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+func (s *streams) pump(stream output.Stream, source *os.File) {
+	raw, err := source.SyscallConn()
+	if err != nil {
+		return
+	}
+	var moved int
+	move := func(fd uintptr) (ready bool) {
+		buffer := buffers.Get().(*[64 << 10]byte)
+		defer buffers.Put(buffer)
+		n, err := unix.Read(int(fd), buffer[:])
+		if moved = n; n > 0 && !s.spool.write(stream, buffer[:n]) {
+			s.process.nudge()
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	}
+	for raw.Read(move) == nil {
+		if moved <= 0 {
+			return
+		}
+	}
+	_ = raw.Control(func(fd uintptr) { // It fails on a terminal that was hung up.
+		for left := mostLeft; left > 0 && move(fd) && moved > 0; {
+			left -= moved
+		}
+	})
+}
