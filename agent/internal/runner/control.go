@@ -1,0 +1,228 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/keeper"
+	"github.com/muster/muster/internal/wire"
+)
+
+// Control serves the control stream to the leader that link describes, until the
+// stream or ctx ends, and closes conn. If the pool is not that of the call
+// before, the tasks of that one are killed and their output is deleted.
+func (r *Runner) Control(ctx context.Context, conn *wire.Conn, link wire.Stamp, host wire.Host) error {
+	defer conn.Close()
+	if err := r.controlling.enter(ctx); err != nil {
+		return err
+	}
+	defer r.controlling.leave()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(r.ctx, func() { cancel(errClosed) })()
+	context.AfterFunc(ctx, func() { conn.Close() })
+
+	hello, err := r.hello(link, host)
+	if err != nil {
+		return err
+	}
+	reported := make(chan struct{})
+	go func() {
+		defer close(reported)
+		cancel(r.sendReports(ctx, conn, hello))
+	}()
+	cancel(r.receiveOrders(conn, link.Pool))
+	<-reported
+	return context.Cause(ctx)
+}
+
+var errClosed = errors.New("the node's agent is shutting down")
+
+func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
+	jobs, err := r.store(link.Pool).Jobs()
+	r.complain("list the jobs whose output is kept", err)
+	hello := wire.Hello{Version: wire.Version, Host: host, BootID: r.bootID}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.advance(link); err != nil {
+		return hello, err
+	}
+	r.discardOtherPools()
+	r.report = wire.Report{}
+	for _, a := range r.attempts {
+		if a.stamp.Pool != link.Pool {
+			continue
+		}
+		jobs = append(jobs, a.key.Job)
+		if a.ended() {
+			hello.Report.Ended = append(hello.Report.Ended, a.record)
+		} else if a.record.Started != 0 {
+			hello.Report.Started = append(hello.Report.Started, a.key)
+		}
+	}
+	slices.Sort(jobs)
+	hello.Jobs = slices.Compact(jobs)
+	return hello, nil
+}
+
+// sendReports batches without a timer: what happens during one send goes in the next.
+func (r *Runner) sendReports(ctx context.Context, conn *wire.Conn, hello wire.Hello) error {
+	err := wire.Send(conn, hello)
+	for err == nil {
+		select {
+		case <-r.news:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		r.mu.Lock()
+		report := r.report
+		r.report = wire.Report{}
+		r.mu.Unlock()
+		if len(report.Started)+len(report.Ended) > 0 {
+			err = wire.Send(conn, report)
+		}
+	}
+	return err
+}
+
+func (r *Runner) receiveOrders(conn *wire.Conn, pool string) error {
+	// listed gathers the answer to Hello, and is nil once that is complete.
+	listed := map[wire.Key]bool{}
+	for {
+		orders, err := wire.Receive[wire.Orders](conn)
+		if err != nil {
+			return err
+		}
+		if orders.Stamp.Pool != pool {
+			return fmt.Errorf("refused orders from pool %q: this node is in %q", orders.Stamp.Pool, pool)
+		}
+		if err := r.apply(orders, listed); err != nil {
+			return err
+		}
+		if orders.Complete {
+			listed = nil
+		}
+		r.acknowledge(pool, orders.Acknowledge)
+		r.forget(pool, orders.Forget)
+	}
+}
+
+func (r *Runner) apply(orders wire.Orders, listed map[wire.Key]bool) error {
+	programs := map[uint64]*wire.Program{}
+	for i, program := range orders.Programs {
+		programs[program.Job] = &orders.Programs[i]
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return errClosed
+	}
+	if err := r.advance(orders.Stamp); err != nil {
+		return err
+	}
+	for _, assignment := range orders.Run {
+		r.assign(assignment, programs[assignment.Key.Job])
+		if listed != nil {
+			listed[assignment.Key] = true
+		}
+	}
+	if orders.Complete && listed != nil {
+		r.killUnlisted(listed)
+	}
+	close(r.ordered)
+	r.ordered = make(chan struct{})
+	return nil
+}
+
+func (r *Runner) assign(assignment wire.Assignment, program *wire.Program) {
+	want := keeper.Want{
+		TimeLimit: time.Duration(assignment.TimeLimit), Grace: time.Duration(assignment.Grace),
+		Paused: assignment.Paused, Stop: assignment.Stop,
+	}
+	if a := r.attempts[attemptName(r.stamp.Pool, assignment.Key)]; a != nil {
+		a.stamp = r.stamp
+		r.steer(a, want)
+		return
+	}
+	if program == nil && want.Stop == 0 {
+		r.log.Warn("ignored an order for an attempt that has no program here", keyAttrs(assignment.Key)...)
+		return
+	}
+	a := newAttempt(r.stamp, assignment.Key, assignment.Room)
+	a.want, a.program = &want, program
+	r.attempts[a.name] = a
+	r.start(a)
+}
+
+func (r *Runner) killUnlisted(listed map[wire.Key]bool) {
+	for _, a := range r.attempts {
+		switch {
+		case a.ended() || a.stamp.Pool != r.stamp.Pool || listed[a.key]:
+		case a.stamp.Epoch < r.stamp.Epoch && a.abort == nil:
+			r.log.Warn("a task from before the pool was restored still runs, and the pool does not know it; it keeps its CPUs until it ends",
+				append(keyAttrs(a.key), "pid", a.record.PID)...)
+		default:
+			r.log.Info("killing an attempt that the pool has given up", keyAttrs(a.key)...)
+			r.kill(a)
+		}
+	}
+}
+
+func keyAttrs(key wire.Key) []any {
+	return []any{"job", key.Job, "index", key.Index, "attempt", key.Attempt}
+}
+
+// acknowledge moves ends to their jobs' histories. They are written before they
+// are dropped, so whoever looks in memory first and on disk second misses none.
+func (r *Runner) acknowledge(pool string, keys []wire.Key) {
+	var names []string
+	ended, forgotten := map[uint64][]wire.Attempt{}, []uint64{}
+	r.mu.Lock()
+	for _, key := range keys {
+		a := r.attempts[attemptName(pool, key)]
+		if a == nil || !a.ended() {
+			continue
+		}
+		names = append(names, a.name)
+		if a.forgotten {
+			forgotten = append(forgotten, key.Job)
+		} else {
+			ended[key.Job] = append(ended[key.Job], a.record)
+		}
+	}
+	r.mu.Unlock()
+	if len(names) == 0 {
+		return
+	}
+	for job, records := range ended {
+		r.complain("add to a job's history", r.store(pool).Append(job, records))
+	}
+	r.mu.Lock()
+	for _, name := range names {
+		delete(r.attempts, name)
+	}
+	r.keeper.Forget(names)
+	r.mu.Unlock()
+	r.forget(pool, forgotten)
+}
+
+func (r *Runner) forget(pool string, jobs []uint64) {
+	if len(jobs) == 0 {
+		return
+	}
+	slices.Sort(jobs)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, a := range r.attempts {
+		if _, found := slices.BinarySearch(jobs, a.key.Job); found {
+			a.forgotten = true
+		}
+	}
+	for _, job := range slices.Compact(jobs) {
+		r.tidy(func() error { return r.store(pool).Forget(job) })
+	}
+}

@@ -1,0 +1,101 @@
+package runner
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/muster/muster/cgroup"
+)
+
+// Enforce says how hard a node holds tasks to what they booked.
+type Enforce string
+
+// The levels of enforcement.
+const (
+	EnforceAuto     Enforce = "auto"     // whatever the host allows
+	EnforceRequired Enforce = "required" // everything, or the runner does not open
+	EnforceNone     Enforce = "none"     // no cgroups and no affinity
+)
+
+func (e Enforce) check() error {
+	if !slices.Contains([]Enforce{"", EnforceAuto, EnforceRequired, EnforceNone}, e) {
+		return fmt.Errorf("enforce %q is not known: use auto, required or none", e)
+	}
+	return nil
+}
+
+var allFeatures = []cgroup.Feature{cgroup.CPUSet, cgroup.CPUQuota, cgroup.Memory, cgroup.Pids, cgroup.Freeze, cgroup.Kill}
+
+// enforcement is what this node can enforce.
+type enforcement struct {
+	tree    *cgroup.Tree // nil without cgroups
+	missing []cgroup.Feature
+	why     string
+}
+
+func (e enforcement) names() []string {
+	var names []string
+	for _, feature := range e.missing {
+		names = append(names, string(feature))
+	}
+	return names
+}
+
+// Unenforced names the [cgroup.Feature] values that this node does not enforce, and says why.
+func (r *Runner) Unenforced() (features []string, why string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.enforcement.names(), r.enforcement.why
+}
+
+// openCgroups returns the tree even beside an error, so that it can be removed.
+func (r *Runner) openCgroups(keeperPID int) (e enforcement, err error) {
+	if r.cfg.Enforce == EnforceNone {
+		return enforcement{missing: allFeatures, why: `enforce is "none"`}, nil
+	}
+	name, err := r.treeName()
+	if err != nil {
+		return e, err
+	}
+	if e.tree, err = cgroup.Open(name, keeperPID); err != nil {
+		e.missing, e.why = allFeatures, err.Error()
+	} else if e.missing = e.tree.Missing(); len(e.missing) > 0 {
+		e.why = "the kernel lacks these cgroup controllers, or they are not mounted or not delegated to the agent"
+	}
+	if len(e.missing) > 0 && r.cfg.Enforce == EnforceRequired {
+		return e, fmt.Errorf(`enforce is "required", but this host cannot enforce %s: %s; or set enforce to "auto"`,
+			strings.Join(e.names(), ", "), e.why)
+	}
+	return e, nil
+}
+
+// treeName differs between the agents of a host: those in containers may have
+// the same path, and those with a copied data directory the same random id.
+func (r *Runner) treeName() (string, error) {
+	path := filepath.Join(string(r.folder), "cgroup-id")
+	id, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		id = []byte(rand.Text())
+		err = renameio.WriteFile(path, id, 0o600, renameio.WithTempDir(string(r.folder)))
+	}
+	return "muster-" + digest(r.cfg.Dir+string(id)), err
+}
+
+// removeStale removes the groups that were made for tasks that never reached the keeper. It needs r.mu.
+func (r *Runner) removeStale(tree *cgroup.Tree) {
+	groups, err := tree.Groups()
+	r.complain("list the tasks' cgroups", err)
+	for _, group := range groups {
+		if a := r.attempts[group.Name]; a == nil || a.ended() {
+			r.complain("remove a stale cgroup", group.Remove())
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package runner
+
+import (
+	"context"
+	"slices"
+
+	"k8s.io/utils/cpuset"
+
+	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/keeper"
+	"github.com/muster/muster/internal/keeper/stage"
+	"github.com/muster/muster/internal/wire"
+)
+
+// pidsPerCPU bounds the processes and threads of a task, to stop a fork bomb. A fraction of a CPU counts as one.
+const pidsPerCPU = 4096
+
+// A launch is the copy of an attempt from which its start is prepared, without Runner.mu.
+type launch struct {
+	attempt     *attempt
+	stamp       wire.Stamp
+	room        wire.Room
+	program     *wire.Program
+	enforcement enforcement
+}
+
+// start prepares an attempt in the background, and hands it to the keeper. It needs r.mu.
+func (r *Runner) start(a *attempt) {
+	if a.want.Stop != 0 {
+		r.endHere(a, keeper.End{})
+		return
+	}
+	ctx, abort := context.WithCancel(r.ctx)
+	a.abort = abort
+	l := launch{a, a.stamp, a.record.Room, a.program, r.enforcement}
+	r.spawn(func() {
+		defer abort()
+		spec, err := r.prepare(ctx, l)
+		if err == nil && r.handOver(ctx, a, spec) {
+			return
+		}
+		r.complain("remove a cgroup", spec.Group.Remove())
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		switch {
+		case r.closed: // The leader assigns it again to the next agent.
+		case a.want.Stop != 0:
+			r.endHere(a, keeper.End{})
+		default:
+			r.endHere(a, keeper.End{Cause: keeper.StartFailed, Code: stage.ExitOther, Message: err.Error()})
+		}
+	})
+}
+
+// handOver returns false if the start has been called off.
+func (r *Runner) handOver(ctx context.Context, a *attempt, spec keeper.Spec) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if ctx.Err() != nil {
+		return false
+	}
+	a.abort, a.group, spec.Want = nil, spec.Group, *a.want
+	r.keeper.Start(spec)
+	return true
+}
+
+// prepare may return a spec with a group beside an error.
+func (r *Runner) prepare(ctx context.Context, l launch) (keeper.Spec, error) {
+	account, err := r.accounts.resolve(ctx, l.program.User)
+	if err != nil {
+		return keeper.Spec{}, err
+	}
+	spec, err := r.describe(l, account)
+	if err != nil {
+		return spec, err
+	}
+	cpus, err := r.cpus.claim(ctx, l.attempt, cpuset.New(l.room.CPUs...))
+	if err != nil {
+		return spec, err
+	}
+	if r.cfg.Enforce != EnforceNone && slices.Contains(l.enforcement.missing, cgroup.CPUSet) {
+		// Affinity cannot be changed later for a whole task, so a shared one gets all the CPUs.
+		if spec.Plan.Affinity = l.room.CPUs; len(l.room.CPUs) == 0 {
+			spec.Plan.Affinity = r.cfg.CPUs
+		}
+	}
+	if l.enforcement.tree == nil {
+		return spec, nil
+	}
+	if err := r.starting.enter(ctx); err != nil {
+		return spec, err
+	}
+	defer r.starting.leave()
+	if spec.Group, err = l.enforcement.tree.Create(spec.Name, limits(l.room, cpus)); err != nil || len(l.room.CPUs) > 0 {
+		return spec, err
+	}
+	return spec, r.cpus.share(l.attempt, spec.Group, cpus)
+}
+
+func limits(room wire.Room, cpus cpuset.CPUSet) cgroup.Limits {
+	l := cgroup.Limits{CPUs: cpus.String(), Pids: pidsPerCPU * max(room.MilliCPUs, 1000) / 1000}
+	if len(room.CPUs) == 0 {
+		l.MilliCPUs = room.MilliCPUs
+	}
+	if room.Limited {
+		l.Memory = room.Mem
+	}
+	return l
+}
