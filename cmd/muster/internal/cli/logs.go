@@ -99,7 +99,7 @@ func (a *app) taskLogs(ctx context.Context, task api.Task, f logsFlags, out *out
 
 // pointToOutput says which file a job writes. Patterns stay where they differ from task to task.
 func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, attempt int) error {
-	values := []string{"%%", "%", "%j", job.ID.String(), "%x", job.Name, "%u", job.User}
+	values := []string{"%%", "%", "%j", job.ID.String(), "%x", strings.ReplaceAll(job.Name, "/", "_"), "%u", job.User}
 	node := "the node of each task"
 	if job.Array.IsZero() || !only.IsZero() && only.Len() == 1 {
 		values = append(values, "%a", strconv.Itoa(only.Index(0)))
