@@ -51,7 +51,7 @@ func (k *keeper) newProcess(spec Spec) *process {
 		wake: make(chan struct{}, 1), launched: make(chan struct{}), execs: map[*process]bool{},
 		status: Status{Name: spec.Name, Label: spec.Label, Group: spec.Group},
 	}
-	p.want.Store(&spec.Want)
+	p.want.Store(&p.spec.Want)
 	return p
 }
 

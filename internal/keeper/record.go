@@ -31,6 +31,9 @@ type record struct {
 	Started int64  `cbor:"9,keyasint,omitempty"`
 
 	End *End `cbor:"10,keyasint,omitempty"`
+
+	// intact is how many bytes of the file could be read.
+	intact int64
 }
 
 // appendRecord does not sync: after a power failure the leader knows from the boot id that the process is gone.
@@ -62,8 +65,10 @@ func readRecord(path string) (record, error) {
 	if err != nil {
 		return r, err
 	}
-	for damage := error(nil); damage == nil && len(data) > 0; {
-		data, damage = mode.UnmarshalFirst(data, &r)
+	for rest, damage := data, error(nil); damage == nil && len(rest) > 0; {
+		if rest, damage = mode.UnmarshalFirst(rest, &r); damage == nil {
+			r.intact = int64(len(data) - len(rest))
+		}
 	}
 	if r.Version > recordVersion {
 		return r, fmt.Errorf("%s has format %d, and this release knows %d: run the newer muster that wrote it", path, r.Version, recordVersion)

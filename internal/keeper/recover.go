@@ -30,9 +30,13 @@ func (k *keeper) recoverRecords() error {
 	for name, r := range records {
 		if r.Version == 0 {
 			os.Remove(k.folder.record(name))
-		} else {
-			k.recoverProcess(name, r)
+			continue
 		}
+		if r.End == nil {
+			// An entry that was cut off would swallow the one that follows.
+			k.complain("repair a record", os.Truncate(k.folder.record(name), r.intact))
+		}
+		k.recoverProcess(name, r)
 	}
 	return nil
 }

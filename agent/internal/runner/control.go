@@ -210,6 +210,7 @@ func (r *Runner) acknowledge(pool string, keys []wire.Key) {
 	r.forget(pool, forgotten)
 }
 
+// forget deletes what is kept of jobs. One that still runs here, as it may after a restore, goes when its end is acknowledged.
 func (r *Runner) forget(pool string, jobs []uint64) {
 	if len(jobs) == 0 {
 		return
@@ -217,12 +218,16 @@ func (r *Runner) forget(pool string, jobs []uint64) {
 	slices.Sort(jobs)
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	running := map[uint64]bool{}
 	for _, a := range r.attempts {
-		if _, found := slices.BinarySearch(jobs, a.key.Job); found {
+		if _, found := slices.BinarySearch(jobs, a.key.Job); found && a.stamp.Pool == pool {
 			a.forgotten = true
+			running[a.key.Job] = running[a.key.Job] || !a.ended()
 		}
 	}
 	for _, job := range slices.Compact(jobs) {
-		r.tidy(func() error { return r.store(pool).Forget(job) })
+		if !running[job] {
+			r.tidy(func() error { return r.store(pool).Forget(job) })
+		}
 	}
 }

@@ -178,8 +178,7 @@ static char *find_program(char *name)
 {
 	if (strchr(name, '/'))
 		return name;
-	const char *path = getenv("PATH") ?: "";
-	char *rest = allocated(strdup(path)), *unusable = NULL;
+	char *rest = allocated(strdup(getenv("PATH") ?: "")), *unusable = NULL;
 	for (char *dir; (dir = strsep(&rest, ":"));) {
 		char *file = allocated(malloc(strlen(dir) + strlen(name) + sizeof "./"));
 		sprintf(file, "%s/%s", *dir ? dir : ".", name);
@@ -190,8 +189,9 @@ static char *find_program(char *name)
 			return file;
 		unusable = unusable ?: file;
 	}
+	// Everyone may see why a job failed, but not its environment.
 	if (!unusable)
-		stage_fail(EXIT_NOT_FOUND, "command \"%s\" not found in PATH %s", name, path);
+		stage_fail(EXIT_NOT_FOUND, "command \"%s\" not found in the task's PATH", name);
 	return unusable;
 }
 
