@@ -12,7 +12,7 @@ install: build
 	install -D -m 0755 bin/muster '$(DESTDIR)$(PREFIX)/bin/muster'
 
 test:
-	$(GO) test -timeout 15m ./...
+	$(GO) test -count=1 -timeout 15m ./...
 
 test-vm:
 	$(GO) test -tags vm -count=1 -v -timeout 20m ./internal/e2e/vm
