@@ -119,7 +119,7 @@ func (p *process) launch() error {
 	})
 	streams.begin()
 	if err != nil {
-		streams.end()
+		_ = streams.end() // Nothing has been written.
 		return err
 	}
 	p.streams, p.failure = streams, make(chan string, 1)

@@ -46,11 +46,12 @@ func TestInputThatWasGivenUpCanBeSentAgain(t *testing.T) {
 	tk := n.shell("trap 'exec wc -c' USR1; dd bs=1 count=1 2>/dev/null; while :; do sleep 1000 & wait; done")
 	tk.Attach = &wire.Attach{}
 	s := tk.start().follow()
-	call := tk.input(wire.InputCall{Data: bytes.Repeat([]byte("\n"), 1<<20), EOF: true})
+	call := tk.input(wire.InputCall{Data: bytes.Repeat([]byte("\n"), 1<<20)})
 	blocked := n.call(call)
 	s.line()
 	blocked.Close()
 	n.do(tk.input(wire.InputCall{Signal: int(syscall.SIGUSR1)}))
+	call.Input.EOF = true
 	n.do(call)
 	equal(t, "bytes read", s.line(), strconv.Itoa(1<<20-1))
 }
@@ -73,7 +74,7 @@ func TestTerminal(t *testing.T) {
 }
 
 func TestExec(t *testing.T) {
-	const describe = "id -u; pwd; echo $A $MUSTER_JOB_ID; cksum </proc/self/cgroup"
+	const describe = "id -u; pwd; echo $A $MUSTER_JOB_ID; echo $(cat /proc/self/cgroup)"
 	bothWays(t, func(t *testing.T, n *node) {
 		tk := n.shell("%s; exec sleep 1000", describe)
 		tk.Env = []string{"A=b"}

@@ -100,7 +100,7 @@ func TestPausedTimeDoesNotCount(t *testing.T) {
 }
 
 func TestStopThawsAPausedTask(t *testing.T) {
-	bothWays(t, func(t *testing.T, n *node) {
+	bothWays(t, func(_ *testing.T, n *node) {
 		tk := n.shell("trap 'exit 7' TERM; sh -c 'echo ready; exec sleep 1000' & wait").start()
 		tk.follow().line()
 		tk.pause()
