@@ -20,6 +20,8 @@ func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == keeper.Command {
 		main()
 	}
+	// Under the race detector each command would otherwise sleep for a second as it exits.
+	os.Setenv("GORACE", "atexit_sleep_ms=0 "+os.Getenv("GORACE"))
 	testscript.Main(m, map[string]func(){"muster": main})
 }
 

@@ -163,6 +163,7 @@ func (a *app) inheritEnv(job *api.Job) {
 		key, value, ok := strings.Cut(variable, "=")
 		switch _, set := job.Env[key]; {
 		case set || !ok || key == "":
+		case job.User != "" && (key == "HOME" || key == "USER" || key == "LOGNAME"): // the node sets that user's
 		case !utf8.ValidString(variable):
 			a.noticef("the variable %s is not passed on: it is not UTF-8", key)
 		case api.Size(len(variable)) > api.MaxArgument:

@@ -51,6 +51,11 @@ func (a *app) logs(ctx context.Context, t api.Target, f logsFlags) error {
 	if job.Output != "" {
 		return a.pointToOutput(ctx, job, t.Tasks, f.attempt)
 	}
+	t.Last, t.From, t.To = false, job.ID, job.ID
+	// This spares listing millions of tasks, none of which has output.
+	if job.Status.Started.IsZero() && (!f.follow || job.Status.State.Ended()) {
+		return a.noOutput(job, t, f)
+	}
 	out := &outputWriter{app: a}
 	found, failed := false, false
 	for task, err := range a.tasks(ctx, job.ID, t.Tasks, api.TaskQuery{Limit: followPage}) {
@@ -72,6 +77,13 @@ func (a *app) logs(ctx context.Context, t api.Target, f logsFlags) error {
 		return exitStatus(exitFailed)
 	case found:
 		return nil
+	}
+	return a.noOutput(job, t, f)
+}
+
+// noOutput is an error unless output may still come.
+func (a *app) noOutput(job *api.Job, t api.Target, f logsFlags) error {
+	switch {
 	case f.attempt > 0:
 		return fmt.Errorf("job %s has had no attempt %d: see `muster get tasks %[1]s`", t, f.attempt)
 	case f.follow || job.Status.State.Ended():

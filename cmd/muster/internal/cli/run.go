@@ -91,6 +91,8 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case api.CodeOf(err) == api.NotFound:
+		return fmt.Errorf("job %d was deleted, so how it ended is not known", fg.id)
 	case err != nil:
 		return fmt.Errorf("lost track of job %d, which may still run: %w", fg.id, err)
 	case out.err != nil:
@@ -139,7 +141,7 @@ func (fg *foreground) explainWait(ctx context.Context) {
 	if why, err := fg.client().Why(ctx, fg.id); err == nil && why.State == api.Pending {
 		fg.noticef("job %d waits (%s): %s", fg.id, why.Reason, why.Message)
 		if why.Remedy != "" {
-			fg.noticef("%s", why.Remedy)
+			fg.noticef("remedy: %s", why.Remedy)
 		}
 	}
 }

@@ -133,7 +133,10 @@ func TestErrors(t *testing.T) {
 		"<<: 3":                  "<< must be a mapping",
 		"name: a\nenv: *nowhere": "m.yaml:3: this is not valid YAML",
 		"name: a\nuser: \x1b":    "m.yaml:3: this is not valid YAML",
-		"env:\n\tA: b":           "m.yaml:3: this is not valid YAML or JSON: found character that cannot start any token (indent YAML with spaces",
+		"env:\n\tA: b":           "m.yaml:3: this is not valid YAML or JSON: found character that cannot start any token; line 3 is indented with a tab",
+		"name:\u00a0a\ntime: 1h": "line 2 has a no-break space",
+		"```":                    "line 2 is a Markdown fence",
+		"// note\nname: a":       "line 2 is no comment here",
 		"name: caf\xe9":          "m.yaml:2: this is not UTF-8 text",
 		"---\nname: a":           "m.yaml:3: the object has no kind",
 		"---\nkind: Pod":         `m.yaml:3: kind "Pod" is not known`,
@@ -141,7 +144,7 @@ func TestErrors(t *testing.T) {
 	} {
 		wantError(t, "kind: Job\n"+line+"\n", want)
 	}
-	wantError(t, "{\n\t\"kind\": \"Job\",\n\t\"nmae\": \"a\"\n}", `m.yaml:3: unknown field "nmae"`)
+	wantError(t, "{\n\t\"kind\": \"Job\",\n\t\"title\": \"a\"\n}", `m.yaml:3: unknown field "title"`)
 	wantError(t, "{\"kind\": \"Job\",\n\"kind\": \"Job\"}", "m.yaml:2: kind is given twice")
 	wantError(t, `{"kind": "Job"`, "not valid YAML or JSON")
 }

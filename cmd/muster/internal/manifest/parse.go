@@ -96,10 +96,32 @@ func syntaxError(file, text string, err error) error {
 		at.Line = lineAt(strings.IndexFunc(text, func(r rune) bool { return unicode.IsControl(r) && !unicode.IsSpace(r) }))
 	case strings.HasPrefix(message, "exceeded max depth"):
 		return tooDeep(at)
-	case strings.Contains(message, "tab character") || strings.Contains(message, "cannot start any token") && strings.Contains(text, "\n\t"):
-		message += " (indent YAML with spaces, not tabs)"
 	}
-	return at.Errorf("this is not valid YAML or JSON: %s", message)
+	return at.Errorf("this is not valid YAML or JSON: %s%s", message, likelyCause(text, at.Line))
+}
+
+// likelyCause looks around the line of a syntax error for what pasting leaves
+// behind, since the parser may notice a line early or late.
+func likelyCause(text string, at int) string {
+	number := 0
+	for line := range strings.Lines(text) {
+		var cause string
+		switch number++; {
+		case number < at-1 || number > at+1:
+		case strings.HasPrefix(line, "```"):
+			cause = "is a Markdown fence: remove it"
+		case strings.HasPrefix(strings.TrimSpace(line), "//"):
+			cause = "is no comment here: write # for //"
+		case strings.Contains(line, "\u00a0"):
+			cause = "has a no-break space: type a plain one"
+		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && !strings.HasPrefix(strings.TrimSpace(text), "{"):
+			cause = "is indented with a tab: YAML needs spaces"
+		}
+		if cause != "" {
+			return fmt.Sprintf("; line %d %s", number, cause)
+		}
+	}
+	return ""
 }
 
 var errNotJSON = errors.New("not JSON")
