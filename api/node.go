@@ -54,7 +54,7 @@ const (
 // NodeStatus is what the pool says of a node.
 type NodeStatus struct {
 	State NodeState `json:"state"`
-	// Message is the reason given for a drain, or since when the node is unreachable.
+	// Message is the reason given for a drain, or says that the node is out of touch.
 	Message  string   `json:"message,omitempty"`
 	Role     NodeRole `json:"role"`
 	ID       string   `json:"id"`

@@ -49,7 +49,7 @@ trap 'exit 130' INT TERM
 
 voters() { [ "$(on n1 get nodes | grep -cE ' (leader|voter) ')" -eq 3 ]; }
 leader() { on "$1" get nodes | awk '$3 == "leader" { print $1 }'; }
-halfway() { [ "$(find out -name '*.sums' | wc -l)" -ge $((parts / 2)) ]; }
+halfway() { [ "$(find out -maxdepth 1 -name '*.sums' | wc -l)" -ge $((parts / 2)) ]; }
 
 say "Three agents form a pool"
 start n1
@@ -70,7 +70,9 @@ part=$PWD/out/$MUSTER_TASK_INDEX
 echo "$MUSTER_TASK_INDEX" >>runs
 awk "NR % $MUSTER_TASK_COUNT == $MUSTER_TASK_INDEX - 1" files >"$part.list"
 tar -C "$1" -cf - -T "$part.list" | gzip -9 >"$part.tar.gz"
-tar -xzf "$part.tar.gz" --to-command='echo "$(sha256sum | cut -c1-64)  $TAR_FILENAME"' >"$part.tmp"
+mkdir "$part" && cd "$part"
+tar -xzf "$part.tar.gz"
+xargs -rd '\n' sha256sum <"$part.list" >"$part.tmp"
 mv "$part.tmp" "$part.sums"
 SCRIPT
 cat >merge.sh <<'SCRIPT'

@@ -43,7 +43,7 @@ func (s *State) linkAfter(j *Job) {
 			if each = append(each, up); up.Ended == 0 {
 				s.edges.Set(edge{Up: a.Job, When: a.When, Down: j.ID})
 			}
-		case a.When == api.AfterStart && up.Started != 0:
+		case a.When == api.AfterStart && up.Began:
 		case up.Ended == 0:
 			j.Unmet++
 			s.edges.Set(edge{Up: a.Job, When: a.When, Down: j.ID})
@@ -102,7 +102,7 @@ func met(up *Job, when api.AfterWhen) bool {
 	case api.AfterFailure:
 		return up.State() == api.Failed
 	case api.AfterStart:
-		return up.Started != 0
+		return up.Began
 	}
 	return true
 }
@@ -117,6 +117,9 @@ func (a After) Goal() string {
 
 func neverMet(up *Job, when api.AfterWhen) Outcome {
 	message := fmt.Sprintf("it waited for job %d to %s, but that ended as %s", up.ID, After{When: when}.Goal(), up.State())
+	if when == api.AfterStart {
+		message += " before it did"
+	}
 	return Outcome{Reason: api.ReasonDependency, Message: message}
 }
 
@@ -125,9 +128,6 @@ func (s *State) Waits(j *Job, a After) bool {
 	_, open := s.edges.Get(edge{Up: a.Job, When: a.When, Down: j.ID})
 	return open
 }
-
-// AwaitsStart reports whether any job waits for this one to start.
-func (s *State) AwaitsStart(id api.JobID) bool { return len(s.edgesFrom(id, api.AfterStart)) > 0 }
 
 // edgesFrom lists the open dependencies on a job that are of one form, or of any if when is "".
 func (s *State) edgesFrom(up api.JobID, when api.AfterWhen) (edges []edge) {
@@ -147,6 +147,10 @@ type Began struct {
 }
 
 func (c *Began) apply(s *State) error {
+	if _, err := s.openJob(c.Job); err != nil {
+		return err
+	}
+	s.editJob(c.Job).Began = true
 	for _, e := range s.edgesFrom(c.Job, api.AfterStart) {
 		s.edges.Delete(e)
 		s.editJob(e.Down).Unmet--

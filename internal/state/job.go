@@ -65,6 +65,9 @@ type Job struct {
 	// Nodes lists, in order, those that have run an attempt, and so keep records and output.
 	Nodes []NodeID `cbor:"22,keyasint,omitempty"`
 
+	// Began is set once a node has really started a task; Started is only when one was placed.
+	Began bool `cbor:"23,keyasint,omitempty"`
+
 	tasks  btree.Map[int, Task]
 	writer *byte
 }

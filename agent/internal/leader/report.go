@@ -67,9 +67,9 @@ func (l *Leader) record(s *session, report wire.Report) {
 	}
 }
 
-// began logs a start only where another job waits for it.
+// began logs a start only if it is the first of its job.
 func (l *Leader) began(s *session, key wire.Key) {
-	if j, _, current := l.attempt(s, key); current && l.head.AwaitsStart(j.ID) {
+	if j, _, current := l.attempt(s, key); current && !j.Began {
 		l.applyChecked(&state.Began{Job: j.ID})
 	}
 }

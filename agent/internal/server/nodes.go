@@ -35,21 +35,24 @@ func (c *call) nodes() []*api.Node {
 		nodes[i] = &api.Node{Kind: api.KindNode, Name: m.Name, Labels: api.Labels{api.NameLabel: m.Name}, Status: status}
 		if n := view.Node(state.NodeID(m.ID)); n != nil {
 			nodes[i].Labels = n.Labels
-			describeNode(status, n)
+			describeNode(status, n, c.leader.Connected(n.ID))
 		}
 	}
 	return nodes
 }
 
-func describeNode(status *api.NodeStatus, n *state.Node) {
+func describeNode(status *api.NodeStatus, n *state.Node, connected bool) {
 	status.State, status.Message, status.Version, status.Unenforced = n.State(), "", n.Release, n.Unenforced
 	status.Capacity, status.Booked, status.Tasks = api.Amounts(n.Capacity()), api.Amounts(n.Booked), n.Tasks
 	if n.OnlyUser != nil {
 		status.OnlyUser = n.OnlyUser.Name
 	}
-	if n.Unreachable != 0 {
+	switch {
+	case n.Unreachable != 0:
 		status.Message = "since " + n.Unreachable.String()
-	} else if n.Drain != nil {
+	case !connected:
+		status.Message = "not connected, so it gets no work"
+	case n.Drain != nil:
 		status.Message = n.Drain.Reason
 	}
 }

@@ -1,0 +1,67 @@
+package scheduler_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+const shapes = 10
+
+// fullPool has every CPU booked, and jobs of a few shapes waiting.
+func fullPool(t failer, nodes, waiting int) *pool {
+	p := newPool(t)
+	for i := range nodes {
+		p.must(p.apply(node(fmt.Sprint("n", i), 4, 64*api.GiB, nil)))
+	}
+	for i := range 4*nodes + waiting {
+		p.must(p.submit(&api.Job{Resources: api.Resources{Mem: api.Size(1+i%shapes) * api.GiB}}))
+	}
+	p.settle()
+	return p
+}
+
+// turnOver ends the oldest job, and lets the next one take its room.
+func (p *pool) turnOver() {
+	var oldest *state.Job
+	for oldest = range p.state.Unfinished() {
+		break
+	}
+	p.must(p.end(oldest, 0, "", 0))
+	p.settle()
+}
+
+func TestAPassCostsWhatChanged(t *testing.T) {
+	probes := func(nodes, waiting int) int {
+		p := fullPool(t, nodes, waiting)
+		before := p.scheduler.Probes
+		for range 100 {
+			p.turnOver()
+		}
+		return p.scheduler.Probes - before
+	}
+	small, large := probes(10, 200), probes(1000, 20_000)
+	if small == 0 || large > small {
+		t.Errorf("100 ends took %d probes in a small pool, and %d in one a hundred times the size", small, large)
+	}
+	p := fullPool(t, 10, 200)
+	before := p.scheduler.Probes
+	p.must(p.submit(&api.Job{Resources: api.Resources{Mem: api.GiB}}))
+	if p.settle(); p.scheduler.Probes != before {
+		t.Errorf("a job of a parked shape took %d probes", p.scheduler.Probes-before)
+	}
+}
+
+func BenchmarkTurnOver(b *testing.B) {
+	for _, nodes := range []int{100, 10_000} {
+		b.Run(fmt.Sprint(nodes, "nodes"), func(b *testing.B) {
+			p := fullPool(b, nodes, 10*nodes)
+			for b.Loop() {
+				p.must(p.submit(&api.Job{Resources: api.Resources{Mem: api.GiB}}))
+				p.turnOver()
+			}
+		})
+	}
+}
