@@ -117,6 +117,9 @@ func (a Array) Position(index int) (int, bool) {
 	return p.position + (index-p.first)/p.step, (index-p.first)%p.step == 0
 }
 
+// SameIndexes reports whether two arrays list their indexes alike.
+func (a Array) SameIndexes(o Array) bool { return slices.Equal(a.parts, o.parts) }
+
 // Indexes is the array without its limit.
 func (a Array) Indexes() string {
 	parts := make([]string, len(a.parts))

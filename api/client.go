@@ -121,7 +121,11 @@ func change[Answer, Body any](ctx context.Context, c *Client, method, path strin
 		var none Answer
 		return none, err
 	}
-	return call[Answer](ctx, c, request{method, path, query, data, rand.Text(), callPatience})
+	answer, err := call[Answer](ctx, c, request{method, path, query, data, rand.Text(), callPatience})
+	if code := CodeOf(err); err != nil && c.reached.Load() && (code == "" || code == Unavailable) {
+		err = fmt.Errorf("%w; the request may still take effect, so look before you repeat it", err)
+	}
+	return answer, err
 }
 
 // send makes one try. An answer that is an error is returned as an [*Error].
@@ -157,7 +161,12 @@ func (c *Client) persist(ctx context.Context, patience time.Duration, try func(p
 	var failingSince time.Time
 	pause := firstPause
 	for {
-		err := try(func() { failingSince, pause = time.Time{}, firstPause })
+		progress := func() { failingSince, pause = time.Time{}, firstPause }
+		began := time.Now()
+		err := try(progress)
+		if time.Since(began) > callPatience { // a wait that the pool held open so long was no part of an outage
+			progress()
+		}
 		if f, ok := errors.AsType[final](err); ok {
 			return f.error
 		}

@@ -94,6 +94,8 @@ func (c *Client) Why(ctx context.Context, id JobID) (Why, error) {
 type TaskQuery struct {
 	// State keeps only tasks in that state.
 	State State
+	// Started keeps only tasks that have had an attempt.
+	Started bool
 	// From is the lowest index to list.
 	From int
 	// Attempts adds each task's earlier attempts, before its latest.
@@ -109,6 +111,7 @@ const MaxTaskPage = 10_000
 func (c *Client) Tasks(ctx context.Context, id JobID, q TaskQuery) ([]Task, error) {
 	query := url.Values{}
 	setText(query, "state", string(q.State))
+	setFlag(query, "started", q.Started)
 	setNumber(query, "from", q.From)
 	setFlag(query, "attempts", q.Attempts)
 	setNumber(query, "limit", q.Limit)

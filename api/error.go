@@ -10,6 +10,8 @@ import (
 type Error struct {
 	Code    ErrorCode `json:"code"`
 	Message string    `json:"message"`
+	// Object is which of several applied objects is at fault, from 1.
+	Object int `json:"object,omitempty"`
 }
 
 func (e *Error) Error() string { return e.Message }

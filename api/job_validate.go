@@ -23,9 +23,9 @@ const (
 func (j *Job) Validate() error {
 	return cmp.Or(
 		checkKind(j.Kind, KindJob),
-		checkLine("name", j.Name, maxName),
-		checkLine("queue", j.Queue, maxName),
-		checkLine("user", j.User, maxName),
+		checkLine("name", j.Name),
+		checkLine("queue", j.Queue),
+		checkLine("user", j.User),
 		j.Labels.Validate(),
 		j.validateProgram(),
 		j.validatePaths(),
@@ -129,8 +129,8 @@ func (j *Job) validateOrder() error {
 		return errors.New("time must not be negative")
 	case !j.Begin.IsZero() && (j.Begin.Year() < 1971 || j.Begin.Year() > 2200):
 		return fmt.Errorf("begin is in the year %d; it must be from 1971 to 2200", j.Begin.Year())
-	case j.Array.Limit < 0 || j.Array.Limit > 0 && j.Array.IsZero():
-		return errors.New("only an array has a limit of tasks at once, and it is at least 1")
+	case j.Array.Limit < 0 || j.Array.Limit > MaxIndex || j.Array.Limit > 0 && j.Array.IsZero():
+		return fmt.Errorf("only an array has a limit of tasks at once, and it is from 1 to %d", MaxIndex)
 	case len(j.After) > MaxAfter:
 		return fmt.Errorf("after lists %d jobs; the limit is %d", len(j.After), MaxAfter)
 	}

@@ -1,6 +1,7 @@
 package api
 
-// Fixed limits. Those that an admin can change are in [Limits].
+// Fixed limits. Those that an admin can change are in [Limits]. A limit may rise
+// in a later release but never fall, since stored jobs are read under it.
 const (
 	// MaxRequest bounds the body of a request, and a manifest file.
 	MaxRequest = 8 * MiB
@@ -19,6 +20,8 @@ const (
 	MaxIndex = 1<<31 - 1
 	// MaxAfter bounds the dependencies of one job.
 	MaxAfter = 10_000
+	// MaxTargets bounds the ids and ranges of one [Selection].
+	MaxTargets = 10_000
 	// MaxLabels bounds the labels of an object, and the terms of a selector.
 	MaxLabels = 64
 	// MaxRetries bounds a job's retries.

@@ -78,7 +78,7 @@ type Drain struct {
 }
 
 // Validate checks what can be checked without a pool.
-func (d Drain) Validate() error { return checkLine("the reason", d.Reason, maxName) }
+func (d Drain) Validate() error { return checkLine("the reason", d.Reason) }
 
 // Relabel changes some of a node's labels.
 type Relabel struct {

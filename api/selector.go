@@ -70,6 +70,9 @@ func ParseSelector(s string) (Selector, error) {
 		}
 		rest = rest[length:]
 	}
+	if n := len(sel.String()); n > maxSelector { // or it could be written and not read again
+		return Selector{}, fmt.Errorf("the selector is %d bytes long when written out; the limit is %d", n, maxSelector)
+	}
 	return sel, nil
 }
 

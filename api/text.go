@@ -34,9 +34,9 @@ func unmarshalScalar(data []byte, into encoding.TextUnmarshaler) error {
 }
 
 // checkLine accepts text that is shown in tables: one short printable line.
-func checkLine(field, s string, most int) error {
-	if len(s) > most {
-		return fmt.Errorf("%s is %d bytes long; the limit is %d", field, len(s), most)
+func checkLine(field, s string) error {
+	if len(s) > maxName {
+		return fmt.Errorf("%s is %d bytes long; the limit is %d", field, len(s), maxName)
 	}
 	if !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
 		return fmt.Errorf("%s %s must be one line of printable UTF-8", field, quote(s))

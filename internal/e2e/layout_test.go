@@ -22,7 +22,7 @@ var mayImport = map[string][]string{
 	"internal/controller":   {"api", "internal/state"},
 	"internal/keeper":       {"cgroup", "internal/keeper", "internal/wire"},
 	"agent/internal/logs":   {"internal/keeper", "internal/wire"},
-	"agent/internal/runner": {"agent/internal/logs", "cgroup", "internal/keeper", "internal/wire"},
+	"agent/internal/runner": {"agent/internal/logs", "api", "cgroup", "internal/keeper", "internal/wire"},
 	"agent/internal/leader": {"api", "consensus", "internal/controller", "internal/scheduler", "internal/state", "internal/wire"},
 	"agent/internal/server": {"agent/internal/leader", "api", "consensus", "internal/fit", "internal/scheduler", "internal/state", "internal/wire"},
 	"agent":                 {"agent/internal", "api", "cgroup", "consensus", "internal", "topology"},

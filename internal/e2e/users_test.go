@@ -109,3 +109,13 @@ func TestAgentWithoutRoot(t *testing.T) {
 	n.ok("join", roots.ok("token", "--worker"))
 	equal(t, "node", roots.as(alice).ok("run", "--require", "node=own", "--", "sh", "-c", "echo $MUSTER_NODE"), "own")
 }
+
+// A notify job has top priority, which its owner must not be able to use for other work.
+func TestNotifyRunsAsTheOwner(t *testing.T) {
+	needRoot(t)
+	t.Parallel()
+	n := startNode(t, "n", rehearsal...).as(alice)
+	n.submit("exit 3", "--notify", `echo $(id -u) $MUSTER_NOTIFY_JOB_ID $MUSTER_NOTIFY_EXIT_CODE > told; exec sleep 1000`)
+	equal(t, "what it was told", awaitLine(t, filepath.Join(n.dir, "told")), "61001 1 3")
+	n.refused("only admins", "update", "2", "--time", "none")
+}

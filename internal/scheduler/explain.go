@@ -59,8 +59,8 @@ func ended(j *state.Job) cause {
 	default:
 		c.remedy = fmt.Sprintf("muster retry %d runs what failed again", j.ID)
 	}
-	if j.Failed > 1 && j.State() == api.Failed {
-		c.message += fmt.Sprintf(" (the first of %d failures)", j.Failed)
+	if n := j.Failed.Len(); n > 1 && j.State() == api.Failed {
+		c.message += fmt.Sprintf(" (the first of %d failures)", n)
 	}
 	return c
 }
@@ -169,7 +169,7 @@ func (e *Explainer) placement(j *state.Job, grown api.Size) cause {
 	case c.best == busy:
 		return cause{api.ReasonResources,
 			fmt.Sprintf("a task needs %s, and no node has that free (%s); the nearest is %s, with %s", nd.request, c, n.Name, n.Free()),
-			fmt.Sprintf("wait for running tasks to end, or go ahead of other waiting jobs with muster update %d --priority N", j.ID)}
+			fmt.Sprintf("wait for running tasks to end. When room for it is free, higher priority goes first (muster update %d --priority N); until then smaller jobs may pass it", j.ID)}
 	}
 	return cause{api.ReasonResources, "there is room on " + n.Name + "; it is about to start", ""}
 }

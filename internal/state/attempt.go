@@ -127,7 +127,7 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool) {
 	}
 	s.setTask(j, t)
 	if t.State.Ended() {
-		s.tasksEnded(j, Positions{{From: t.Position, To: t.Position + 1}})
+		s.tasksEnded(j, one(t.Position))
 		s.finishIfDone(j)
 	}
 }

@@ -89,6 +89,20 @@ func (b Batch) Encode() ([]byte, error) {
 	return codec().enc.Marshal(logged)
 }
 
+// AsLogged returns a command as a voter would read it from the log. A leader
+// applies that to its own copy: a command that was committed and could not be read back would stop every voter.
+func AsLogged(c Command) (Command, error) {
+	entry, err := Batch{Commands: []Command{c}}.Encode()
+	if err != nil {
+		return nil, err
+	}
+	b, err := DecodeBatch(entry)
+	if err != nil {
+		return nil, api.Invalid.Errorf("the request cannot be stored: %v", errors.Unwrap(err))
+	}
+	return b.Commands[0], nil
+}
+
 var commandNumbers = sync.OnceValue(func() map[reflect.Type]int {
 	numbers := map[reflect.Type]int{}
 	for number, newCommand := range commands {

@@ -16,14 +16,21 @@ type edge struct {
 	Down api.JobID
 }
 
+// maxCompared bounds the work for arrays whose indexes differ, which must be matched one by one.
+const maxCompared = 4_000_000
+
 func (s *State) checkAfter(spec *Spec) error {
+	compared := 0
 	for _, a := range spec.After {
 		up, err := s.FindJob(a.Job)
 		if err != nil {
 			return api.Invalid.Errorf("after: %v", err)
 		}
-		if a.When != api.AfterEach || up.Spec.Array.Indexes() == spec.Array.Indexes() {
+		if a.When != api.AfterEach || up.Spec.Array.SameIndexes(spec.Array.Array) {
 			continue
+		}
+		if compared += spec.Array.Len(); compared > maxCompared {
+			return api.TooLarge.Errorf("after: the job's tasks, times the jobs with other indexes that it follows index by index, are past the limit of %d", maxCompared)
 		}
 		for p := range spec.Array.Len() {
 			if _, has := up.Spec.Array.Position(spec.Array.Index(p)); !has {
@@ -36,11 +43,11 @@ func (s *State) checkAfter(spec *Spec) error {
 
 // linkAfter opens a new job's dependencies, and settles those that are decided already.
 func (s *State) linkAfter(j *Job) {
-	var each []*Job
+	each := false
 	for _, a := range j.Spec.After {
 		switch up := s.Job(a.Job); {
 		case a.When == api.AfterEach:
-			if each = append(each, up); up.Ended == 0 {
+			if each = true; up.Ended == 0 {
 				s.edges.Set(edge{Up: a.Job, When: a.When, Down: j.ID})
 			}
 		case a.When == api.AfterStart && up.Began:
@@ -52,46 +59,36 @@ func (s *State) linkAfter(j *Job) {
 			return
 		}
 	}
-	if len(each) > 0 {
-		s.gate(j, each)
+	if each {
+		j.Waiting, j.Gated = nil, j.Waiting
+		s.openGate(j, j.Spec.Array.all())
 	}
 }
 
-// gate sorts a new job's tasks by how the same index has done in the jobs that they wait for.
-func (s *State) gate(j *Job, ups []*Job) {
-	j.Waiting, j.Gated = nil, j.Waiting
-	if slices.ContainsFunc(ups, func(up *Job) bool { return up.Counts().Ended() > 0 }) {
-		j.Gated = nil
-		for p := range j.Spec.Array.Len() {
-			s.sortGated(j, p)
-		}
-	}
-	s.finishIfDone(j)
-}
-
-// sortGated puts a task that is in no set into the one that its upstream tasks call for.
-func (s *State) sortGated(j *Job, position int) {
-	index, into := j.Spec.Array.Index(position), &j.Waiting
+// openGate settles some of a job's gated tasks, by how the same indexes have done in the jobs that they wait for.
+func (s *State) openGate(j *Job, gated Positions) {
+	ready, dead := slices.Clone(gated), Positions{}
 	for _, a := range j.Spec.After {
-		// A job that is forgotten had ended, and had it failed this index, the task would not have been gated still.
+		// A job that is forgotten had ended, and had it failed an index, that task would not be gated still.
 		up := s.Job(a.Job)
 		if a.When != api.AfterEach || up == nil {
 			continue
 		}
-		p, _ := up.Spec.Array.Position(index)
-		switch state := up.TaskState(p); state {
-		case api.Succeeded:
-		case api.Failed, api.Cancelled:
-			if j.Cancelled.Add(position); j.Cancellation == nil {
-				message := fmt.Sprintf("task %d waited for task %d.%d to succeed, which ended as %s", index, up.ID, index, state)
-				j.Cancellation = &Outcome{Reason: api.ReasonDependency, Message: message}
-			}
-			return
-		default:
-			into = &j.Gated
+		theirs := gated.translate(j.Spec.Array, up.Spec.Array)
+		ready = ready.common(theirs.common(up.Succeeded).translate(up.Spec.Array, j.Spec.Array))
+		bad := union(theirs.common(up.Failed), theirs.common(up.Cancelled))
+		if dead.addAll(bad.translate(up.Spec.Array, j.Spec.Array)); len(bad) > 0 && j.Cancellation == nil {
+			index := up.Spec.Array.Index(bad[0].From)
+			message := fmt.Sprintf("task %d waited for task %d.%d to succeed, which ended as %s", index, up.ID, index, up.TaskState(bad[0].From))
+			j.Cancellation = &Outcome{Reason: api.ReasonDependency, Message: message}
 		}
 	}
-	into.Add(position)
+	j.Gated.removeAll(union(ready, dead))
+	j.Waiting.addAll(ready)
+	if j.Cancelled.addAll(dead); len(dead) > 0 {
+		s.tasksEnded(j, dead)
+		s.finishIfDone(j)
+	}
 }
 
 // met reports whether a job that has ended satisfies a dependency on the whole of it.
@@ -165,18 +162,7 @@ func (s *State) tasksEnded(up *Job, positions Positions) {
 			continue // it ended through an earlier edge
 		}
 		down := s.editJob(e.Down)
-		var cancelled Positions
-		for p := range positions.All() {
-			if p, has := down.Spec.Array.Position(up.Spec.Array.Index(p)); has && down.Gated.Remove(p) {
-				if s.sortGated(down, p); down.Cancelled.Has(p) {
-					cancelled.Add(p)
-				}
-			}
-		}
-		if len(cancelled) > 0 {
-			s.tasksEnded(down, cancelled)
-			s.finishIfDone(down)
-		}
+		s.openGate(down, positions.translate(up.Spec.Array, down.Spec.Array).common(down.Gated))
 	}
 }
 

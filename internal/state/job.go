@@ -28,8 +28,8 @@ type Attach struct {
 	Cols     uint16 `cbor:"3,keyasint,omitempty"`
 }
 
-// Job is a spec and how far its tasks have come. Each task is in one of four
-// sets, or has a record that says it is running, failed, or waiting to be tried again.
+// Job is a spec and how far its tasks have come. Each task is in one of five
+// sets, or has a record that says it is running or waiting to be tried again.
 type Job struct {
 	ID     api.JobID `cbor:"1,keyasint"`
 	Spec   *Spec     `cbor:"2,keyasint"`
@@ -54,7 +54,7 @@ type Job struct {
 	Cancelled Positions `cbor:"15,keyasint,omitempty"`
 	Running   int       `cbor:"16,keyasint,omitempty"`
 	Retrying  int       `cbor:"17,keyasint,omitempty"`
-	Failed    int       `cbor:"18,keyasint,omitempty"`
+	Failed    Positions `cbor:"18,keyasint,omitempty"`
 
 	// Failure is the first task that failed for good.
 	Failure *Outcome `cbor:"19,keyasint,omitempty"`
@@ -106,7 +106,7 @@ type Task struct {
 func (j *Job) clone() *Job {
 	c := *j
 	c.Waiting, c.Gated = slices.Clone(j.Waiting), slices.Clone(j.Gated)
-	c.Succeeded, c.Cancelled = slices.Clone(j.Succeeded), slices.Clone(j.Cancelled)
+	c.Succeeded, c.Cancelled, c.Failed = slices.Clone(j.Succeeded), slices.Clone(j.Cancelled), slices.Clone(j.Failed)
 	c.Nodes = slices.Clip(j.Nodes) // an insertion then copies
 	// Copy marks its receiver too, so it is called on the copy: other states may be reading j.
 	c.tasks = *c.tasks.Copy()
@@ -151,7 +151,7 @@ func (j *Job) State() api.State {
 		return api.Running
 	case j.Ended == 0:
 		return api.Pending
-	case j.Failed > 0 && !j.CancelledWhole:
+	case len(j.Failed) > 0 && !j.CancelledWhole:
 		return api.Failed
 	case j.Cancellation != nil:
 		return api.Cancelled
@@ -174,7 +174,7 @@ func (j *Job) Outcome() Outcome {
 func (j *Job) Counts() api.Counts {
 	c := api.Counts{
 		Pending: j.Waiting.Len() + j.Gated.Len() + j.Retrying, Running: j.Running,
-		Succeeded: j.Succeeded.Len(), Failed: j.Failed, Cancelled: j.Cancelled.Len(),
+		Succeeded: j.Succeeded.Len(), Failed: j.Failed.Len(), Cancelled: j.Cancelled.Len(),
 	}
 	if j.Paused {
 		c.Paused, c.Running = c.Running, 0
@@ -204,6 +204,8 @@ func (s *State) setTask(j *Job, t Task) {
 	}
 	j.count(t.State, 1)
 	switch t.State {
+	case api.Failed:
+		j.Failed.Add(t.Position)
 	case api.Cancelled:
 		j.Cancelled.Add(t.Position)
 	case api.Succeeded:
@@ -220,8 +222,6 @@ func (j *Job) count(state api.State, n int) {
 		j.Running += n
 	case api.Pending:
 		j.Retrying += n
-	case api.Failed:
-		j.Failed += n
 	}
 }
 

@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"math"
 	"slices"
 	"sort"
 )
@@ -49,34 +50,79 @@ func (s Positions) All() iter.Seq[int] {
 }
 
 // Add puts p in the set.
-func (s *Positions) Add(p int) { s.addRun(Run{From: p, To: p + 1}) }
-
-func (s *Positions) addRun(r Run) {
-	first := s.firstEndingAfter(r.From - 1)
-	last := first
-	for ; last < len(*s) && (*s)[last].From <= r.To; last++ {
-		r.From, r.To = min(r.From, (*s)[last].From), max(r.To, (*s)[last].To)
+func (s *Positions) Add(p int) {
+	if last := len(*s) - 1; last >= 0 && (*s)[last].To == p {
+		(*s)[last].To++
+		return
 	}
-	*s = slices.Replace(*s, first, last, r)
+	s.addAll(one(p))
 }
 
-// Remove takes p out, and reports whether it was there.
-func (s *Positions) Remove(p int) bool {
-	if !s.Has(p) {
-		return false
+// Remove takes p out, if it is there.
+func (s *Positions) Remove(p int) { s.removeAll(one(p)) }
+
+func one(p int) Positions { return Positions{{From: p, To: p + 1}} }
+
+// rework replaces the runs that o touches, and leaves the others where they are.
+// So a change costs its own size, and never one shift of the whole set for each position.
+func (s *Positions) rework(o Positions, change func(touched Positions) Positions) {
+	if len(o) == 0 {
+		return
 	}
-	i := s.firstEndingAfter(p)
-	rest := []Run{{From: (*s)[i].From, To: p}, {From: p + 1, To: (*s)[i].To}}
-	*s = slices.Replace(*s, i, i+1, slices.DeleteFunc(rest, func(r Run) bool { return r.From == r.To })...)
-	return true
+	first := s.firstEndingAfter(o[0].From - 1)
+	last := first + sort.Search(len(*s)-first, func(i int) bool { return (*s)[first+i].From > o[len(o)-1].To })
+	*s = slices.Replace(*s, first, last, change((*s)[first:last])...)
 }
 
-// union merges sets in one sweep; adding their runs one by one could take quadratic time.
+func (s *Positions) addAll(o Positions) {
+	s.rework(o, func(touched Positions) Positions { return union(touched, o) })
+}
+
+func (s *Positions) removeAll(o Positions) {
+	s.rework(o, func(touched Positions) Positions {
+		gaps, from := make(Positions, 0, len(o)+1), -1
+		for _, r := range o {
+			gaps, from = append(gaps, Run{From: from, To: r.From}), r.To
+		}
+		return touched.common(append(gaps, Run{From: from, To: math.MaxInt}))
+	})
+}
+
+// common is the positions in both sets. It is quickest with the smaller as s.
+func (s Positions) common(o Positions) (both Positions) {
+	for _, r := range s {
+		for i := o.firstEndingAfter(r.From); i < len(o) && o[i].From < r.To; i++ {
+			both = append(both, Run{From: max(r.From, o[i].From), To: min(r.To, o[i].To)})
+		}
+	}
+	return both
+}
+
 func union(sets ...Positions) (all Positions) {
 	runs := slices.Concat(sets...)
 	slices.SortFunc(runs, func(a, b Run) int { return a.From - b.From })
 	for _, r := range runs {
-		all.addRun(r)
+		if last := len(all) - 1; last >= 0 && r.From <= all[last].To {
+			all[last].To = max(all[last].To, r.To)
+		} else {
+			all = append(all, r)
+		}
 	}
 	return all
 }
+
+// translate gives the positions in one array of the indexes that s stands for in another, where it has them.
+func (s Positions) translate(from, to Array) (translated Positions) {
+	if from.SameIndexes(to.Array) {
+		return s
+	}
+	for p := range s.All() {
+		if q, has := to.Position(from.Index(p)); has {
+			translated.Add(q)
+		}
+	}
+	return translated
+}
+
+// all is every position of an array.
+func (a Array) all() Positions { return Positions{{To: a.Len()}} }

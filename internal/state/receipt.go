@@ -6,10 +6,11 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// A client gives up long before its receipt goes, by age or by number.
+// A client gives up long before its receipt goes, by age, number or size.
 const (
-	receiptAge  = 10 * time.Minute
-	maxReceipts = 500_000
+	receiptAge     = 10 * time.Minute
+	maxReceipts    = 500_000
+	maxAnswerBytes = 64 << 20
 )
 
 // Receipt is the answer to a request. It is logged in the same entry as the
@@ -32,16 +33,18 @@ func (c *Receipt) apply(s *State) error {
 	}
 	s.addReceipt(Receipt{c.Key, c.Answer, s.Now})
 	for {
-		oldest, _ := s.receipts.Min()
-		if s.receipts.Len() <= maxReceipts && oldest.At.Add(receiptAge) > s.Now {
+		oldest, left := s.receipts.Min()
+		if !left || s.receipts.Len() <= maxReceipts && s.answerBytes <= maxAnswerBytes && oldest.At.Add(receiptAge) > s.Now {
 			return nil
 		}
 		s.receipts.Delete(oldest)
 		s.receiptKeys.Delete(oldest.Key)
+		s.answerBytes -= len(oldest.Answer)
 	}
 }
 
 func (s *State) addReceipt(r Receipt) {
+	s.answerBytes += len(r.Answer)
 	s.receipts.Set(r)
 	s.receiptKeys.Set(r.Key, r)
 }

@@ -64,6 +64,7 @@ type State struct {
 	finished    *btree.BTreeG[ending]
 	placements  *btree.BTreeG[TaskRef] // by node
 	receiptKeys btree.Map[string, Receipt]
+	answerBytes int
 
 	// writer marks the jobs and nodes that no clone shares, which may be changed in place.
 	writer  *byte
@@ -129,7 +130,8 @@ func (s *State) Clone() *State {
 	return &State{
 		counters: s.counters, jobs: *s.jobs.Copy(), nodes: *s.nodes.Copy(), envs: *s.envs.Copy(), users: *s.users.Copy(),
 		edges: s.edges.Copy(), receipts: s.receipts.Copy(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
-		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), writer: new(byte), changes: s.changes,
+		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
+		writer: new(byte), changes: s.changes,
 	}
 }
 

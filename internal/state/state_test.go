@@ -50,13 +50,23 @@ func TestPositionsAgainstAMap(t *testing.T) {
 				set.Add(p)
 				model[p] = true
 			} else {
-				if set.Remove(-p) != model[-p] {
-					t.Fatalf("Remove(%d) is wrong", -p)
-				}
+				set.Remove(-p)
 				delete(model, -p)
 			}
 			if got, want := slices.Collect(set.All()), slices.Sorted(maps.Keys(model)); !slices.Equal(got, want) || !slices.Equal(set, union(set)) {
 				t.Fatalf("got %v, want %v in the fewest runs", set, want)
+			}
+		}
+		var other Positions
+		for _, p := range rapid.SliceOf(rapid.IntRange(0, 20)).Draw(t, "other") {
+			other.Add(p)
+		}
+		both, sum, rest := set.common(other), slices.Clone(set), slices.Clone(set)
+		sum.addAll(other)
+		rest.removeAll(other)
+		for p := range 22 {
+			if a, b := model[p], other.Has(p); both.Has(p) != (a && b) || sum.Has(p) != (a || b) || rest.Has(p) != (a && !b) {
+				t.Fatalf("%v and %v: common %v, sum %v, rest %v", set, other, both, sum, rest)
 			}
 		}
 	})

@@ -71,24 +71,13 @@ func (c *Cancel) apply(s *State) error {
 		s.cancelWhole(s.editJob(j.ID), why, c.Signal)
 		return nil
 	}
-	var open Positions
-	for i := range c.Tasks.Len() {
-		if p, has := j.Spec.Array.Position(c.Tasks.Index(i)); has && !j.TaskState(p).Ended() {
-			open.Add(p)
-		}
-	}
-	if len(open) == 0 {
+	open := c.Tasks.all().translate(c.Tasks, j.Spec.Array)
+	if open.removeAll(union(j.Succeeded, j.Failed, j.Cancelled)); len(open) == 0 {
 		return api.Conflict.Errorf("job %d has no task %s that waits or runs", j.ID, c.Tasks)
 	}
 	j = s.editJob(j.ID)
 	j.Cancellation = cmp.Or(j.Cancellation, &why)
-	var ended Positions
-	for p := range open.All() {
-		if j.Waiting.Remove(p) || j.Gated.Remove(p) || s.cancelRecorded(j, p, why, c.Signal) {
-			ended.Add(p)
-		}
-	}
-	s.cancelled(j, ended)
+	s.cancelTasks(j, open, why, c.Signal)
 	return nil
 }
 
@@ -96,31 +85,29 @@ func (s *State) cancelWhole(j *Job, why Outcome, signal int) {
 	if !j.CancelledWhole {
 		j.CancelledWhole, j.Cancellation = true, &why
 	}
-	ended := []Positions{j.Waiting, j.Gated}
-	j.Waiting, j.Gated, j.Paused = nil, nil, false
+	j.Paused = false
+	s.cancelTasks(j, j.Spec.Array.all(), why, signal)
+}
+
+func (s *State) cancelTasks(j *Job, which Positions, why Outcome, signal int) {
+	ended := union(j.Waiting, j.Gated).common(which)
+	j.Waiting.removeAll(ended)
+	j.Gated.removeAll(ended)
+	j.Cancelled.addAll(ended)
+	var retries Positions
 	for _, t := range slices.AppendSeq(slices.Collect(j.Tasks(api.Running)), j.Tasks(api.Pending)) {
-		if s.cancelRecorded(j, t.Position, why, signal) {
-			ended = append(ended, Positions{{From: t.Position, To: t.Position + 1}})
+		if !which.Has(t.Position) {
+			continue
 		}
+		if t.Outcome = why; t.State == api.Running {
+			t.Stop = cmp.Or(signal, t.Stop, sigterm)
+		} else {
+			t.State = api.Cancelled
+			retries.Add(t.Position)
+		}
+		s.setTask(j, t)
 	}
-	s.cancelled(j, union(ended...))
-}
-
-// cancelRecorded cancels a task that runs or waits for a retry, and reports whether it has ended.
-func (s *State) cancelRecorded(j *Job, position int, why Outcome, signal int) bool {
-	t, _ := j.Task(position)
-	if t.Outcome = why; t.State == api.Running {
-		t.Stop = cmp.Or(signal, t.Stop, sigterm)
-	} else {
-		t.State = api.Cancelled
-	}
-	s.setTask(j, t)
-	return t.State == api.Cancelled
-}
-
-func (s *State) cancelled(j *Job, positions Positions) {
-	j.Cancelled = union(j.Cancelled, positions)
-	s.tasksEnded(j, positions)
+	s.tasksEnded(j, union(ended, retries))
 	s.finishIfDone(j)
 }
 
@@ -134,7 +121,7 @@ func (c *Retry) apply(s *State) error {
 	switch {
 	case err != nil:
 		return err
-	case j.Failed == 0:
+	case len(j.Failed) == 0:
 		return api.Conflict.Errorf("job %d has no failed task; it is %s", j.ID, j.State())
 	case j.CancelledWhole && j.Ended == 0:
 		return api.Conflict.Errorf("job %d is being cancelled; retry it once it has ended", j.ID)
@@ -145,7 +132,7 @@ func (c *Retry) apply(s *State) error {
 		s.markUnfinished(j)
 		j.Attach = nil // its client has left with the result
 	}
-	j.Ended, j.Failure, j.CancelledWhole = 0, nil, false
+	j.Ended, j.Failed, j.Failure, j.CancelledWhole = 0, nil, nil, false
 	for _, t := range slices.Collect(j.Tasks(api.Failed)) {
 		t.State, t.RetriesUsed, t.NotBefore = api.Pending, 0, s.Now
 		s.setTask(j, t)

@@ -37,7 +37,7 @@ func (s *State) addJob(spec *Spec, owner User) *Job {
 	s.LastJob++
 	s.jobs.Set(s.LastJob, &Job{
 		ID: s.LastJob, Spec: spec, Owner: owner, Submitted: s.Now,
-		Waiting: Positions{{To: spec.Array.Len()}}, writer: s.writer,
+		Waiting: spec.Array.all(), writer: s.writer,
 	})
 	j := s.editJob(s.LastJob)
 	s.markUnfinished(j)
@@ -62,6 +62,8 @@ type Update struct {
 	Spec *Spec     `cbor:"2,keyasint"`
 	// Env is what [State.NewEnv] returned.
 	Env []string `cbor:"3,keyasint,omitempty"`
+	// SameProgram keeps the job's program in place of Spec's, which spares the log a large script.
+	SameProgram bool `cbor:"4,keyasint,omitempty"`
 }
 
 func (c *Update) apply(s *State) error {
@@ -69,10 +71,13 @@ func (c *Update) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	old, spec := j.Spec, c.Spec
+	old, spec := j.Spec, new(*c.Spec)
+	if c.SameProgram {
+		spec.Program = old.Program
+	}
 	roomChanged := old.CPUs != spec.CPUs || old.Mem != spec.Mem || old.Require.String() != spec.Require.String()
 	switch {
-	case old.Array.Indexes() != spec.Array.Indexes():
+	case !old.Array.SameIndexes(spec.Array.Array):
 		return api.Conflict.Errorf("the indexes of job %d cannot change: cancel the tasks that you do not want, or submit more", j.ID)
 	case !slices.Equal(old.After, spec.After):
 		return api.Conflict.Errorf("what job %d waits for cannot change: cancel it and submit it again", j.ID)

@@ -87,7 +87,7 @@ type Attempt struct {
 	Ended    int64 `cbor:"4,keyasint,omitempty"`
 	Cause    Cause `cbor:"5,keyasint,omitempty"`
 	ExitCode int   `cbor:"6,keyasint,omitempty"`
-	// Message goes with Lost and StartFailed.
+	// Message says more than the cause does, as it must for Lost and StartFailed.
 	Message string `cbor:"7,keyasint,omitempty"`
 	// Room is what the attempt was given.
 	Room Room `cbor:"8,keyasint"`

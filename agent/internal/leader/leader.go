@@ -108,8 +108,9 @@ func (l *Leader) Run() error {
 	}
 }
 
+// beginRound never lets time go back, as a clock that is being set may: the scheduler has acted on the last round's.
 func (l *Leader) beginRound() {
-	l.round = round{Batch: state.Batch{Now: max(state.At(time.Now()), l.head.Now)}}
+	l.round = round{Batch: state.Batch{Now: max(state.At(time.Now()), l.head.Now, l.round.Now)}}
 }
 
 func (l *Leader) take(w work) {

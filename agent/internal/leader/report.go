@@ -113,9 +113,12 @@ func Outcome(a wire.Attempt, spec *state.Spec) state.Outcome {
 			o.Message += " of " + api.Duration(spec.Time).String()
 		}
 	case wire.StartFailed:
-		o.Reason, o.Message = api.ReasonStartFailed, clip(a.Message, maxMessage)
+		o.Reason = api.ReasonStartFailed
 	default:
-		o.Reason, o.Message, o.ExitCode = api.ReasonLost, clip(a.Message, maxMessage), nil
+		o.Reason, o.ExitCode = api.ReasonLost, nil
+	}
+	if o.Reason != "" && a.Message != "" {
+		o.Message = clip(a.Message, maxMessage)
 	}
 	return o
 }

@@ -17,7 +17,13 @@ type Tx struct {
 }
 
 // Apply carries out a command. If it fails it has no effect, and the Tx may go on.
-func (tx *Tx) Apply(c state.Command) error { return tx.leader.apply(c) }
+func (tx *Tx) Apply(c state.Command) error {
+	c, err := state.AsLogged(c)
+	if err != nil {
+		return err
+	}
+	return tx.leader.apply(c)
+}
 
 // Discard makes the Tx a trial: its answer stands, and its commands are undone.
 func (tx *Tx) Discard() { tx.discarded = true }

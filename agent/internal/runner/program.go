@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/keeper"
 	"github.com/muster/muster/internal/keeper/stage"
 	"github.com/muster/muster/internal/wire"
@@ -106,22 +107,9 @@ func interpreter(script string) []string {
 // expandOutput fills in an output pattern, and reports whether each task gets a file of its own.
 func expandOutput(program *wire.Program, key wire.Key, node string) (path string, perTask bool) {
 	pattern := program.Output
-	path = strings.NewReplacer(
-		"%%", "%",
-		"%j", strconv.FormatUint(key.Job, 10),
-		"%a", strconv.Itoa(key.Index),
-		"%t", strconv.Itoa(key.Attempt),
-		"%x", pathElement(program.Name),
-		"%u", pathElement(program.User.Name),
-		"%N", pathElement(node),
-	).Replace(pattern)
+	path = api.OutputNames{
+		Job: strconv.FormatUint(key.Job, 10), Index: strconv.Itoa(key.Index), Attempt: strconv.Itoa(key.Attempt),
+		Name: program.Name, User: program.User.Name, Node: node,
+	}.Expand(pattern)
 	return path, strings.Contains(strings.ReplaceAll(pattern, "%%", ""), "%a")
-}
-
-// pathElement keeps a name from leading to another folder. An empty one would make "%x/out" absolute.
-func pathElement(name string) string {
-	if name == "" || name == "." || name == ".." {
-		return strings.Repeat("_", max(len(name), 1))
-	}
-	return strings.ReplaceAll(name, "/", "_")
 }

@@ -2,17 +2,10 @@ package server
 
 import (
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"sync"
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
-	"github.com/muster/muster/internal/wire"
 )
 
 const maxSignal = 64
@@ -73,7 +66,15 @@ func checkAction(verb api.Verb, a api.Action) error {
 	default:
 		return api.NotFound.Errorf("there is no action %q", verb)
 	}
+	tasks := 0
+	for _, t := range a.Jobs {
+		if !t.Tasks.IsZero() {
+			tasks += t.Tasks.Len()
+		}
+	}
 	switch {
+	case len(a.Jobs) > api.MaxTargets || tasks > api.MaxArrayTasks:
+		return api.TooLarge.Errorf("an action takes up to %d ids and ranges, which name up to %d single tasks", api.MaxTargets, api.MaxArrayTasks)
 	case a.IsZero():
 		return api.Invalid.Errorf("%s needs jobs: ids, a user, a queue, a name or labels", verb)
 	case a.Signal < 0 || a.Signal > maxSignal || verb == api.Signal && a.Signal == 0:
@@ -110,43 +111,4 @@ func (c *call) perform(tx *leader.Tx, verb api.Verb, a api.Action, ch choice) er
 		}
 	}
 	return tx.Apply(&state.Delete{Job: j.ID})
-}
-
-// signal goes straight to the nodes. It is not logged: a signal that a node missed must not arrive much later.
-func (c *call) signal(a api.Action) error {
-	if c.leader.Pool.Verify() != nil {
-		return leader.ErrOver
-	}
-	view := c.leader.Store.View()
-	chosen, outcomes := choose(view, a.Selection, c.caller, false)
-	results := make([]error, len(chosen))
-	keys, askedFor := map[state.NodeID][]wire.Key{}, map[state.NodeID][]int{}
-	for i, ch := range chosen {
-		if results[i] = c.caller.needOwner(ch.job); results[i] != nil {
-			continue
-		}
-		results[i] = api.Conflict.Errorf("job %d has no such task running; it is %s", ch.job.ID, ch.job.State())
-		for t := range ch.job.Tasks(api.Running) {
-			key := leader.Key(ch.job, t)
-			if _, wanted := ch.tasks.Position(key.Index); wanted || ch.tasks.IsZero() {
-				keys[t.Node], askedFor[t.Node], results[i] = append(keys[t.Node], key), append(askedFor[t.Node], i), nil
-			}
-		}
-	}
-	var mu sync.Mutex
-	eachNode(c.ctx, slices.Collect(maps.Keys(keys)), func(ctx context.Context, id state.NodeID) {
-		answer, err := c.leader.Ask(ctx, id, wire.Call{Signal: &wire.SignalCall{Keys: keys[id], Signal: a.Signal, AllProcesses: a.AllProcesses}})
-		if err == nil && answer.Fault != nil {
-			err = errors.New(answer.Fault.Message)
-		}
-		if err == nil {
-			return
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		for _, i := range askedFor[id] {
-			results[i] = fmt.Errorf("the tasks of job %d on %s were not signalled: %w", chosen[i].job.ID, view.Node(id).Name, err)
-		}
-	})
-	return reply(c, report(outcomes, chosen, results))
 }

@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
@@ -22,7 +21,7 @@ func applyObjects(c *call) error {
 		if len(objects) == 1 {
 			return err
 		}
-		return fmt.Errorf("object %d of %d: %w; nothing was applied", i+1, len(objects), err)
+		return &api.Error{Code: cmp.Or(api.CodeOf(err), api.Internal), Message: err.Error() + "; nothing was applied", Object: i + 1}
 	}
 	owners := make([]state.User, len(objects))
 	for i, o := range objects {

@@ -1,8 +1,10 @@
 package server
 
 import (
+	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -34,12 +36,22 @@ func listJobs(c *call) error {
 	if limit > 0 {
 		chosen = chosen[max(0, len(chosen)-limit):]
 	}
-	explainer, jobs := c.explainer(view), make([]*api.Job, len(chosen))
+	// One at a time: each may bring its own copy of a large environment.
+	c.w.Header().Set("Content-Type", "application/json")
+	out, explainer := bufio.NewWriterSize(c.w, 64<<10), c.explainer(view)
+	out.WriteByte('[')
 	for i, ch := range chosen {
-		jobs[i] = view.Manifest(ch.job, !brief && c.caller.owns(ch.job))
-		jobs[i].Status = jobStatus(view, ch.job, explainer)
+		if i > 0 {
+			out.WriteByte(',')
+		}
+		job := view.Manifest(ch.job, !brief && c.caller.owns(ch.job))
+		if job.Status = jobStatus(view, ch.job, explainer); json.NewEncoder(out).Encode(job) != nil {
+			break // the caller has left
+		}
 	}
-	return reply(c, jobs)
+	out.WriteString("]\n")
+	out.Flush()
+	return nil
 }
 
 func getJob(c *call) error {

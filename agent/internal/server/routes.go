@@ -139,7 +139,7 @@ func (c *call) authorize(needed access) error {
 func writeError(w http.ResponseWriter, err error) {
 	failure := &api.Error{Code: api.Internal, Message: err.Error()}
 	if e, ok := errors.AsType[*api.Error](err); ok {
-		failure.Code = e.Code
+		failure.Code, failure.Object = e.Code, e.Object
 	}
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(failure.Code.Status())

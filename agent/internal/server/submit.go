@@ -74,8 +74,9 @@ func (c *call) admit(s *state.State, spec, old *state.Spec, owner state.User, he
 	if spec.Queue != api.DefaultQueue {
 		return api.Invalid.Errorf("queue %q does not exist: the pool has only %q", spec.Queue, api.DefaultQueue)
 	}
-	if spec.Priority > max(maxUserPriority, old.Priority) {
-		if err := c.caller.needAdmin("give a priority above 100"); err != nil {
+	// Even one that the job has already: else a notify job could be turned into any work.
+	if spec.Priority > maxUserPriority {
+		if err := c.caller.needAdmin("submit or change a job with a priority above 100"); err != nil {
 			return err
 		}
 	}
@@ -123,9 +124,11 @@ func (c *call) replace(tx *leader.Tx, id api.JobID, job *api.Job) error {
 	return tx.Apply(&state.Hold{Job: id, On: job.Hold})
 }
 
-// update is replace with a few fields changed.
+// update changes a few fields.
 func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange) error {
-	job := tx.State.Manifest(j, true)
+	// The program does not change, so it is neither checked nor logged again.
+	job := tx.State.Manifest(j, false)
+	job.Command, job.Args = []string{"-"}, nil
 	set(&job.Name, ch.Name)
 	set(&job.Priority, ch.Priority)
 	set(&job.Time, ch.Time)
@@ -141,7 +144,15 @@ func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange) error {
 	job.Labels = api.Labels{}
 	maps.Copy(job.Labels, j.Spec.Labels)
 	maps.Copy(job.Labels, ch.Labels)
-	return c.replace(tx, j.ID, job)
+	if err := job.Validate(); err != nil {
+		return api.Invalid.Errorf("%v", err)
+	}
+	spec, _ := state.NewSpec(job)
+	spec.Name = cmp.Or(job.Name, j.Spec.Name)
+	if err := c.admit(tx.State, spec, j.Spec, j.Owner, j.Held); err != nil {
+		return err
+	}
+	return tx.Apply(&state.Update{Job: j.ID, Spec: spec, SameProgram: true})
 }
 
 func set[T any](field, value *T) {

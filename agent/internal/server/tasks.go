@@ -62,7 +62,7 @@ func (c *call) gather(view *state.State, j *state.Job, from, to int) (records ma
 
 func listTasks(c *call) error {
 	q := &c.query
-	want, from, attempts := api.State(q.text("state")), q.number("from", 63), q.flag("attempts")
+	want, started, from, attempts := api.State(q.text("state")), q.flag("started"), q.number("from", 63), q.flag("attempts")
 	limit := min(cmp.Or(q.number("limit", 31), api.MaxTaskPage), api.MaxTaskPage)
 	view, j, err := c.job()
 	if err = cmp.Or(err, q.finish()); err != nil {
@@ -75,10 +75,12 @@ func listTasks(c *call) error {
 	var records map[int][]record
 	gathered := -1 // the last position whose records have been asked for
 	for p := sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= from }); p < array.Len() && limit > 0; p++ {
-		if want != "" && j.TaskState(p) != want {
+		_, recorded := j.Task(p)
+		ran := recorded || j.Succeeded.Has(p)
+		if started && !ran || want != "" && j.TaskState(p) != want {
 			continue
 		}
-		if _, recorded := j.Task(p); p > gathered && (recorded || j.Succeeded.Has(p)) {
+		if p > gathered && ran {
 			gathered = min(p+api.MaxTaskPage, array.Len()) - 1
 			records, _ = c.gather(view, j, array.Index(p), array.Index(gathered))
 		}

@@ -88,8 +88,11 @@ static int write_file(const char *path, const char *value)
 // Ignored and blocked signals survive exec, and the keeper's are not the task's business.
 static void reset_signals(void)
 {
+	// glibc refuses to touch its own two signals, one of which posix_spawn leaves
+	// ignored. To the kernel an action of all zeros is the default, in any layout.
+	static const unsigned long zeros[8];
 	for (int sig = 1; sig < NSIG; sig++)
-		signal(sig, SIG_DFL);
+		syscall(SYS_rt_sigaction, sig, zeros, NULL, NSIG / 8);
 	sigset_t none;
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);

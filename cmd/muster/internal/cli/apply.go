@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -41,6 +42,7 @@ names another, and does not get the caller's environment.`,
 
 func (a *app) apply(ctx context.Context, files []string, dryRun bool) error {
 	var objects []api.Object
+	var sources []manifest.Document
 	for _, path := range files {
 		docs, err := a.readManifest(path)
 		if err != nil {
@@ -50,14 +52,16 @@ func (a *app) apply(ctx context.Context, files []string, dryRun bool) error {
 			if doc.ID != 0 {
 				a.noticef("%s: applying makes a new job; to change job %d, use `muster edit job %[2]d`", doc.Position, doc.ID)
 			}
-			objects = append(objects, doc.Object)
+			objects, sources = append(objects, doc.Object), append(sources, doc)
 		}
 	}
 	if len(objects) == 0 {
 		return fmt.Errorf("there is no object in %s", strings.Join(files, " or "))
 	}
 	results, err := a.client().Apply(ctx, objects, dryRun)
-	if err != nil {
+	if e, ok := errors.AsType[*api.Error](err); ok && e.Object > 0 && e.Object <= len(sources) {
+		return sources[e.Object-1].Errorf("%w", err)
+	} else if err != nil {
 		return err
 	}
 	for _, r := range results {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -52,13 +51,9 @@ func (a *app) logs(ctx context.Context, t api.Target, f logsFlags) error {
 		return a.pointToOutput(ctx, job, t.Tasks, f.attempt)
 	}
 	t.Last, t.From, t.To = false, job.ID, job.ID
-	// This spares listing millions of tasks, none of which has output.
-	if job.Status.Started.IsZero() && (!f.follow || job.Status.State.Ended()) {
-		return a.noOutput(job, t, f)
-	}
 	out := &outputWriter{app: a}
 	found, failed := false, false
-	for task, err := range a.tasks(ctx, job.ID, t.Tasks, api.TaskQuery{Limit: followPage}) {
+	for task, err := range a.tasks(ctx, job.ID, t.Tasks, api.TaskQuery{Started: !f.follow || job.Status.State.Ended(), Limit: followPage}) {
 		if err != nil {
 			return err
 		}
@@ -111,10 +106,10 @@ func (a *app) taskLogs(ctx context.Context, task api.Task, f logsFlags, out *out
 
 // pointToOutput says which file a job writes. Patterns stay where they differ from task to task.
 func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, attempt int) error {
-	values := []string{"%%", "%", "%j", job.ID.String(), "%x", strings.ReplaceAll(job.Name, "/", "_"), "%u", job.User}
+	names := api.OutputNames{Job: job.ID.String(), Name: job.Name, User: job.User, Index: "%a", Attempt: "%t", Node: "%N"}
 	node := "the node of each task"
 	if job.Array.IsZero() || !only.IsZero() && only.Len() == 1 {
-		values = append(values, "%a", strconv.Itoa(only.Index(0)))
+		names.Index = strconv.Itoa(only.Index(0))
 		node = "the node that runs it"
 		var last api.Task
 		for task, err := range a.tasks(ctx, job.ID, only, api.TaskQuery{Attempts: true, Limit: followPage}) {
@@ -127,10 +122,10 @@ func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, a
 		}
 		if last.Node != "" {
 			node = "node " + last.Node
-			values = append(values, "%t", strconv.Itoa(last.Attempt), "%N", last.Node)
+			names.Attempt, names.Node = strconv.Itoa(last.Attempt), last.Node
 		}
 	}
-	file := strings.NewReplacer(values...).Replace(job.Output)
+	file := names.Expand(job.Output)
 	if !path.IsAbs(file) {
 		file = path.Join(cmp.Or(job.Chdir, "/"), file)
 	}
