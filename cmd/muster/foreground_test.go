@@ -167,6 +167,20 @@ func TestSignalDuringSubmission(t *testing.T) {
 	pool.wantState(t, 1, api.Cancelled)
 }
 
+func TestSecondSignalGivesUpOnSubmission(t *testing.T) {
+	pool := newPool(t)
+	must(t, pool.agent.Process.Signal(syscall.SIGSTOP))
+	t.Cleanup(func() { must(t, pool.agent.Process.Signal(syscall.SIGCONT)) })
+	s := pool.command(t, "run", "--", "true")
+	must(t, s.Start())
+	must(t, await(func() error { return hasSocket(s.Process.Pid) }))
+	must(t, s.Process.Signal(os.Interrupt))
+	s.expect("Ctrl-C again gives up")
+	must(t, s.Process.Signal(os.Interrupt))
+	s.exits(1)
+	s.expect("may still start")
+}
+
 func hasSocket(pid int) error {
 	dir := fmt.Sprintf("/proc/%d/fd/", pid)
 	entries, _ := os.ReadDir(dir)
@@ -187,6 +201,18 @@ func TestClosedStdoutCancelsRun(t *testing.T) {
 	must(t, s.Start())
 	_, err = io.CopyN(io.Discard, out, 100)
 	must(t, err)
+	must(t, out.Close())
+	s.exits(141)
+	pool.wantState(t, 1, api.Cancelled)
+}
+
+func TestClosedStderrCancelsRun(t *testing.T) {
+	pool := newPool(t)
+	s := pool.command(t, "run", "--", "sh", "-c", "exec yes >&2")
+	s.Stderr = nil
+	out, err := s.StderrPipe()
+	must(t, err)
+	must(t, s.Start())
 	must(t, out.Close())
 	s.exits(141)
 	pool.wantState(t, 1, api.Cancelled)

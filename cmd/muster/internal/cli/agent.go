@@ -49,12 +49,12 @@ Each flag is also a key of the YAML or JSON file of --config. Flags override the
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&configFile, "config", "", "read settings from this `file`")
+	wordFlag(flags, &configFile, "config", "read settings from this `file`")
 	flags.Func("name", "the node's `name` (default: the host's)", into(&given.Name, parseNodeName))
-	flags.StringVar(&given.DataDir, "data-dir", "", "the `folder` for the node's state and its tasks' output")
-	flags.StringVar(&given.Listen, "listen", "", "the `address` on which other nodes reach this one (default :7411)")
-	flags.StringVar(&given.Advertise, "advertise", "", "the `address` that other nodes are told, where it differs")
-	flags.StringVar(&given.Join, "join", "", "join the pool of this `token`")
+	wordFlag(flags, &given.DataDir, "data-dir", "the `folder` for the node's state and its tasks' output")
+	wordFlag(flags, &given.Listen, "listen", "the `address` on which other nodes reach this one (default :7411)")
+	wordFlag(flags, &given.Advertise, "advertise", "the `address` that other nodes are told, where it differs")
+	wordFlag(flags, &given.Join, "join", "join the pool of this `token`")
 	flags.Func("label", "label the node with `KEY=VALUE` (repeatable)", intoLabels(&given.Labels))
 	flags.Func("cpus", "the `number` of CPUs to offer (default: all)", into(&given.CPUs, positive(parseInt)))
 	flags.Func("mem", "the memory to offer, a `size` (default: the host's)", into(&given.Mem, positive(api.ParseSize)))

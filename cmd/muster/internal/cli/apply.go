@@ -43,11 +43,13 @@ names another, and does not get the caller's environment.`,
 func (a *app) apply(ctx context.Context, files []string, dryRun bool) error {
 	var objects []api.Object
 	var sources []manifest.Document
+	var names []string
 	for _, path := range files {
 		docs, err := a.readManifest(path)
 		if err != nil {
 			return err
 		}
+		names = append(names, fileName(path))
 		for _, doc := range docs {
 			if doc.ID != 0 {
 				a.noticef("%s: applying makes a new job; to change job %d, use `muster edit job %[2]d`", doc.Position, doc.ID)
@@ -56,7 +58,7 @@ func (a *app) apply(ctx context.Context, files []string, dryRun bool) error {
 		}
 	}
 	if len(objects) == 0 {
-		return fmt.Errorf("there is no object in %s", strings.Join(files, " or "))
+		return fmt.Errorf("there is no object in %s", strings.Join(names, " or "))
 	}
 	results, err := a.client().Apply(ctx, objects, dryRun)
 	if e, ok := errors.AsType[*api.Error](err); ok && e.Object > 0 && e.Object <= len(sources) {

@@ -78,7 +78,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.Flags().SetInterspersed(false) // blame a mistyped command, not the flags after it
-	root.PersistentFlags().StringVar(&a.socket, "socket", "", "`path` of the local agent's socket (default $MUSTER_SOCKET, else the usual place)")
+	wordFlag(root.PersistentFlags(), &a.socket, "socket", "`path` of the local agent's socket (default $MUSTER_SOCKET, else the usual place)")
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {
@@ -170,8 +170,15 @@ func (a *app) resultf(format string, args ...any) error {
 // open opens a file that the user named, where "-" is stdin. It also returns what to call it.
 func (a *app) open(path string) (io.ReadCloser, string, error) {
 	if path == "-" {
-		return io.NopCloser(a.stdin), "stdin", nil
+		return io.NopCloser(a.stdin), fileName(path), nil
 	}
 	f, err := os.Open(path)
 	return f, path, err
+}
+
+func fileName(path string) string {
+	if path == "-" {
+		return "stdin"
+	}
+	return path
 }

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -31,6 +33,18 @@ func TestEveryHelpHasAnExample(t *testing.T) {
 		}
 	}
 	check(root)
+}
+
+func TestWatchOutlastsAnOutage(t *testing.T) {
+	answers := []error{nil, api.Unavailable.Errorf("no leader"), nil, io.EOF}
+	var out strings.Builder
+	err := newApp(nil, &out, &out).watch(t.Context(), func(_ context.Context, a *app) (err error) {
+		err, answers = answers[0], answers[1:]
+		return errors.Join(a.resultf("table"), err)
+	}, formatJSON)
+	if want := "table\nmuster: no leader\ntable\n"; !errors.Is(err, io.EOF) || out.String() != want {
+		t.Errorf("got %q and %v, want %q and EOF", out.String(), err, want)
+	}
 }
 
 func TestEveryFieldHasAFlag(t *testing.T) {

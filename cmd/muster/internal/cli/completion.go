@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"slices"
 	"time"
 
@@ -12,6 +13,20 @@ import (
 
 // completionPatience bounds how long a press of Tab waits for the pool.
 const completionPatience = time.Second
+
+// plainBash replaces the one function of cobra's script that needs the package bash-completion.
+// Bash itself splits words at = and :, so the line is split afresh.
+const plainBash = `
+__muster_init_completion()
+{
+    declare -F _get_comp_words_by_ref >/dev/null && { _get_comp_words_by_ref "$@" cur prev words cword; return; }
+    local line=${COMP_LINE:0:COMP_POINT}
+    read -ra words <<<"$line"
+    [[ $line == *[[:space:]] ]] && words+=("")
+    cword=$((${#words[@]} - 1))
+    cur=${words[cword]} prev=${words[cword-1]}
+}
+`
 
 func (a *app) completionCommand() *cobra.Command {
 	shells := []string{"bash", "zsh", "fish"}
@@ -27,7 +42,11 @@ func (a *app) completionCommand() *cobra.Command {
 			shell, err := oneOf(shells...)(args[0])
 			switch shell {
 			case "bash":
-				return cmd.Root().GenBashCompletionV2(a.stdout, true)
+				if err := cmd.Root().GenBashCompletionV2(a.stdout, true); err != nil {
+					return err
+				}
+				_, err = io.WriteString(a.stdout, plainBash)
+				return err
 			case "zsh":
 				return cmd.Root().GenZshCompletion(a.stdout)
 			case "fish":

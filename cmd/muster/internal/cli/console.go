@@ -163,6 +163,29 @@ func catchSignals() (signals <-chan os.Signal, stop func()) {
 	return caught, func() { signal.Stop(caught) }
 }
 
+// starting makes the call that starts a process. One caught signal waits for the
+// answer, without which the process could not be stopped; a second gives up.
+func (a *app) starting(ctx context.Context, start func(context.Context) error) error {
+	signals, stop := catchSignals() // the caller's channel gets each signal too
+	defer stop()
+	ctx, abort := context.WithCancelCause(ctx)
+	defer abort(nil)
+	signalled := false
+	go relaySignals(ctx, signals, func(syscall.Signal) {
+		if signalled {
+			abort(errors.New("the pool has not answered, and the command may still start: see `muster get jobs`"))
+			return
+		}
+		signalled = true
+		a.noticef("waiting for the pool's answer, to stop what it has started; Ctrl-C again gives up")
+	})
+	err := start(ctx)
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
 // relaySignals hands on what a process should get for each caught signal,
 // until ctx ends. A second Ctrl-C becomes SIGKILL.
 func relaySignals(ctx context.Context, signals <-chan os.Signal, send func(syscall.Signal)) {

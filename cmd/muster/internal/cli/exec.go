@@ -69,7 +69,11 @@ func (a *app) exec(ctx context.Context, task api.Process, command []string, pty 
 
 	out := &outputWriter{app: a}
 	con := a.newConsole(out, pty)
-	p, err := a.client().Exec(ctx, task.Job, task.Index, api.Exec{Command: command, Attach: con.attach()})
+	var p api.Process
+	err := a.starting(ctx, func(ctx context.Context) (err error) {
+		p, err = a.client().Exec(ctx, task.Job, task.Index, api.Exec{Command: command, Attach: con.attach()})
+		return err
+	})
 	if err != nil {
 		return err
 	}

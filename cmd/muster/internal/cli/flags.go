@@ -132,6 +132,11 @@ func parseWord(s string) (string, error) {
 	return s, nil
 }
 
+// wordFlag adds a flag whose default an unset shell variable must not bring back.
+func wordFlag(flags *pflag.FlagSet, dst *string, name, usage string) {
+	flags.Func(name, usage, into(dst, parseWord))
+}
+
 // parseFilter reads a selector that narrows a selection, and so is not empty.
 func parseFilter(s string) (api.Selector, error) {
 	if _, err := parseWord(s); err != nil {

@@ -120,7 +120,11 @@ func (a *app) watch(ctx context.Context, show view, f format) error {
 		var results, notices bytes.Buffer
 		draft := *a
 		draft.stdout, draft.stderr = &results, &notices
-		if err := show(ctx, &draft); err != nil {
+		if err := show(ctx, &draft); api.CodeOf(err) == api.Unavailable && shown != "" {
+			// An outage is just when somebody watches.
+			results.Reset()
+			draft.noticef("%v", err)
+		} else if err != nil {
 			return err
 		}
 		if now := results.String() + notices.String(); now != shown {

@@ -12,7 +12,7 @@ import (
 // outputWriter copies a process's output to the caller's own.
 type outputWriter struct {
 	*app
-	// broken, if set, is called when stdout first fails. Output is discarded from
+	// broken, if set, is called when stdout first fails, or stderr is closed. Output is discarded from
 	// then on, so that the process is not left waiting for a reader.
 	broken func()
 	err    error
@@ -31,7 +31,11 @@ func (w *outputWriter) write(out api.Output) error {
 		}
 	}
 	if len(out.Stderr) > 0 {
-		_, _ = w.stderr.Write(out.Stderr) // there is nowhere to report that stderr failed
+		// There is nowhere to report that stderr failed, but a reader who has left ends the command.
+		if _, err := w.stderr.Write(out.Stderr); errors.Is(err, syscall.EPIPE) && w.err == nil && w.broken != nil {
+			w.err = err
+			w.broken()
+		}
 	}
 	return nil
 }

@@ -10,13 +10,13 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
+	"golang.org/x/text/width"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/manifest"
@@ -93,16 +93,18 @@ type column[T any] struct {
 
 // printTable writes nothing where there are no items, and returns their number.
 func printTable[T any](w io.Writer, f format, columns []column[T], items iter.Seq2[T, error]) (int, error) {
-	out := bufio.NewWriter(w)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	var table [][]string
+	widths := make([]int, len(columns))
 	row := func(cell func(column[T]) string) {
 		var cells []string
 		for _, c := range columns {
 			if !c.wide || f == formatWide {
-				cells = append(cells, cmp.Or(printable(cell(c)), "-"))
+				text := cmp.Or(printable(cell(c)), "-")
+				widths[len(cells)] = max(widths[len(cells)], displayWidth(text))
+				cells = append(cells, text)
 			}
 		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		table = append(table, cells)
 	}
 	rows := 0
 	for item, err := range items {
@@ -114,7 +116,29 @@ func printTable[T any](w io.Writer, f format, columns []column[T], items iter.Se
 		}
 		row(func(c column[T]) string { return c.cell(item) })
 	}
-	return rows, cmp.Or(table.Flush(), out.Flush())
+	out := bufio.NewWriter(w)
+	for _, cells := range table {
+		last := len(cells) - 1
+		for i, text := range cells[:last] {
+			fmt.Fprintf(out, "%s%*s", text, widths[i]-displayWidth(text)+2, "")
+		}
+		fmt.Fprintln(out, cells[last])
+	}
+	return rows, out.Flush()
+}
+
+// displayWidth is how many columns of a terminal s fills, which text/tabwriter takes to be one for each rune.
+func displayWidth(s string) (n int) {
+	for _, r := range s {
+		switch kind := width.LookupRune(r).Kind(); {
+		case r >= utf8.RuneSelf && unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
+		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+			n += 2
+		default:
+			n++
+		}
+	}
+	return n
 }
 
 // listing is what get prints of one kind.

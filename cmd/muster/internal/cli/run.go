@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -33,6 +34,9 @@ An array gets no input, and its output comes in index order.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if name := firstGiven(cmd.Flags(), "array", "output"); pty && name != "" {
 				return usagef("--pty connects one task to this terminal, so it cannot go with --%s", name)
+			}
+			if _, set := f.job.Env["TERM"]; pty && !set {
+				_ = f.setVariable("TERM") // it describes the terminal, so even --no-env passes it on, if there is one
 			}
 			job, err := a.describedJob(cmd.Context(), &f)
 			if err != nil {
@@ -66,11 +70,14 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 	fg := &foreground{app: a, abort: abort}
 	out := &outputWriter{app: a, broken: func() { go fg.cancel(ctx, syscall.SIGTERM) }}
 	con := a.newConsole(out, pty)
-	if job.Array.IsZero() {
-		fg.id, err = a.client().SubmitAttached(ctx, job, con.attach())
-	} else {
-		fg.id, err = a.client().Submit(ctx, job)
-	}
+	err = a.starting(ctx, func(ctx context.Context) (err error) {
+		if job.Array.IsZero() {
+			fg.id, err = a.client().SubmitAttached(ctx, job, con.attach())
+		} else {
+			fg.id, err = a.client().Submit(ctx, job)
+		}
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -148,15 +155,21 @@ func (fg *foreground) explainWait(ctx context.Context) {
 
 // describeEnd says how a job ended.
 func describeEnd(id api.JobID, s *api.JobStatus) string {
-	return describeState(id, string(s.State), s.Reason, s.Message)
+	return describeState(id, s.State, s.Reason, s.Message)
 }
 
-func describeState(id api.JobID, state string, reason api.Reason, message string) string {
+// describeState names the state once, though the reason and the message may repeat it.
+func describeState(id api.JobID, state api.State, reason api.Reason, message string) string {
 	text := fmt.Sprintf("job %d %s", id, state)
-	if reason != "" && reason != api.ReasonCancelled {
+	if !state.Ended() {
+		text = fmt.Sprintf("job %d is %s", id, state)
+	}
+	if reason != "" && string(reason) != string(state) {
 		text += fmt.Sprintf(" (%s)", reason)
 	}
-	if message != "" {
+	if rest, repeats := strings.CutPrefix(message, string(state)+" "); repeats && string(reason) == string(state) {
+		text += " " + rest
+	} else if message != "" {
 		text += ": " + message
 	}
 	return text

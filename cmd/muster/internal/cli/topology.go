@@ -23,7 +23,7 @@ func (a *app) topologyCommand() *cobra.Command {
 		Args: noArguments,
 	}
 	f := formatFlag(cmd)
-	cmd.Flags().StringVar(&root, "root", "", "a `folder` that holds a copy of another host's proc/ and sys/")
+	wordFlag(cmd.Flags(), &root, "root", "a `folder` that holds a copy of another host's proc/ and sys/")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		machine, err := topology.Discover(root)
 		if err != nil {

@@ -26,11 +26,7 @@ func (a *app) whyCommand() *cobra.Command {
 		if f.forPrograms() {
 			return printObject(a.stdout, *f, why)
 		}
-		state := string(why.State)
-		if !why.State.Ended() {
-			state = "is " + state
-		}
-		if err := a.resultf("%s", describeState(id, state, why.Reason, why.Message)); err != nil || why.Remedy == "" {
+		if err := a.resultf("%s", describeState(id, why.State, why.Reason, why.Message)); err != nil || why.Remedy == "" {
 			return err
 		}
 		return a.resultf("remedy: %s", why.Remedy)
