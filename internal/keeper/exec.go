@@ -22,7 +22,6 @@ func (k *keeper) exec(call *Exec) *Refusal {
 	case parent.exited || parent.streams == nil:
 		return errOver
 	case parent.paused || parent.want.Load().Paused:
-		// Besides, the keeper itself would hang until a child in a frozen group had thawed.
 		return refuse(Unfit, "the task is paused: resume it first")
 	}
 	plan := parent.spec.Plan

@@ -59,7 +59,9 @@ func (p *process) setPaused(paused bool) {
 }
 
 // allGone reports whether the family has died out. Call it only after the first process has been reaped.
-func (p *process) allGone() bool {
+// If SIGKILL should have done its work by now, overdue has it search a process
+// group for anything but zombies, whose parent may have left it and never reap them.
+func (p *process) allGone(overdue bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.exited = true
@@ -68,7 +70,7 @@ func (p *process) allGone() bool {
 	case p.hasGroup():
 		p.over, _ = p.spec.Group.Empty() // After an error it is asked again.
 	default:
-		p.over = errors.Is(unix.Kill(-p.child.pid, 0), unix.ESRCH)
+		p.over = errors.Is(unix.Kill(-p.child.pid, 0), unix.ESRCH) || overdue && !groupLives(p.child.pid)
 	}
 	return p.over
 }

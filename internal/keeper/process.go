@@ -112,7 +112,7 @@ func (p *process) launch() error {
 	var outcome *os.File
 	after := record{Started: time.Now().UnixNano()}
 	p.child, err = k.children.start(func() (pid int, err error) {
-		if pid, outcome, err = stage.Start(spec.Plan, spec.Group, streams.theirs, streams.terminal != nil); err == nil {
+		if pid, outcome, err = stage.Start(spec.Plan, spec.Group, p.isExec, streams.theirs, streams.terminal != nil); err == nil {
 			after.PID, after.Ticks = pid, startTicks(pid)
 		}
 		return pid, err

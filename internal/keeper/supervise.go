@@ -73,11 +73,11 @@ func (s *supervisor) awaitExit() unix.WaitStatus {
 // awaitRest gives the other processes what is left of the grace after a stop signal, and otherwise none.
 func (s *supervisor) awaitRest() {
 	if !s.stopping {
-		s.stopping, s.killAt = true, 0
+		s.stopping, s.killAt = true, sinceBoot()
 	}
 	for recheck := firstRecheck; ; {
 		reaped := s.keeper.children.reaped.next()
-		if s.allGone() {
+		if s.allGone(sinceBoot()-s.killAt > lastRecheck) {
 			return
 		}
 		select {
@@ -132,8 +132,13 @@ func (s *supervisor) stop(sig int, grace time.Duration) {
 		return
 	}
 	s.sent[sig], s.stopping = true, true
-	s.killAt = min(s.killAt, s.seen+min(grace, never-s.seen))
 	s.signalAll(unix.Signal(sig))
+	if sig == int(unix.SIGKILL) {
+		grace = 0 // So it is repeated, for a process that had yet to join the cgroup.
+	} else {
+		s.signalAll(unix.SIGCONT) // A stopped process would sit out its grace.
+	}
+	s.killAt = min(s.killAt, s.seen+min(grace, never-s.seen))
 }
 
 func (s *supervisor) checkOOM() {

@@ -110,3 +110,17 @@ func TestExec(t *testing.T) {
 		n.refuses(tk.exec("late", "true"), wire.Over)
 	})
 }
+
+// The frozen group stands for any that holds a new process up, as one out of CPU quota or memory does.
+func TestExecInAStalledGroupHoldsUpOnlyItself(t *testing.T) {
+	n := confinedNode(t)
+	tk := n.shell("echo up; exec sleep 1000").start()
+	tk.follow().line()
+	group := tk.group()
+	must(t, group.Freeze())
+	defer group.Thaw() //nolint:errcheck // It has been thawed, unless the test failed.
+	n.do(tk.exec("stalled", "echo", "ran"))
+	n.command("true").run()
+	must(t, group.Thaw())
+	equal(t, "the exec's output", tk.followExec("stalled").toEnd().all(), "ran\n")
+}

@@ -1,13 +1,17 @@
 package runner
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/wire"
 )
@@ -106,6 +110,8 @@ func TestFailuresToStart(t *testing.T) {
 		{"cannot enter folder /nonesuch", 125, func(tk *task) { tk.Chdir = "/nonesuch" }},
 		{"cannot open envFile nonesuch", 125, func(tk *task) { tk.EnvFile = "nonesuch" }},
 		{"cannot open output file /dev/null/x", 125, func(tk *task) { tk.Output = "/dev/null/x" }},
+		// That is where the stage reports to the keeper, which a task could flood or hold open.
+		{"cannot open output file /proc/self/fd/4", 125, func(tk *task) { tk.Output = "/proc/self/fd/4" }},
 		{"NUL byte", 125, func(tk *task) { tk.Env = []string{"A=\x00"} }},
 		{"no command", 125, func(tk *task) { tk.Command = nil }},
 		{"has no account on this node", 125, func(tk *task) { tk.User.Name = "nonesuch" }},
@@ -209,4 +215,21 @@ func TestShortageOfDescriptorsFailsOnlyTasks(t *testing.T) {
 	equal(t, "tasks that ran", ran, 32)
 	n.command("true").run()
 	equal(t, "the keeper", n.keeperPID(), keeperPID)
+}
+
+func TestTaskDoesNotGetRootsKeys(t *testing.T) {
+	needRoot(t)
+	// A session keyring is a thread's. This one ends with the test, and starts the keeper.
+	runtime.LockOSThread()
+	_, err := unix.KeyctlJoinSessionKeyring(rand.Text())
+	if err != nil {
+		t.Logf("this host allows no keyrings, so there are none to inherit: %v", err)
+		return
+	}
+	name := rand.Text()
+	_, err = unix.AddKey("user", name, []byte("secret"), unix.KEY_SPEC_SESSION_KEYRING)
+	must(t, err)
+	tk := newNode(t, EnforceAuto).command("cat", "/proc/keys")
+	tk.User = stranger
+	equal(t, "whether the task holds root's key", strings.Contains(tk.run(), name), false)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/muster/muster/cgroup"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -72,12 +73,15 @@ func TestTimeLimitHoldsWithoutAnAgent(t *testing.T) {
 	})
 }
 
+func (tk *task) group() cgroup.Group {
+	tk.node.mu.Lock()
+	defer tk.node.mu.Unlock()
+	return tk.node.attempts[attemptName(tk.node.link.Pool, tk.Key)].group
+}
+
 func (tk *task) pause() {
 	tk.Paused = true
-	pid := tk.send().record().PID
-	tk.node.mu.Lock()
-	group := tk.node.attempts[attemptName(tk.node.link.Pool, tk.Key)].group
-	tk.node.mu.Unlock()
+	pid, group := tk.send().record().PID, tk.group()
 	eventually(tk.node.t, "the task is paused", func() bool {
 		v2, _ := os.ReadFile(filepath.Join(group.Unified, "cgroup.events"))
 		v1, _ := os.ReadFile(filepath.Join(group.Freezer, "freezer.state"))
@@ -119,4 +123,21 @@ func TestOutOfMemory(t *testing.T) {
 		}
 	}
 	n.shell("kill -9 $$").send().endsWith(wire.Signalled, 137)
+}
+
+func TestStopWakesAStoppedProcess(t *testing.T) {
+	bothWays(t, func(t *testing.T, n *node) {
+		tk := n.shell("trap 'exit 7' TERM; kill -STOP $$; sleep 1000").start()
+		pid := tk.record().PID
+		eventually(t, "it has stopped itself", func() bool { return processState(pid) == "T" })
+		tk.stop(syscall.SIGTERM).endsWith(wire.Exited, 7)
+	})
+}
+
+func TestZombieOfAnEscapedProcessDoesNotHoldTheEnd(t *testing.T) {
+	n := newNode(t, EnforceNone)
+	// The parent leaves the process group, and never reaps the child that stays in it.
+	tk := n.shell(`(sleep 1000 & exec setsid sh -c 'echo $$; exec sleep 1000') & wait`).start()
+	defer syscall.Kill(tk.follow().pid(), syscall.SIGKILL) //nolint:errcheck // It is only tidying.
+	tk.stop(syscall.SIGKILL).endsWith(wire.Signalled, 137)
 }

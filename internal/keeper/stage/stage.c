@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/keyctl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -25,7 +26,7 @@ static struct stage_list plan[TAG_COUNT];
 
 void stage_fail(int code, const char *format, ...)
 {
-	// The message fits any pipe, so writing it never waits.
+	// The message fits any socket's buffer, so writing it never waits.
 	char message[2048];
 	va_list args;
 	va_start(args, format);
@@ -146,11 +147,17 @@ static void become_user(void)
 		groups[i] = number(TAG_GROUP, i);
 	if (setgroups(count, groups))
 		stage_fail(EXIT_OTHER, "cannot take the %zu groups of uid %s: %m", count, text(TAG_UID));
+	// A session keyring survives setuid, and opens the keys of whoever started the agent.
+	// Any other error means that keyrings are missing or forbidden here, for the task too.
+	if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && (errno == EDQUOT || errno == ENOMEM))
+		stage_fail(EXIT_OTHER, "cannot make a session keyring: %m; raise the kernel.keys limits");
 	// Unlike setresuid, these refuse an id of -1 instead of staying root.
 	if (setgid(number(TAG_GID, 0)))
 		stage_fail(EXIT_OTHER, "cannot take gid %s: %m", text(TAG_GID));
 	if (setuid(number(TAG_UID, 0)))
 		stage_fail(EXIT_OTHER, "cannot take uid %s: %m", text(TAG_UID));
+	// As at a login, the user's own keys are within reach.
+	syscall(SYS_keyctl, KEYCTL_LINK, KEY_SPEC_USER_KEYRING, KEY_SPEC_SESSION_KEYRING);
 }
 
 static void make_parents(char *path)

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -60,8 +61,15 @@ type User struct {
 // Start starts a child in group, as leader of a new session, and returns without
 // waiting for it to exec. If terminal is set, stdio[0] becomes its controlling
 // terminal. The caller reaps the child, and passes status to [Outcome].
-func Start(plan Plan, group cgroup.Group, stdio [3]*os.File, terminal bool) (pid int, status *os.File, err error) {
+//
+// Set inUse if group already has processes. Until its exec a child shares the
+// caller's memory and blocks its thread, so if it were born there the caller
+// would freeze, be throttled and be killed for want of memory with them.
+func Start(plan Plan, group cgroup.Group, inUse bool, stdio [3]*os.File, terminal bool) (pid int, status *os.File, err error) {
 	unified, joins := group.Entry()
+	if inUse && unified != "" {
+		unified, joins = "", append(joins, filepath.Join(unified, "cgroup.procs"))
+	}
 	planFile, err := plan.file(joins)
 	if err != nil {
 		return 0, nil, err
@@ -76,7 +84,7 @@ func Start(plan Plan, group cgroup.Group, stdio [3]*os.File, terminal bool) (pid
 		defer unix.Close(fd)
 		sys.UseCgroupFD, sys.CgroupFD = true, fd
 	}
-	status, report, err := os.Pipe()
+	status, report, err := statusChannel()
 	if err != nil {
 		return 0, nil, err
 	}
@@ -88,6 +96,16 @@ func Start(plan Plan, group cgroup.Group, stdio [3]*os.File, terminal bool) (pid
 		return 0, nil, fmt.Errorf("make a process: %w", err)
 	}
 	return pid, status, nil
+}
+
+// statusChannel is no pipe, which a task could keep by naming /proc/self/fd/4 as its output.
+func statusChannel() (status, report *os.File, err error) {
+	// Neither end blocks: the keeper's is polled, and the stage's one message always fits.
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, fmt.Errorf("make a socket pair: %w", err)
+	}
+	return os.NewFile(uintptr(fds[0]), "status"), os.NewFile(uintptr(fds[1]), "report"), nil
 }
 
 // Outcome waits until the child has become the program or has died, and closes
