@@ -5,7 +5,7 @@ VERSION ?= $(or $(shell git describe --tags --always --dirty 2>/dev/null),devel)
 .PHONY: build install test test-vm lint demo bench clean
 
 build:
-	$(GO) build -trimpath -ldflags '-s -w -X github.com/muster/muster/agent.version=$(VERSION)' -o bin/muster ./cmd/muster
+	$(GO) build -trimpath -buildvcs=false -ldflags '-s -w -X github.com/muster/muster/agent.version=$(VERSION)' -o bin/muster ./cmd/muster
 
 # install(1) replaces the file rather than writing into it, so a running agent is not disturbed.
 install: build

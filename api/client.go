@@ -48,12 +48,16 @@ func DefaultSocket() string {
 // How long a call goes on trying while there is no leader, or its agent restarts.
 const (
 	callPatience   = 15 * time.Second
-	followPatience = 10 * time.Minute // for calls that wait for a job, which runs on through an outage
+	startPatience  = 300 * time.Millisecond // for an agent that has never answered, and may have been started just now
+	followPatience = 10 * time.Minute       // for calls that wait for a job, which runs on through an outage
 )
 
 // Client talks to a pool through a local agent. Its calls ride out an election
 // or a restart of that agent, and take effect at most once. It is safe for concurrent use.
 type Client struct {
+	// Waiting, if set before the first call, is told why a call is still trying after a second or more. It is told once for each outage.
+	Waiting func(cause error)
+
 	socket    string
 	transport *http.Transport
 	reached   atomic.Bool // an agent has answered, so a refused connection means a restart
@@ -159,9 +163,9 @@ type final struct{ error }
 func (c *Client) persist(ctx context.Context, patience time.Duration, try func(progress func()) error) error {
 	const firstPause, longestPause = 10 * time.Millisecond, 250 * time.Millisecond
 	var failingSince time.Time
-	pause := firstPause
+	pause, told := firstPause, false
 	for {
-		progress := func() { failingSince, pause = time.Time{}, firstPause }
+		progress := func() { failingSince, pause, told = time.Time{}, firstPause, false }
 		began := time.Now()
 		err := try(progress)
 		if time.Since(began) > callPatience { // a wait that the pool held open so long was no part of an outage
@@ -170,14 +174,18 @@ func (c *Client) persist(ctx context.Context, patience time.Duration, try func(p
 		if f, ok := errors.AsType[final](err); ok {
 			return f.error
 		}
-		if code := CodeOf(err); err == nil || code != "" && code != Unavailable || !c.reached.Load() {
+		if code := CodeOf(err); err == nil || code != "" && code != Unavailable {
 			return err
 		}
 		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
-		if time.Since(failingSince) > patience {
+		if failing := time.Since(failingSince); failing > patience || failing > startPatience && !c.reached.Load() {
 			return err
+		}
+		if c.Waiting != nil && !told && ctx.Err() == nil && (time.Since(failingSince) > time.Second || CodeOf(err) == Unavailable && time.Since(began) > 3*time.Second) {
+			told = true
+			c.Waiting(err)
 		}
 		select {
 		case <-ctx.Done():

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"k8s.io/utils/cpuset"
 
@@ -191,6 +192,15 @@ func TestEnforceNothingIsLeftBehind(t *testing.T) {
 	}
 }
 
+// siblingCgroups lists the cgroups of all tasks of the node that runs a process.
+func siblingCgroups(pid int) []string {
+	_, path, _ := strings.Cut("\n"+readFile(fmt.Sprintf("/proc/%d/cgroup", pid)), "\n0::")
+	pattern := filepath.Dir(strings.TrimSpace(path)) + "/[0-9]*"
+	v2, _ := filepath.Glob("/sys/fs/cgroup" + pattern)
+	hybrid, _ := filepath.Glob("/sys/fs/cgroup/unified" + pattern)
+	return append(v2, hybrid...)
+}
+
 func TestEnforceTasksOutliveTheAgent(t *testing.T) {
 	n, early, late := startEnforcing(t), newGate(t), newGate(t)
 	ends := n.submit("echo before; "+reportPID("ends")+early.wait()+"; echo after; exit 7", "--mem", "16M")
@@ -201,8 +211,11 @@ func TestEnforceTasksOutliveTheAgent(t *testing.T) {
 	n.stop(syscall.SIGKILL)
 	early.open(t)
 	eventually(t, "the first task ends with no agent", func() bool { return !alive(endsPID) })
+	eventually(t, "the keeper has seen it end", func() bool { return len(siblingCgroups(staysPID)) == 1 })
+	restarted := time.Now()
 	n.start()
 	equal(t, "exit status", n.try("wait", ends).code, 7)
+	equal(t, "it ended before the agent was back", n.status(ends).Ended.Before(restarted), true)
 	equal(t, "output", n.ok("logs", ends), "before\nafter")
 	equal(t, "pid", n.started(stays).PID, staysPID)
 	equal(t, "CPUs", allowedCPUs(t, staysPID).String(), cpus.String())

@@ -42,7 +42,7 @@ func TestMain(m *testing.M) {
 
 // provideBinary puts the binary where the tests' other users can run it.
 func provideBinary(path string) error {
-	cmd := exec.Command("go", "build", "-o", path, "../../cmd/muster")
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "../../cmd/muster")
 	if binary != "" {
 		cmd = exec.Command("cp", binary, path)
 	}
@@ -227,9 +227,9 @@ func (c client) started(id string) (task api.Task) {
 	return task
 }
 
-func (c client) apply(manifest string) string {
+func (c client) apply(manifest string) {
 	c.t.Helper()
 	path := filepath.Join(sharedDir(c.t), "manifest.yaml")
 	must(c.t, os.WriteFile(path, []byte(manifest), 0o644))
-	return c.ok("apply", "-f", path)
+	c.ok("apply", "-f", path)
 }

@@ -69,6 +69,16 @@ func (n *node) launch(agent *exec.Cmd) {
 	}()
 }
 
+// launchAfter runs a line of shell and then the agent, with mounts of their own and any further namespaces.
+func (n *node) launchAfter(setUp string, namespaces uintptr, args ...string) {
+	n.t.Helper()
+	agent := n.command(context.Background(), args...)
+	agent.Path, agent.Args = "/bin/sh", append([]string{"sh", "-c", "set -e; " + setUp + `; exec "$@"`, "sh"}, agent.Args...)
+	agent.SysProcAttr.Cloneflags, agent.SysProcAttr.Unshareflags = namespaces, syscall.CLONE_NEWNS
+	n.launch(agent)
+	n.awaitReady()
+}
+
 func (n *node) awaitReady() {
 	n.t.Helper()
 	eventually(n.t, "node "+n.name+" answers", func() bool {
@@ -122,7 +132,10 @@ func (n *node) cleanUp() {
 		}
 		return keeper == 0
 	})
-	if n.t.Failed() {
+	// With a binary built with -race as MUSTER_BINARY, this is where a race shows.
+	if logs := n.log() + readFile(filepath.Join(n.dataDir(), "keeper", "log")); strings.Contains(logs, "DATA RACE") || strings.Contains(logs, "panic") {
+		n.t.Errorf("node %s met a fault:\n%s", n.name, logs)
+	} else if n.t.Failed() {
 		n.t.Logf("log of %s:\n%s", n.name, n.log())
 	}
 }

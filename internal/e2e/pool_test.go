@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -178,4 +179,22 @@ func TestDemo(t *testing.T) {
 	if err != nil || !strings.Contains(string(out), "The result is whole") {
 		t.Errorf("the demo: %v\n%s", err, out)
 	}
+}
+
+// The default folders are bound to the test's own, and the default port is in a network of its own.
+func TestAgentWithNoFlags(t *testing.T) {
+	needRoot(t)
+	t.Parallel()
+	name, err := os.Hostname()
+	must(t, err)
+	n := newNode(t, name)
+	n.socket = filepath.Join(n.dir, "run", "muster", "muster.sock")
+	const setUp = "unset MUSTER_SOCKET; mkdir -p lib run; mount -o bind lib /var/lib; mount -o bind run /run"
+	n.launchAfter(setUp, syscall.CLONE_NEWNET, "agent")
+	equal(t, "socket", n.ok("run", "--", "sh", "-c", "echo $MUSTER_SOCKET"), api.SystemSocket)
+	contains(t, n.nodes()[0].Status.Address, ":7411")
+	n.stop(syscall.SIGTERM)
+	equal(t, "exit status", n.agent.ProcessState.ExitCode(), 0)
+	n.launchAfter(setUp, syscall.CLONE_NEWNET, "agent")
+	equal(t, "the job from before", n.status("1").State, api.Succeeded)
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -16,12 +15,7 @@ import (
 func (n *node) boot(number int, before string) {
 	bootID := filepath.Join(n.dir, fmt.Sprint("boot_id.", number))
 	must(n.t, os.WriteFile(bootID, fmt.Appendf(nil, "00000000-0000-4000-8000-%012d\n", number), 0o644))
-	agent := n.command(context.Background(), n.agentArgs()...)
-	script := "set -e; mount -t proc proc /proc; mount -o bind " + bootID + " /proc/sys/kernel/random/boot_id; " + before + `; exec "$@"`
-	agent.Path, agent.Args = "/bin/sh", append([]string{"sh", "-c", script, "sh"}, agent.Args...)
-	agent.SysProcAttr.Cloneflags, agent.SysProcAttr.Unshareflags = syscall.CLONE_NEWPID, syscall.CLONE_NEWNS
-	n.launch(agent)
-	n.awaitReady()
+	n.launchAfter("mount -t proc proc /proc; mount -o bind "+bootID+" /proc/sys/kernel/random/boot_id; "+before, syscall.CLONE_NEWPID, n.agentArgs()...)
 }
 
 // After a reboot, a task's saved pid belongs to another process: that process lives, and the task is lost.

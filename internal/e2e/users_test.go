@@ -119,3 +119,15 @@ func TestNotifyRunsAsTheOwner(t *testing.T) {
 	equal(t, "what it was told", awaitLine(t, filepath.Join(n.dir, "told")), "61001 1 3")
 	n.refused("only admins", "update", "2", "--time", "none")
 }
+
+func TestAdminGroup(t *testing.T) {
+	needRoot(t)
+	t.Parallel()
+	n := newNode(t, "n", rehearsal...)
+	must(t, os.WriteFile(filepath.Join(n.dir, "group"), []byte("muster-admin:x:61999:\n"), 0o644))
+	n.launchAfter("mount -o bind group /etc/group", 0, n.agentArgs()...)
+	id := n.as(alice).submit("true", "--hold")
+	n.as(bob, 61998).refused("permission denied", "cancel", id)
+	n.as(bob, 61998, 61999).ok("cancel", id)
+	n.as(bob, 61999).ok("token")
+}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -78,6 +79,8 @@ type End struct {
 	Outcome  Outcome   `cbor:"5,keyasint"`
 	// Stopped says that an order to stop had reached the attempt before it ended.
 	Stopped bool `cbor:"6,keyasint,omitempty"`
+	// At is when it ended by the node's clock, which may be long ago if the node was away. 0 is now.
+	At Time `cbor:"7,keyasint,omitempty"`
 }
 
 func (c *End) apply(s *State) error {
@@ -89,11 +92,11 @@ func (c *End) apply(s *State) error {
 	if t.State != api.Running || t.Attempt != c.Attempt || t.Node != c.Node {
 		return api.Conflict.Errorf("attempt %d of position %d of job %d is not running on node %s", c.Attempt, c.Position, j.ID, c.Node)
 	}
-	s.endAttempt(s.editJob(j.ID), t, c.Outcome, c.Stopped)
+	s.endAttempt(s.editJob(j.ID), t, c.Outcome, c.Stopped, cmp.Or(c.At, s.Now))
 	return nil
 }
 
-func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool) {
+func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time) {
 	n := s.editNode(t.Node)
 	n.Booked, n.Owned = n.Booked.minus(t.Booked), n.Owned.Without(t.CPUs)
 	n.Tasks--
@@ -103,7 +106,8 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool) {
 	if why := t.Outcome; why.Reason == api.ReasonCancelled || why.Reason == api.ReasonEvicted && stopped && how.Reason != api.ReasonLost {
 		how.Reason, how.Message = why.Reason, why.Message
 	}
-	t.Ended, t.Stop, t.Outcome = s.Now, 0, how
+	t.Ended, t.Stop, t.Outcome = min(max(at, t.Started), s.Now), 0, how
+	j.LastExit = max(j.LastExit, t.Ended)
 	switch {
 	case how.Reason == "":
 		t.State = api.Succeeded
@@ -184,6 +188,6 @@ func (s *State) loseTasks(id NodeID, message string) {
 	for _, ref := range s.TasksOn(id) {
 		j := s.editJob(ref.Job)
 		t, _ := j.Task(ref.Position)
-		s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false)
+		s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now)
 	}
 }

@@ -67,6 +67,8 @@ type Job struct {
 
 	// Began is set once a node has really started a task; Started is only when one was placed.
 	Began bool `cbor:"23,keyasint,omitempty"`
+	// LastExit is when its latest attempt ended; Ended is only when the pool heard of it.
+	LastExit Time `cbor:"24,keyasint,omitempty"`
 
 	tasks  btree.Map[int, Task]
 	writer *byte

@@ -38,7 +38,7 @@ func (p *Policy) Manifest() *api.Policy {
 	}
 }
 
-func (p *Policy) apply(s *State) error {
+func (p *Policy) apply(s *State) error { //nolint:unparam // the signature is that of Command
 	s.Policy = *p
 	return nil
 }

@@ -63,7 +63,10 @@ func (l *Leader) record(s *session, report wire.Report) {
 		if a.Started != 0 && a.Cause != wire.StartFailed {
 			l.began(s, a.Key)
 		}
-		l.applyChecked(&state.End{Job: j.ID, Position: t.Position, Attempt: t.Attempt, Node: s.node, Outcome: Outcome(a, j.Spec), Stopped: a.Stopped})
+		l.applyChecked(&state.End{
+			Job: j.ID, Position: t.Position, Attempt: t.Attempt, Node: s.node,
+			Outcome: Outcome(a, j.Spec), Stopped: a.Stopped, At: state.Time(a.Ended),
+		})
 	}
 }
 

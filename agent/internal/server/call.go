@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bufio"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -60,6 +61,23 @@ func (c *call) replyJSON(data []byte, err error) error {
 	c.w.Header().Set("Content-Length", strconv.Itoa(len(data)+1))
 	_, _ = fmt.Fprintf(c.w, "%s\n", data) // a caller who has left needs no answer
 	return nil
+}
+
+// replyEach answers with an array whose elements are made one at a time, since all together may be huge.
+func replyEach[Item, Element any](c *call, items []Item, element func(Item) Element) {
+	c.w.Header().Set("Content-Type", "application/json")
+	out := bufio.NewWriterSize(c.w, 64<<10)
+	defer out.Flush()
+	fmt.Fprint(out, "[")
+	for i, item := range items {
+		if i > 0 {
+			fmt.Fprint(out, ",")
+		}
+		if json.NewEncoder(out).Encode(element(item)) != nil {
+			return // the caller has left
+		}
+	}
+	fmt.Fprintln(out, "]")
 }
 
 // done is the answer of a change that has nothing to tell.

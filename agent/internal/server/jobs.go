@@ -1,10 +1,8 @@
 package server
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 	"time"
 
@@ -36,21 +34,12 @@ func listJobs(c *call) error {
 	if limit > 0 {
 		chosen = chosen[max(0, len(chosen)-limit):]
 	}
-	// One at a time: each may bring its own copy of a large environment.
-	c.w.Header().Set("Content-Type", "application/json")
-	out, explainer := bufio.NewWriterSize(c.w, 64<<10), c.explainer(view)
-	out.WriteByte('[')
-	for i, ch := range chosen {
-		if i > 0 {
-			out.WriteByte(',')
-		}
+	explainer := c.explainer(view)
+	replyEach(c, chosen, func(ch choice) *api.Job {
 		job := view.Manifest(ch.job, !brief && c.caller.owns(ch.job))
-		if job.Status = jobStatus(view, ch.job, explainer); json.NewEncoder(out).Encode(job) != nil {
-			break // the caller has left
-		}
-	}
-	out.WriteString("]\n")
-	out.Flush()
+		job.Status = jobStatus(view, ch.job, explainer)
+		return job
+	})
 	return nil
 }
 
@@ -120,7 +109,9 @@ func jobStatus(view *state.State, j *state.Job, explainer *scheduler.Explainer) 
 		add(t.Node)
 	}
 	if j.Ended != 0 {
-		status.ExitCode = j.Outcome().ExitCode
+		if status.ExitCode = j.Outcome().ExitCode; j.Cancellation == nil {
+			status.Ended = j.LastExit.Time()
+		}
 		for _, id := range j.Nodes {
 			add(id)
 		}

@@ -72,6 +72,7 @@ func listTasks(c *call) error {
 		return api.Invalid.Errorf("state is %q; it must be pending, running, paused, succeeded, failed or cancelled", want)
 	}
 	array, tasks := j.Spec.Array, []api.Task{}
+	waits := c.explainer(view).Why(j).Reason
 	var records map[int][]record
 	gathered := -1 // the last position whose records have been asked for
 	for p := sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= from }); p < array.Len() && limit > 0; p++ {
@@ -86,6 +87,12 @@ func listTasks(c *call) error {
 		}
 		history := records[array.Index(p)]
 		latest := latestAttempt(view, j, p, history)
+		switch {
+		case j.Gated.Has(p):
+			latest.Reason = api.ReasonDependency
+		case j.Waiting.Has(p):
+			latest.Reason = waits
+		}
 		for _, r := range history {
 			if attempts && r.Key.Attempt < latest.Attempt {
 				tasks = append(tasks, pastAttempt(view, j, r))

@@ -38,7 +38,11 @@ func Main(args []string) int { return newApp(os.Stdin, os.Stdout, os.Stderr).mai
 
 func newApp(stdin *os.File, stdout, stderr io.Writer) *app {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
-	a.client = sync.OnceValue(func() *api.Client { return api.NewClient(a.socket) })
+	a.client = sync.OnceValue(func() *api.Client {
+		c := api.NewClient(a.socket)
+		c.Waiting = func(cause error) { a.noticef("still trying: %v", cause) }
+		return c
+	})
 	return a
 }
 
