@@ -27,11 +27,15 @@ type Attach struct {
 // environment, folder and limits.
 type Exec struct {
 	Command []string `json:"command"`
+	// Term, if set, replaces the task's TERM, since the terminal is the caller's.
+	Term string `json:"term,omitempty"`
 	Attach
 }
 
 // Validate checks what can be checked without a pool.
-func (e Exec) Validate() error { return (&Job{Command: e.Command}).Validate() }
+func (e Exec) Validate() error {
+	return (&Job{Command: e.Command, Env: map[string]string{"TERM": e.Term}}).Validate()
+}
 
 // Output is one line of the stream that reads a process's output. The first
 // names the process, and the last has End set if the process has ended.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/netip"
 	"os"
 	"strconv"
 	"strings"
@@ -40,10 +41,16 @@ func advertised(advertise, bound string) (string, error) {
 		number, err := strconv.ParseUint(p, 10, 16)
 		host, port, badPort = h, p, err != nil || number == 0
 	}
-	if badPort || isWildcard(host) {
+	if badPort || isWildcard(host) || !isHost(host) {
 		return "", fmt.Errorf("cannot advertise %q: give a host or host:port that other nodes can reach", advertise)
 	}
 	return net.JoinHostPort(host, port), nil
+}
+
+// isHost reports whether host is an address, or could be a name.
+func isHost(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil || strings.Trim(strings.ToLower(host), "abcdefghijklmnopqrstuvwxyz0123456789.-_") == ""
 }
 
 func isWildcard(host string) bool {

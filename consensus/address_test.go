@@ -18,6 +18,8 @@ func TestAdvertised(t *testing.T) {
 		{":8000", "[::]:7000", ""},
 		{"n0.example:0", "[::]:7000", ""},
 		{"n0.example:http", "[::]:7000", ""},
+		{"a b", "[::]:7000", ""},
+		{"http://n0.example", "[::]:7000", ""},
 		{"", "7000", ""},
 	} {
 		if got, err := advertised(tc.advertise, tc.bound); got != tc.want || (err == nil) != (tc.want != "") {

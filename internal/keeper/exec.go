@@ -1,6 +1,9 @@
 package keeper
 
 import (
+	"slices"
+	"strings"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/keeper/output"
@@ -26,6 +29,10 @@ func (k *keeper) exec(call *Exec) *Refusal {
 	}
 	plan := parent.spec.Plan
 	plan.Args, plan.Output, plan.Truncate = call.Args, "", false
+	if call.Term != "" {
+		isTerm := func(entry string) bool { return strings.HasPrefix(entry, "TERM=") }
+		plan.Env = append(slices.DeleteFunc(slices.Clone(plan.Env), isTerm), "TERM="+call.Term)
+	}
 	p := k.newProcess(Spec{
 		Name: call.Name, Plan: plan, Group: parent.spec.Group,
 		Output: k.folder.ExecOutput(call.Name), Attach: &call.Attach,

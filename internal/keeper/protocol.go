@@ -112,6 +112,8 @@ type Exec struct {
 	Parent string   `cbor:"2,keyasint"`
 	Args   []string `cbor:"3,keyasint"`
 	Attach Attach   `cbor:"4,keyasint"`
+	// Term, if set, replaces the parent's TERM.
+	Term string `cbor:"5,keyasint,omitempty"`
 }
 
 // Signal signals processes, and with All their descendants too. Those that have ended are passed over.

@@ -5,8 +5,10 @@ import (
 	"time"
 )
 
-// patience is how long an attached process waits for a reader who is away. Tests shorten it.
-var patience = time.Minute
+// patience is how long an attached process waits for a reader who is away. It outlasts
+// the ten minutes for which a client rides out an outage: one that came back to find the
+// input closed would pass off a result on half of it as whole. Tests shorten it.
+var patience = 11 * time.Minute
 
 // readers counts the attached readers of a process, and acts when there has been none for a while.
 type readers struct {

@@ -51,6 +51,8 @@ type ExecCall struct {
 	Process Process  `cbor:"1,keyasint"`
 	Command []string `cbor:"2,keyasint"`
 	Attach  Attach   `cbor:"3,keyasint"`
+	// Term, if set, replaces the attempt's TERM.
+	Term string `cbor:"4,keyasint,omitempty"`
 }
 
 // SignalCall signals the first process of each attempt, or all of its processes. Those that have ended are passed over.

@@ -191,7 +191,7 @@ func (r *Runner) exec(ctx context.Context, call wire.ExecCall) error {
 		return err
 	}
 	return r.folder.Exec(ctx, keeper.Exec{
-		Name: a.processName(call.Process.Exec), Parent: a.name, Args: call.Command,
+		Name: a.processName(call.Process.Exec), Parent: a.name, Args: call.Command, Term: call.Term,
 		Attach: keeper.Attach{Terminal: terminal(call.Attach.Terminal)},
 	})
 }

@@ -193,7 +193,7 @@ func execInTask(c *call) error {
 		return api.Conflict.Errorf("%s is not running", at.name())
 	}
 	attach := wire.Attach{Terminal: (*wire.Terminal)(exec.Terminal)}
-	if err := c.tell(at, wire.Call{Exec: &wire.ExecCall{Process: at.process, Command: exec.Command, Attach: attach}}); err != nil {
+	if err := c.tell(at, wire.Call{Exec: &wire.ExecCall{Process: at.process, Command: exec.Command, Attach: attach, Term: exec.Term}}); err != nil {
 		return err
 	}
 	return reply(c, at.public())

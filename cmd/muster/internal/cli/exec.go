@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"syscall"
 	"time"
 
@@ -69,9 +70,13 @@ func (a *app) exec(ctx context.Context, task api.Process, command []string, pty 
 
 	out := &outputWriter{app: a}
 	con := a.newConsole(out, pty)
+	request := api.Exec{Command: command, Attach: con.attach()}
+	if pty {
+		request.Term = os.Getenv("TERM")
+	}
 	var p api.Process
 	err := a.starting(ctx, func(ctx context.Context) (err error) {
-		p, err = a.client().Exec(ctx, task.Job, task.Index, api.Exec{Command: command, Attach: con.attach()})
+		p, err = a.client().Exec(ctx, task.Job, task.Index, request)
 		return err
 	})
 	if err != nil {
