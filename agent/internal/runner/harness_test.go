@@ -199,7 +199,7 @@ func (n *node) destroy() {
 func (n *node) hangUp() {
 	if n.conn != nil {
 		n.conn.Close()
-		<-n.controlled
+		<-n.controlled //nolint:errcheck // the error is that of having been cut off
 		n.conn = nil
 	}
 }
