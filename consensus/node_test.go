@@ -10,22 +10,18 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/raft"
 )
 
 func TestFoundAndResume(t *testing.T) {
 	h := newHost(t, "first")
-	// A node that waited for an election would take at least electionTimeout.
 	openAndLead := func() {
 		t.Helper()
-		h.open()
-		start := time.Now()
-		h.leadership()
-		if took := time.Since(start); took >= electionTimeout {
-			t.Errorf("a sole voter took %v to lead", took)
+		if h.open(); h.replica.raft.State() == raft.Follower {
+			t.Error("a sole voter waits for an election timeout")
 		}
+		h.leadership()
 	}
 	openAndLead()
 	before, poolID := h.Self(), h.Pool()

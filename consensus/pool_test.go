@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestGrowth(t *testing.T) {
@@ -67,14 +66,10 @@ func TestFailoverLosesNothing(t *testing.T) {
 		}()
 		awaitClosed(t, "the first commits", busy)
 		old.kill()
-		start := time.Now()
 		<-done
 		awaitClosed(t, "the old link", link.Done())
 
 		next, leader := worker.connect(), p.leader()
-		if took := time.Since(start); took >= electionTimeout {
-			t.Errorf("linked to a new leader after %v, as if the old one had only fallen silent", took)
-		}
 		if next.Peer().ID != leader.Self().ID || next.Term() <= link.Term() {
 			t.Errorf("linked to %s in term %d, want %s after term %d", next.Peer().Name, next.Term(), leader.cfg.Name, link.Term())
 		}

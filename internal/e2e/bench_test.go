@@ -4,14 +4,19 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
 
 // pair times muster and its floor in turn, so that both meet the same load, and reports the medians and their ratio.
-func pair(b *testing.B, rounds int, floorName string, muster, floor func()) {
+// What comes before each round is not timed.
+func pair(b *testing.B, rounds int, floorName string, muster, floor func(), before ...func()) {
 	var times [2][]time.Duration
 	for range rounds * b.N {
+		for _, prepare := range before {
+			prepare()
+		}
 		for i, f := range []func(){muster, floor} {
 			start := time.Now()
 			f()
@@ -54,4 +59,20 @@ func BenchmarkArrayOf1000True(b *testing.B) {
 // BenchmarkFirstJob is from starting an agent on an empty folder to the end of its first job.
 func BenchmarkFirstJob(b *testing.B) {
 	pair(b, 11, "true", func() { startNode(b, "n").ok("run", "--", "true") }, func() { must(b, exec.Command("true").Run()) })
+}
+
+// BenchmarkFailover is from kill -9 of the leader's agent to the next accepted submission, beside one with no fault.
+func BenchmarkFailover(b *testing.B) {
+	p := startPool(b, rehearsal...)
+	var leader *node
+	var others []*node
+	pair(b, 9, "submit", func() {
+		leader.stop(syscall.SIGKILL)
+		others[0].submit("true", "--hold")
+	}, func() { others[0].submit("true", "--hold") }, func() {
+		if leader != nil {
+			leader.start()
+		}
+		leader, others = p.split()
+	})
 }

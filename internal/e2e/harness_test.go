@@ -26,6 +26,7 @@ const patience = 2 * time.Minute
 var binary = os.Getenv("MUSTER_BINARY")
 
 func TestMain(m *testing.M) {
+	syscall.Umask(0o022) // the tests' other users must be able to read what they are given
 	dir, err := os.MkdirTemp("", "muster-e2e-")
 	if err == nil {
 		err = errors.Join(os.Chmod(dir, 0o755), provideBinary(filepath.Join(dir, "muster")))
