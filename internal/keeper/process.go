@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -184,12 +185,14 @@ func (p *process) finish(end End) {
 		os.Remove(p.spec.ScriptPath)
 	}
 	k.complain("record an exit", appendRecord(k.folder.record(p.name), record{End: &end}))
+	k.announce(p, func(s *Status) { s.End = &end })
+	// The cgroup is empty, so its removal can go on while the pool commits the end.
 	if p.hasGroup() {
+		runtime.Gosched() // or the news would wait on this thread until the kernel is done
 		k.complain("remove a cgroup", p.spec.Group.Remove())
 	}
 	k.ending.leave()
 
-	k.announce(p, func(s *Status) { s.End = &end })
 	if p.isExec {
 		p.leaveParent()
 		return
