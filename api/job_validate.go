@@ -162,8 +162,8 @@ func (j *Job) validateRetries() error {
 		return fmt.Errorf("oomGrowth is %v; it multiplies mem, so it must be from 1 to %d", j.OOMGrowth, maxGrowth)
 	case j.OOMGrowth != 0 && j.Resources.Mem == 0:
 		return errors.New("oomGrowth multiplies mem, so the job must name mem")
-	case j.Retries == 0 && (len(j.RetryOn) > 0 || j.OOMGrowth != 0):
-		return errors.New("retryOn and oomGrowth apply to retries, so retries must be at least 1")
+	case j.Retries == 0 && (len(j.RetryOn) > 0 || j.RetryDelay != nil || j.OOMGrowth != 0):
+		return errors.New("retryOn, retryDelay and oomGrowth apply to retries, so retries must be at least 1")
 	case j.OOMGrowth != 0 && len(j.RetryOn) > 0 && !slices.Contains(j.RetryOn, Failure(ReasonOOM)):
 		return errors.New("oomGrowth applies to a retry after oom, so retryOn must list oom")
 	case len(j.RetryOn) > math.MaxUint8+len(retryReasons):

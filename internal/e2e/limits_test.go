@@ -51,6 +51,8 @@ func TestTheSocketRefusesBadRequests(t *testing.T) {
 		{"/v1/jobs", `{"command": ["x"]} {}`, 400, "more follows"},
 		{"/v1/jobs", `{"command": ["x"], "queue": "other"}`, 400, "does not exist"},
 		{"/v1/jobs?hold=true", `{"command": ["x"]}`, 400, "not known"},
+		{"/v1/join?force=true", `{}`, 400, "not known"},
+		{"/v1/jobs", `{"command": ["x"], "retryDelay": "1m"}`, 400, "retries must be"},
 		{"/v1/apply", `[null]`, 400, "kind"},
 		{"/v1/actions/cancel", `{}`, 400, "needs jobs"},
 		{"/v1/actions/cancel", `{"jobs": [` + strings.Repeat("1,", api.MaxTargets) + `1]}`, 413, "up to 10000"},

@@ -190,7 +190,7 @@ func (s *State) Manifest(j *Job, secrets bool) *api.Job {
 	for _, f := range spec.RetryOn {
 		m.RetryOn = append(m.RetryOn, api.Failure(f))
 	}
-	if spec.Retries > 0 || spec.RetryDelay != defaultRetryDelay {
+	if spec.Retries > 0 {
 		m.RetryDelay = new(api.Duration(spec.RetryDelay))
 	}
 	if len(spec.NotifyCommand) > 0 {

@@ -4,6 +4,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -126,11 +127,16 @@ func (s *Server) Close() {
 	s.listener.Close() // in case Serve has not got to it yet
 }
 
-func (s *Server) describeAgent(c *call) error { return reply(c, s.agent.Describe()) }
+func (s *Server) describeAgent(c *call) error {
+	if err := c.query.finish(); err != nil {
+		return err
+	}
+	return reply(c, s.agent.Describe())
+}
 
 func (s *Server) join(c *call) error {
 	token, err := readBody[api.Token](c)
-	if err != nil {
+	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
 	if err := s.agent.Join(c.ctx, token.Token); err != nil {

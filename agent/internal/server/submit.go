@@ -139,7 +139,7 @@ func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange) error {
 	set(&job.Retries, ch.Retries)
 	set(&job.Array.Limit, ch.ArrayLimit)
 	if job.Retries == 0 {
-		job.RetryOn, job.OOMGrowth = nil, 0
+		job.RetryOn, job.RetryDelay, job.OOMGrowth = nil, nil, 0
 	}
 	job.Labels = api.Labels{}
 	maps.Copy(job.Labels, j.Spec.Labels)
