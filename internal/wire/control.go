@@ -26,7 +26,8 @@ type Hello struct {
 	// BootID changes when the host restarts. The leader then gives up as lost
 	// every attempt that it had placed there and that Report does not end.
 	BootID string `cbor:"3,keyasint"`
-	// Report holds every running attempt as started, and every end that has not been acknowledged.
+	// Report holds every running attempt as started, every stuck one, every end
+	// that has not been acknowledged, and a request for a lease.
 	Report Report `cbor:"4,keyasint"`
 	// Jobs lists the jobs whose records or output the node keeps.
 	Jobs []uint64 `cbor:"5,keyasint,omitempty"`
@@ -41,6 +42,8 @@ type Host struct {
 	Unenforced []string          `cbor:"5,keyasint,omitempty"`
 	// OnlyUser is set where the agent is not root, and can run no other user's tasks.
 	OnlyUser *User `cbor:"6,keyasint,omitempty"`
+	// SubmitOnly marks a node that takes no tasks, and so offers no CPUs and no memory.
+	SubmitOnly bool `cbor:"7,keyasint,omitempty"`
 }
 
 // CPU is one hardware thread, and what it shares with others.
@@ -63,6 +66,23 @@ type User struct {
 type Report struct {
 	Started []Key     `cbor:"1,keyasint,omitempty"`
 	Ended   []Attempt `cbor:"2,keyasint,omitempty"`
+	// Stuck lists attempts whose processes have outlived SIGKILL. Each is reported once on a stream.
+	Stuck []Stuck `cbor:"3,keyasint,omitempty"`
+	// AskLease, unless it is 0, asks for a [Lease]. It is the node's CLOCK_BOOTTIME before it sent the report.
+	AskLease int64 `cbor:"4,keyasint,omitempty"`
+}
+
+// Stuck says why an attempt that has been killed has not ended.
+type Stuck struct {
+	Key     Key    `cbor:"1,keyasint"`
+	Message string `cbor:"2,keyasint"`
+}
+
+// Lease lets a node's fenced attempts run until Asked + For on its own clock. It
+// counts from the request, so a delay on the way can only shorten it.
+type Lease struct {
+	Asked int64 `cbor:"1,keyasint"`
+	For   int64 `cbor:"2,keyasint"`
 }
 
 // Cause is what ended an attempt, where that was not simply its program's exit.
@@ -74,7 +94,7 @@ const (
 	Signalled                // ExitCode is 128 plus the signal
 	OutOfMemory              // the kernel killed at least one of its processes
 	TimedOut
-	Lost        // its keeper or host died; ExitCode means nothing
+	Lost        // its keeper or host died, or its lease ran out; ExitCode means nothing
 	StartFailed // Message says why; ExitCode is 127 (not found), 126 (cannot be run) or 125 (anything else)
 )
 
@@ -129,6 +149,8 @@ type Orders struct {
 	Acknowledge []Key `cbor:"5,keyasint,omitempty"`
 	// Forget lists the jobs whose records and output are no longer wanted.
 	Forget []uint64 `cbor:"6,keyasint,omitempty"`
+	// Lease answers the latest request for one, and takes effect before Run. The first Orders on a stream have one.
+	Lease *Lease `cbor:"7,keyasint,omitempty"`
 }
 
 // Assignment is the wanted state of one attempt.
@@ -143,6 +165,11 @@ type Assignment struct {
 	// Stop is a signal for all of the attempt's processes, sent once for each value; 0 lets it run.
 	// An attempt that is told to stop before it has started is not started, and ends with Started 0.
 	Stop int `cbor:"6,keyasint,omitempty"`
+	// Fenced attempts start and run only under a lease. When that runs out they are killed at once, and end as Lost.
+	Fenced bool `cbor:"7,keyasint,omitempty"`
+	// Inherited marks an attempt placed in an earlier epoch, which may have ended long ago. It is never
+	// started: a node that does not have it reports the end in the job's history, or else Lost.
+	Inherited bool `cbor:"8,keyasint,omitempty"`
 }
 
 // Program is what the tasks of a job run.
