@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -20,6 +21,7 @@ type Leadership struct {
 	*replica
 	node  *Node
 	reign reign
+	began time.Time
 	ctx   context.Context
 	end   context.CancelFunc
 
@@ -31,6 +33,8 @@ type Leadership struct {
 	// wake tells the steward to look at the members again.
 	wake     chan struct{}
 	accepted chan *Link
+	// replaceAfter is a time.Duration.
+	replaceAfter atomic.Int64
 
 	mu          sync.Mutex
 	links       map[string]*Link
@@ -84,7 +88,7 @@ func (n *Node) leadWhenElected() {
 // lead runs one Leadership to its end. It returns an error only if that could not begin.
 func (n *Node) lead(term uint64) error {
 	l := &Leadership{
-		replica: n.replica, node: n, reign: reign{Term: term},
+		replica: n.replica, node: n, reign: reign{Term: term}, began: time.Now(),
 		wake: make(chan struct{}, 1), accepted: make(chan *Link), links: map[string]*Link{},
 	}
 	l.ctx, l.end = context.WithCancel(n.ctx)
@@ -212,15 +216,48 @@ func (l *Leadership) lost(why error) error {
 	return fmt.Errorf("%w: %w", ErrNotLeader, why)
 }
 
-// Verify checks with a quorum that this node still leads. An error is ErrNotLeader and ends the Leadership.
+// Verify checks that a quorum has accepted this leader's term in answer to requests sent after the call, so no later
+// leader had been elected when the call began. An error is ErrNotLeader and ends the Leadership.
 func (l *Leadership) Verify() error {
-	if err := l.await(l.raft.VerifyLeader()); err != nil {
-		return err
+	since := time.Now()
+	for prompted := false; ; prompted = true {
+		answered := l.transport.answered.next()
+		voters := l.voters()
+		if l.ctx.Err() != nil || !l.leadsIn(l.reign.Term) {
+			return l.lost(context.Canceled)
+		}
+		quorum := len(voters)/2 + 1
+		if len(slices.DeleteFunc(voters, func(v voter) bool { return !l.follows(v.ID, since) })) >= quorum {
+			return nil
+		}
+		if !prompted {
+			l.beatNow()
+		}
+		select {
+		case <-answered:
+		case <-l.ctx.Done():
+		}
 	}
-	if l.ctx.Err() != nil || !l.leadsIn(l.reign.Term) {
-		return l.lost(context.Canceled)
+}
+
+// follows reports whether id has accepted this leader's term in answer to a request sent after since.
+func (l *Leadership) follows(id string, since time.Time) bool {
+	p := l.transport.progress(id)
+	return id == l.node.id.ID || p.term == l.reign.Term && p.asked.After(since)
+}
+
+// beatNow has heartbeats sent at once. Raft's own verdict is of no use: it counts answers that were already on their way.
+func (l *Leadership) beatNow() { l.raft.VerifyLeader() }
+
+// Epoch returns the pool's epoch, which is 1 until a Restore or a Recover raises it.
+func (l *Leadership) Epoch() uint64 { return l.reign.Epoch }
+
+// ReplaceVotersAfter has a voter that is silent for d, within this Leadership, replaced by a live full member if there
+// is one to spare. It stays a member. No voter is replaced before the first call, nor while d is not positive.
+func (l *Leadership) ReplaceVotersAfter(d time.Duration) {
+	if l.replaceAfter.Swap(int64(d)) != int64(d) {
+		poke(l.wake)
 	}
-	return nil
 }
 
 // Members lists the pool's members by name.

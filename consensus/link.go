@@ -19,7 +19,7 @@ type Link struct {
 	session *yamux.Session
 	peer    Member
 	reign   reign
-	heard   *atomic.Int64 // nil on a node's link to itself
+	heard   *atomic.Pointer[time.Time] // nil on a node's link to itself
 }
 
 // newLink runs yamux on conn until ctx ends. The member pings and the leader's yamux answers, so both ends hear
@@ -54,18 +54,20 @@ func (c *closeHook) Close() error {
 // data costs no link.
 type watchedConn struct {
 	*tls.Conn
-	heard *atomic.Int64 // Unix nanoseconds
+	heard *atomic.Pointer[time.Time]
 }
 
 func watch(conn *tls.Conn) watchedConn {
 	_ = conn.SetDeadline(time.Time{})
-	return watchedConn{conn, new(atomic.Int64)}
+	c := watchedConn{conn, new(atomic.Pointer[time.Time])}
+	c.heard.Store(new(time.Now()))
+	return c
 }
 
 func (c watchedConn) Read(p []byte) (int, error) {
 	// yamux reads again as soon as a read returns, so now is when the last one did.
 	now := time.Now()
-	c.heard.Store(now.UnixNano())
+	c.heard.Store(&now)
 	_ = c.SetReadDeadline(now.Add(silenceLimit))
 	return c.Conn.Read(p)
 }
@@ -117,12 +119,12 @@ func (k *Link) Done() <-chan struct{} { return k.session.CloseChan() }
 // Peer describes the other end as it was when the link was made. On the leader it comes from the replicated record.
 func (k *Link) Peer() Member { return k.peer }
 
-// Heard returns when the other end was last heard from.
+// Heard returns when the other end was last heard from, with a reading of the monotonic clock.
 func (k *Link) Heard() time.Time {
 	if k.heard == nil {
 		return time.Now()
 	}
-	return time.Unix(0, k.heard.Load())
+	return *k.heard.Load()
 }
 
 // Epoch returns the pool's epoch under the link's leader.

@@ -43,8 +43,11 @@ func TestLinks(t *testing.T) {
 		if near.Peer().ID != leader.Self().ID || near.Epoch() != far.Epoch() || near.Term() != far.Term() {
 			t.Errorf("%s is linked to %+v in %v, and the leader is in %v", h.cfg.Name, near.Peer(), near.reign, far.reign)
 		}
+		if heard := far.Heard(); heard == heard.Round(0) { //nolint:staticcheck // only == sees the monotonic reading
+			t.Errorf("%v has no monotonic reading", heard)
+		}
 		peer := far.Peer()
-		if peer.ID != h.Self().ID || peer.Addr != h.Addr() || peer.Worker != (h == worker) || peer.Worker != slices.Contains(peer.Users, "ann") {
+		if peer.ID != h.Self().ID || peer.Level != 1 || peer.Addr != h.Addr() || peer.Worker != (h == worker) || peer.Worker != slices.Contains(peer.Users, "ann") {
 			t.Errorf("the leader sees %s as %+v", h.cfg.Name, peer)
 		}
 

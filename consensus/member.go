@@ -21,6 +21,8 @@ type Member struct {
 	// Users are those for whom a worker may speak, from its token.
 	Users []string
 	Voter bool
+	// Level is the highest format level that the member's binary knows.
+	Level int
 }
 
 // profile is what a member says of itself, and may change.
@@ -67,7 +69,7 @@ type record struct {
 func (r record) member(voter bool) Member {
 	return Member{
 		ID: r.ID, Name: r.Profile.Name, Addr: r.Profile.Addr, Zone: r.Profile.Zone,
-		Worker: r.Rights.Worker, Users: slices.Clone(r.Rights.Users), Voter: voter,
+		Worker: r.Rights.Worker, Users: slices.Clone(r.Rights.Users), Voter: voter, Level: r.Profile.Level,
 	}
 }
 

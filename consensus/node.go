@@ -20,6 +20,9 @@ var (
 	ErrNotLeader = errors.New("this node no longer leads the pool")
 	// ErrRemoved means that the pool has removed this node.
 	ErrRemoved = errors.New("this node was removed from the pool")
+	// ErrNewEpoch stops a full member that learns that its pool was restored or recovered on another node. It is no
+	// fault: call Close, then Open with a fresh Machine.
+	ErrNewEpoch = errors.New("the pool has begun a new epoch")
 
 	errClosed = fmt.Errorf("the node has stopped: %w", net.ErrClosed)
 )
@@ -140,7 +143,7 @@ func (n *Node) Addr() string { return n.addr }
 func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
 
 // Err returns the fault that stopped the node, if one did: data newer than Config.Level, a failed store, a refusal by
-// the pool, or ErrRemoved.
+// the pool, ErrRemoved or ErrNewEpoch.
 func (n *Node) Err() error {
 	if err := context.Cause(n.ctx); !errors.Is(err, errClosed) {
 		return err

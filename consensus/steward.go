@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -86,6 +87,9 @@ func (s steward) judge(c *candidate) {
 			s.learning[c.id] = time.Now()
 		}
 		c.ready = min(time.Since(s.learning[c.id]), time.Since(s.transport.progress(c.id).asked)) < learnerPatience
+	case roleVoter:
+		limit := time.Duration(s.replaceAfter.Load())
+		c.lost = !c.ready && limit > 0 && min(time.Since(s.began), time.Since(s.transport.progress(c.id).asked)) >= limit
 	}
 }
 
@@ -187,14 +191,19 @@ func (l *Leadership) checkQuorumWithout(id string) error {
 
 // rollCall returns those of ids that answer a request sent from now on, as soon as they are enough or time is up.
 func (l *Leadership) rollCall(ids []string, enough int, limit time.Duration) []string {
-	start := time.Now()
-	l.raft.VerifyLeader() // only to have heartbeats sent at once
+	since := time.Now()
+	ctx, cancel := context.WithTimeout(l.ctx, limit)
+	defer cancel()
+	l.beatNow()
 	for {
-		present := slices.DeleteFunc(slices.Clone(ids), func(id string) bool {
-			return id != l.node.id.ID && l.transport.progress(id).asked.Before(start)
-		})
-		if len(present) >= enough || time.Since(start) > limit || !sleep(l.ctx, backoff(start)) {
+		answered := l.transport.answered.next()
+		present := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !l.follows(id, since) })
+		if len(present) >= enough || ctx.Err() != nil {
 			return present
+		}
+		select {
+		case <-answered:
+		case <-ctx.Done():
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,8 +16,9 @@ const maxRetryPause = 250 * time.Millisecond
 
 // progress is how a follower is doing, which Raft keeps to itself.
 type progress struct {
-	// asked is when the last request that it answered was sent.
+	// asked is when the last request that it accepted was sent, and term is that request's.
 	asked time.Time
+	term  uint64
 	// caughtUp says that it held every committed entry after the last append.
 	caughtUp bool
 	failing  bool
@@ -27,6 +29,8 @@ type transport struct {
 	*raft.NetworkTransport
 	node *Node
 	raft atomic.Pointer[raft.Raft]
+	// answered tells of the outcome of every append.
+	answered signal
 
 	mu        sync.Mutex
 	followers map[raft.ServerID]progress
@@ -52,13 +56,17 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 		asked := time.Now()
 		err := t.NetworkTransport.AppendEntries(id, target, req, resp)
 		t.note(id, target, err, func(p *progress) {
-			if asked.After(p.asked) {
-				p.asked = asked
+			if resp.Term <= req.Term && asked.After(p.asked) {
+				p.asked, p.term = asked, req.Term
 			}
 			if !heartbeat {
 				p.caughtUp = resp.Success && req.PrevLogEntry+uint64(len(req.Entries)) >= req.LeaderCommitIndex
 			}
 		})
+		if err == nil && resp.Term > req.Term && t.addressIfLeading(id, req.Term) == "" {
+			// Raft sends a last append to a server that it has dropped, and would step down at this answer.
+			return errors.New("a former voter is in a later term")
+		}
 		if err == nil || heartbeat || !sleep(t.node.ctx, min(backoff(start), maxRetryPause)) {
 			return err
 		}
@@ -91,6 +99,7 @@ func (t *transport) note(id raft.ServerID, target raft.ServerAddress, err error,
 	}
 	t.followers[id] = p
 	t.mu.Unlock()
+	t.answered.notify()
 
 	if p.failing == wasFailing || t.node.ctx.Err() != nil {
 		return

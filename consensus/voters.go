@@ -35,6 +35,8 @@ type candidate struct {
 	// ready says that it can be reached.
 	ready    bool
 	caughtUp bool
+	// lost marks a voter that has been silent for long enough to be replaced.
+	lost bool
 }
 
 // move gives a member another role.
@@ -50,7 +52,9 @@ func nextMove(seats int, members []candidate) (move, bool) {
 	for _, c := range members {
 		if c.role == roleVoter {
 			voters = append(voters, c)
-			zones[c.zone]++
+			if !c.lost {
+				zones[c.zone]++
+			}
 		} else {
 			others = append(others, c)
 		}
@@ -59,8 +63,9 @@ func nextMove(seats int, members []candidate) (move, bool) {
 		return move{leastNeeded(voters, zones).id, roleOutsider}, true
 	}
 	vacancies := seats - len(voters)
-	if vacancies == 0 && couldSpread(voters, others, zones) {
-		vacancies = 1 // one too many for a moment; the rule above then thins out the crowded zone
+	anyLost := slices.ContainsFunc(voters, func(c candidate) bool { return c.lost })
+	if vacancies == 0 && (anyLost || couldSpread(voters, others, zones)) {
+		vacancies = 1 // one too many for a moment; the rule above then drops the lost one, or thins out the crowded zone
 	}
 	picks := pick(vacancies, others, zones)
 	for _, c := range others {
@@ -88,10 +93,11 @@ func nextMove(seats int, members []candidate) (move, bool) {
 	return move{promotable[0].id, roleVoter}, true
 }
 
-// leastNeeded is the voter to do without: a silent one, or else one of the most crowded zone, and never the leader.
+// leastNeeded is the voter to do without: a lost or silent one, else one of the most crowded zone, and never the leader.
 func leastNeeded(voters []candidate, zones map[string]int) candidate {
 	return slices.MinFunc(voters, func(a, b candidate) int {
-		return cmp.Or(falseFirst(a.leader, b.leader), falseFirst(a.ready, b.ready), zones[b.zone]-zones[a.zone], cmp.Compare(a.id, b.id))
+		return cmp.Or(falseFirst(a.leader, b.leader), falseFirst(b.lost, a.lost), falseFirst(a.ready, b.ready),
+			zones[b.zone]-zones[a.zone], cmp.Compare(a.id, b.id))
 	})
 }
 

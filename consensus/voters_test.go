@@ -18,7 +18,7 @@ func TestSeatsFor(t *testing.T) {
 }
 
 // A member is written as its id, whose first letter is its zone, then marks: * leader, v voter, l learner, ? not
-// ready, ~ never catches up. A move is written as the id and the mark of its new role, with - for an outsider.
+// ready, ! lost, ~ never catches up. A move is written as the id and the mark of its new role, with - for an outsider.
 func TestNextMove(t *testing.T) {
 	for _, tc := range []struct {
 		name           string
@@ -35,6 +35,12 @@ func TestNextMove(t *testing.T) {
 		{"three on the way to five", 5, "a1* a2 a3 a4 a5? a6? a7?", "a2l a3l a4l a2v a3v"},
 		{"a vacancy is filled", 3, "a1* b1v a2 c1", "c1l c1v"},
 		{"a silent voter stays", 3, "a1* a2v? a3v a4", ""},
+		{"a lost voter is replaced from its own zone", 3, "a1* b1v c1v! a2 b2 c2", "c2l c2v c1-"},
+		{"or from another", 3, "a1* b1v c1v! a2", "a2l a2v c1-"},
+		{"but stays if none is spare", 3, "a1* b1v c1v! a2?", ""},
+		{"or has caught up", 3, "a1* b1v c1v! a2~", "a2l"},
+		{"one at a time", 5, "a1* a2v a3v a4v! a5v! a6 a7", "a6l a6v a4- a7l a7v a5-"},
+		{"the lost go before the silent", 5, "a1* a2v a3v a4v? a5v! a6", "a6l a6v a5-"},
 		{"a silent learner makes way", 3, "a1* a2v a3l? a4", "a3- a4l a4v"},
 		{"a spare learner goes", 3, "a1* a2v a3v a4l", "a4-"},
 		{"two go to one, the leader", 1, "a1v a2*", "a1-"},
@@ -46,7 +52,7 @@ func TestNextMove(t *testing.T) {
 		var members []candidate
 		for word := range strings.FieldsSeq(tc.members) {
 			has := func(marks string) bool { return strings.ContainsAny(word[2:], marks) }
-			c := candidate{id: word[:2], zone: word[:1], leader: has("*"), ready: !has("?"), caughtUp: !has("?~")}
+			c := candidate{id: word[:2], zone: word[:1], leader: has("*"), ready: !has("?!"), caughtUp: !has("?!~"), lost: has("!")}
 			if has("*v") {
 				c.role = roleVoter
 			} else if has("l") {
