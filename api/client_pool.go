@@ -66,6 +66,11 @@ func (c *Client) Join(ctx context.Context, token string) (Agent, error) {
 	return change[Agent](ctx, c, http.MethodPost, "/join", nil, Token{Token: token})
 }
 
+// Replica describes the local agent's copy of the state. It needs no leader.
+func (c *Client) Replica(ctx context.Context) (Replica, error) {
+	return call[Replica](ctx, c, get("/agent/replica", nil))
+}
+
 // Agent describes the local agent. It needs no leader.
 func (c *Client) Agent(ctx context.Context) (Agent, error) {
 	return call[Agent](ctx, c, get("/agent", nil))

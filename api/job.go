@@ -61,6 +61,9 @@ type Job struct {
 	// OOMGrowth multiplies a task's memory on a retry after [ReasonOOM].
 	OOMGrowth float64 `json:"oomGrowth,omitempty"`
 	Notify    *Notify `json:"notify,omitempty"`
+	// Fence makes sure that no two attempts of a task are alive at once: a node
+	// that has been out of touch for [Policy.LostAfter] kills its own.
+	Fence bool `json:"fence,omitempty"`
 
 	Status *JobStatus `json:"status,omitempty"`
 }

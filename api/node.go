@@ -68,6 +68,12 @@ type NodeStatus struct {
 	Unenforced []string `json:"unenforced,omitempty"`
 	// OnlyUser is set where the agent is not root, and so runs one user's tasks.
 	OnlyUser string `json:"onlyUser,omitempty"`
+	// SubmitOnly is set on a login host, which takes no tasks.
+	SubmitOnly bool `json:"submitOnly,omitempty"`
+	// StuckTasks lists, as JOB.INDEX, the first few tasks whose processes have outlived SIGKILL.
+	StuckTasks []string `json:"stuckTasks,omitempty"`
+	// UnknownTasks lists likewise those that run there without the pool's knowledge, as they may after a restore.
+	UnknownTasks []string `json:"unknownTasks,omitempty"`
 }
 
 // Drain asks a node to take no more work.
@@ -100,11 +106,4 @@ type Token struct {
 	Token string `json:"token"`
 	// TTL is how long it was valid for when it was made. Joining does not read it.
 	TTL Duration `json:"ttl,omitzero"`
-}
-
-// Agent describes the agent that answers on a socket.
-type Agent struct {
-	Version string `json:"version"`
-	Node    string `json:"node"`
-	Pool    string `json:"pool"`
 }

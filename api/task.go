@@ -27,7 +27,7 @@ const (
 	ReasonSignal      Reason = "signal"       // a signal that the pool did not send killed it
 	ReasonOOM         Reason = "oom"          // it was killed for want of memory
 	ReasonTimeout     Reason = "timeout"      // it reached its time limit
-	ReasonLost        Reason = "lost"         // its node or keeper died; its exit is unknown
+	ReasonLost        Reason = "lost"         // its node or keeper died or was cut off; its exit is unknown
 	ReasonEvicted     Reason = "evicted"      // the pool took its room back
 	ReasonStartFailed Reason = "start-failed" // the node could not start the program
 	ReasonCancelled   Reason = "cancelled"    // somebody cancelled it
@@ -39,10 +39,12 @@ const (
 	ReasonBegin       Reason = "begin"       // its begin time has not come
 	ReasonDependency  Reason = "dependency"  // another job
 	ReasonRetryDelay  Reason = "retry-delay" // the pause before a retry
+	ReasonFenced      Reason = "fenced"      // an earlier attempt may be alive until its lease has run out
 	ReasonArrayLimit  Reason = "array-limit" // as many tasks run as the array allows
 	ReasonResources   Reason = "resources"   // the nodes that could run it are busy
 	ReasonNoNode      Reason = "no-node"     // no node that takes work could run it, even if idle
 	ReasonStopping    Reason = "stopping"    // it was told to stop, and its processes are not gone yet
+	ReasonStuck       Reason = "stuck"       // its processes were killed, and the kernel has not let them die yet
 	ReasonUnreachable Reason = "unreachable" // a node on which it runs is silent
 )
 

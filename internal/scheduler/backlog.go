@@ -94,8 +94,8 @@ func (sch *Scheduler) refreshJob(id api.JobID) {
 		for grown := range b.retries {
 			b.queued = append(b.queued, sch.enqueue(j, grown))
 		}
-	case j.Spec.Begin > sch.now:
-		b.begin = j.Spec.Begin
+	case j.NotBefore() > sch.now:
+		b.begin = j.NotBefore()
 		sch.timers.Set(timer{b.begin, id, wholeJob})
 	}
 	// Only now, so that a class that the job stays in remembers where it does not fit.

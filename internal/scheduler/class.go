@@ -31,7 +31,8 @@ func needOf(spec *state.Spec, owner state.User, grown api.Size, connected Connec
 type verdict int
 
 const (
-	otherUser verdict = iota
+	submitOnly verdict = iota
+	otherUser
 	unmatched
 	tooSmall
 	takesNoWork
@@ -42,6 +43,8 @@ const (
 // judge is the one place that says whether a task may go to a node; passes and explanations both ask it.
 func (nd need) judge(n *state.Node) verdict {
 	switch {
+	case n.SubmitOnly:
+		return submitOnly
 	case !n.Accepts(api.Selector{}, nd.uid):
 		return otherUser
 	case !nd.selector.Matches(n.Labels):

@@ -76,6 +76,11 @@ func (e *Explainer) running(j *state.Job) cause {
 					n.Name, n.Unreachable, api.Duration(e.state.Policy.LostAfter)),
 				"bring the node back, or give it up now with muster node remove --force " + n.Name,
 			}
+		case t.Stuck != "":
+			return cause{
+				api.ReasonStuck, fmt.Sprintf("it keeps its room on %s: %s", n.Name, t.Stuck),
+				"free what the processes wait for on " + n.Name + ", such as a hung mount or device; the room comes back by itself",
+			}
 		case t.Stop != 0:
 			c = cause{
 				api.ReasonStopping,
@@ -93,7 +98,13 @@ func (e *Explainer) running(j *state.Job) cause {
 func (e *Explainer) waiting(j *state.Job) cause {
 	switch reason := j.Obstacle(e.now); reason {
 	case api.ReasonHeld:
+		if j.HeldByRestore {
+			return cause{reason, "the pool was restored to an earlier state, and the job may have run since",
+				fmt.Sprintf("check whether it has, then muster release %d or muster cancel %[1]d", j.ID)}
+		}
 		return cause{reason, "it is held", fmt.Sprintf("muster release %d", j.ID)}
+	case api.ReasonFenced:
+		return cause{reason: reason, message: "an attempt from before the pool was restored may be alive until " + j.FencedUntil.String()}
 	case api.ReasonDependency:
 		return e.dependency(j)
 	case api.ReasonBegin:
@@ -115,6 +126,10 @@ func (e *Explainer) waiting(j *state.Job) cause {
 	}
 	if soonest == nil {
 		return e.dependency(j)
+	}
+	if soonest.NotBefore == soonest.LeaseEnd {
+		return cause{reason: api.ReasonFenced, message: fmt.Sprintf("attempt %d was given up (%s), and may be alive until its lease has run out at %s",
+			soonest.Attempt, soonest.Outcome.Message, soonest.LeaseEnd)}
 	}
 	return cause{reason: api.ReasonRetryDelay, message: fmt.Sprintf("attempt %d failed (%s); retry %d of %d starts at %s",
 		soonest.Attempt, soonest.Outcome.Message, soonest.RetriesUsed, j.Spec.Retries, soonest.NotBefore)}
@@ -153,6 +168,8 @@ func (e *Explainer) placement(j *state.Job, grown api.Size) cause {
 	switch {
 	case n == nil:
 		return cause{api.ReasonNoNode, "no node has joined the pool yet", ""}
+	case c.best == submitOnly:
+		return cause{api.ReasonNoNode, "every node is submit-only", "join a node that runs tasks: see muster token"}
 	case c.best == otherUser:
 		return cause{api.ReasonNoNode, notRoot(n), "add a node whose agent runs as root"}
 	case c.best == unmatched:
@@ -176,7 +193,10 @@ func (e *Explainer) placement(j *state.Job, grown api.Size) cause {
 
 // String counts the nodes that each rule ruled out.
 func (c census) String() string {
-	names := [fits]string{otherUser: "for another user only", unmatched: "not matching", tooSmall: "too small", takesNoWork: "drained or unreachable", busy: "busy"}
+	names := [fits]string{
+		submitOnly: "submit-only", otherUser: "for another user only", unmatched: "not matching",
+		tooSmall: "too small", takesNoWork: "drained or unreachable", busy: "busy",
+	}
 	var parts []string
 	for v := busy; v >= 0; v-- {
 		if c.count[v] > 0 {

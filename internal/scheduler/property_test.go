@@ -30,7 +30,7 @@ func (h history) randomJob() *api.Job {
 	job := &api.Job{
 		Resources: api.Resources{CPUs: pick[api.CPUs](h, 300, 1000, 1000, 1500, 2000), Mem: pick(h, 0, 300*api.MiB, api.GiB)},
 		Array:     array, Require: require, Priority: h.IntN(3), Hold: h.IntN(10) == 0, Retries: h.IntN(3),
-		Env: map[string]string{"A": pick(h, "1", "2")}, Begin: pick(h, 0, 0, h.now.Add(time.Minute)).Time(),
+		Fence: h.IntN(3) == 0, Env: map[string]string{"A": pick(h, "1", "2")}, Begin: pick(h, 0, 0, h.now.Add(time.Minute)).Time(),
 	}
 	if job.Retries > 0 && job.Resources.Mem > 0 {
 		job.OOMGrowth = 1.5
@@ -80,7 +80,7 @@ func (h history) step() {
 			pick[state.Command](h, &state.MarkSilent{ID: id}, &state.MarkSilent{ID: id, Lost: true}, &state.RemoveNode{ID: id}),
 			&state.Cancel{Job: job, Tasks: some}, &state.Hold{Job: job, On: h.IntN(3) == 0}, &state.Pause{Job: job, On: h.IntN(3) == 0},
 			&state.Retry{Job: job}, &state.Delete{Job: job}, &state.Began{Job: job}, &state.Receipt{Key: fmt.Sprint(h.IntN(50))},
-			new(state.NewPolicy(&api.Policy{History: api.History{Jobs: h.IntN(6)}})),
+			new(state.NewPolicy(&api.Policy{History: api.History{Jobs: h.IntN(6)}, LostAfter: pick(h, 0, api.Duration(time.Minute))})),
 		))
 	}
 }
@@ -207,6 +207,9 @@ func runHistory(t *testing.T, seed uint64, restartEvery int) []byte {
 			h.step()
 		}
 	}
+	h.must(h.apply(&state.NewEpoch{Epoch: 2}))
+	h.settle()
+	h.check()
 	h.drain()
 	if !bytes.Equal(h.snapshot(h.state), h.snapshot(replica)) {
 		t.Fatal("the replica differs from the leader")

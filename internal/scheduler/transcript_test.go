@@ -123,6 +123,12 @@ func (s *story) do(verb string, args []string) error {
 	case "disconnect", "connect":
 		s.setAway(id, verb == "disconnect")
 		return nil
+	case "login-host":
+		return s.apply(&state.RegisterNode{ID: id, Host: state.Host{Name: args[0], SubmitOnly: true}})
+	case "remove-node":
+		return s.apply(&state.RemoveNode{ID: id})
+	case "restore": // from a backup of that age
+		return s.apply(&state.NewEpoch{Epoch: s.state.Epoch + 1, Age: time.Duration(parse(s, api.ParseDuration, args[0]))})
 	case "silent-node", "lose-node":
 		return s.apply(&state.MarkSilent{ID: id, Lost: verb == "lose-node"})
 	}
@@ -138,6 +144,9 @@ func (s *story) doToJob(verb string, target api.Target, args []string) error {
 	case "end": // with a reason and an exit code, unless it succeeded
 		position, _ := j.Spec.Array.Position(target.Tasks.Index(0))
 		return s.end(j, position, api.Reason(args[0]), parse(s, strconv.Atoi, cmp.Or(args[1], "0")))
+	case "stuck":
+		t, _ := j.Task(0)
+		return s.apply(&state.MarkStuck{Job: j.ID, Attempt: t.Attempt, Node: t.Node, Message: "pid 7 waits in the kernel"})
 	case "began":
 		return s.apply(&state.Began{Job: j.ID})
 	case "cancel":

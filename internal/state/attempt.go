@@ -84,16 +84,43 @@ type End struct {
 }
 
 func (c *End) apply(s *State) error {
-	j, err := s.openJob(c.Job)
+	t, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
 	if err != nil {
 		return err
 	}
-	t, _ := j.Task(c.Position)
-	if t.State != api.Running || t.Attempt != c.Attempt || t.Node != c.Node {
-		return api.Conflict.Errorf("attempt %d of position %d of job %d is not running on node %s", c.Attempt, c.Position, j.ID, c.Node)
-	}
-	s.endAttempt(s.editJob(j.ID), t, c.Outcome, c.Stopped, cmp.Or(c.At, s.Now))
+	t.LeaseEnd = 0 // its node has seen it go
+	s.endAttempt(s.editJob(c.Job), t, c.Outcome, c.Stopped, cmp.Or(c.At, s.Now))
 	return nil
+}
+
+func (s *State) runningAttempt(id api.JobID, position, attempt int, node NodeID) (Task, error) {
+	j, err := s.openJob(id)
+	if err != nil {
+		return Task{}, err
+	}
+	t, _ := j.Task(position)
+	if t.State != api.Running || t.Attempt != attempt || t.Node != node {
+		return t, api.Conflict.Errorf("attempt %d of position %d of job %d is not running on node %s", attempt, position, id, node)
+	}
+	return t, nil
+}
+
+// MarkStuck records why an attempt that has been killed still holds its room.
+type MarkStuck struct {
+	Job      api.JobID `cbor:"1,keyasint"`
+	Position int       `cbor:"2,keyasint,omitempty"`
+	Attempt  int       `cbor:"3,keyasint"`
+	Node     NodeID    `cbor:"4,keyasint"`
+	Message  string    `cbor:"5,keyasint"`
+}
+
+func (c *MarkStuck) apply(s *State) error {
+	t, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
+	if err == nil {
+		t.Stuck = c.Message
+		s.setTask(s.editJob(c.Job), t)
+	}
+	return err
 }
 
 func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time) {
@@ -106,7 +133,7 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time) {
 	if why := t.Outcome; why.Reason == api.ReasonCancelled || why.Reason == api.ReasonEvicted && stopped && how.Reason != api.ReasonLost {
 		how.Reason, how.Message = why.Reason, why.Message
 	}
-	t.Ended, t.Stop, t.Outcome = min(max(at, t.Started), s.Now), 0, how
+	t.Ended, t.Stop, t.Stuck, t.Outcome = min(max(at, t.Started), s.Now), 0, "", how
 	j.LastExit = max(j.LastExit, t.Ended)
 	switch {
 	case how.Reason == "":
@@ -118,7 +145,7 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time) {
 	case how.Reason == api.ReasonEvicted && j.Attach == nil:
 		t.State, t.NotBefore = api.Pending, s.Now
 	case how.Reason != api.ReasonEvicted && t.RetriesUsed < j.Spec.Retries && j.Spec.retries(how):
-		t.State, t.NotBefore = api.Pending, s.Now.Add(j.Spec.delay(t.RetriesUsed))
+		t.State, t.NotBefore = api.Pending, max(s.Now.Add(j.Spec.delay(t.RetriesUsed)), t.LeaseEnd)
 		if t.RetriesUsed++; how.Reason == api.ReasonOOM && j.Spec.OOMGrowth > 1 && t.Limited {
 			t.GrownMem = s.grow(j, t.Booked.Mem)
 		}
@@ -181,13 +208,4 @@ func (c *Evict) apply(s *State) error {
 	t.Stop, t.Outcome = sigterm, Outcome{Reason: api.ReasonEvicted, Message: c.Message}
 	s.setTask(s.editJob(j.ID), t)
 	return nil
-}
-
-// loseTasks gives up every attempt on a node.
-func (s *State) loseTasks(id NodeID, message string) {
-	for _, ref := range s.TasksOn(id) {
-		j := s.editJob(ref.Job)
-		t, _ := j.Task(ref.Position)
-		s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now)
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/fxamacker/cbor/v2"
@@ -12,7 +13,8 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// Format is the version of log entries and snapshots that this package writes, and the newest that it reads.
+// Format is the highest format level that this package reads. An entry or a
+// snapshot is written at the lowest level that can hold it, so that an earlier release can read all that it could have written.
 const Format = 1
 
 // Command is one change of the state. It takes effect whole, or returns an
@@ -21,13 +23,14 @@ type Command interface {
 	apply(*State) error
 }
 
-// commands gives each command its number in the log: its index. Add only at the end.
-var commands = []func() Command{
+// commands lists what each format level adds. A command's number in the log is
+// its place in the whole list, so add only at the end. A released level takes no more.
+var commands = [Format][]func() Command{{
 	kind[Submit], kind[Update], kind[Hold], kind[Pause], kind[Cancel], kind[Retry], kind[Delete],
 	kind[Start], kind[Began], kind[End], kind[Evict],
 	kind[RegisterNode], kind[MarkSilent], kind[DrainNode], kind[LabelNode], kind[RemoveNode],
-	kind[Policy], kind[Receipt],
-}
+	kind[Policy], kind[Receipt], kind[MarkStuck], kind[NewEpoch],
+}}
 
 func kind[C any, P interface {
 	*C
@@ -44,8 +47,10 @@ func (s *State) Apply(now Time, c Command) error {
 	err := c.apply(s)
 	if err != nil {
 		s.Now = before
+		return err
 	}
-	return err
+	s.Level = max(s.Level, LevelOf(c))
+	return nil
 }
 
 // Batch is one log entry: commands that the leader has seen succeed, in order, at one time.
@@ -78,13 +83,14 @@ type loggedCommand[Body any] struct {
 
 // Encode writes the batch as a log entry.
 func (b Batch) Encode() ([]byte, error) {
-	logged := loggedBatch[Command]{Format: Format, Now: b.Now}
+	logged := loggedBatch[Command]{Format: 1, Now: b.Now}
 	for _, c := range b.Commands {
-		number, known := commandNumbers()[reflect.TypeOf(c)]
+		place, known := commandPlaces()[reflect.TypeOf(c)]
 		if !known {
 			return nil, fmt.Errorf("the command %T has no number in the log", c)
 		}
-		logged.Commands = append(logged.Commands, loggedCommand[Command]{Kind: number, Body: c})
+		logged.Format = max(logged.Format, place.level)
+		logged.Commands = append(logged.Commands, loggedCommand[Command]{Kind: place.number, Body: c})
 	}
 	return codec().enc.Marshal(logged)
 }
@@ -103,13 +109,22 @@ func AsLogged(c Command) (Command, error) {
 	return b.Commands[0], nil
 }
 
-var commandNumbers = sync.OnceValue(func() map[reflect.Type]int {
-	numbers := map[reflect.Type]int{}
-	for number, newCommand := range commands {
-		numbers[reflect.TypeOf(newCommand())] = number
+type commandPlace struct{ number, level int }
+
+var commandPlaces = sync.OnceValue(func() map[reflect.Type]commandPlace {
+	places := map[reflect.Type]commandPlace{}
+	for i, added := range commands {
+		for _, newCommand := range added {
+			places[reflect.TypeOf(newCommand())] = commandPlace{len(places), i + 1}
+		}
 	}
-	return numbers
+	return places
 })
+
+var commandsByNumber = sync.OnceValue(func() []func() Command { return slices.Concat(commands[:]...) })
+
+// LevelOf is the format level that a pool needs before it may log a command.
+func LevelOf(c Command) int { return commandPlaces()[reflect.TypeOf(c)].level }
 
 // DecodeBatch reads a log entry. It refuses one that holds anything it does not know.
 func DecodeBatch(data []byte) (Batch, error) {
@@ -119,10 +134,10 @@ func DecodeBatch(data []byte) (Batch, error) {
 	}
 	b := Batch{Now: logged.Now}
 	for _, l := range logged.Commands {
-		if l.Kind < 0 || l.Kind >= len(commands) {
+		if l.Kind < 0 || l.Kind >= len(commandsByNumber()) {
 			return Batch{}, unreadable("a log entry", logged.Format, fmt.Errorf("command %d is unknown", l.Kind))
 		}
-		c := commands[l.Kind]()
+		c := commandsByNumber()[l.Kind]()
 		if err := codec().dec.Unmarshal(l.Body, c); err != nil {
 			return Batch{}, unreadable("a log entry", logged.Format, err)
 		}
@@ -161,6 +176,9 @@ var codec = sync.OnceValue(func() modes {
 func (s *State) FindJob(id api.JobID) (*Job, error) {
 	if j := s.Job(id); j != nil {
 		return j, nil
+	}
+	if at := s.Skipped(id); at != 0 {
+		return nil, api.NotFound.Errorf("job %d is unknown: the pool was restored at %s, to a state from before that id", id, at)
 	}
 	if id > 0 && id <= s.LastJob {
 		return nil, api.NotFound.Errorf("job %d has ended and is no longer remembered", id)

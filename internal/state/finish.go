@@ -15,7 +15,7 @@ func (s *State) finishIfDone(j *Job) {
 	if j.Ended != 0 || j.Running > 0 || j.HasPending() {
 		return
 	}
-	j.Ended, j.Paused, j.Held = s.Now, false, false
+	j.Ended, j.Paused, j.Held, j.HeldByRestore = s.Now, false, false, false
 	s.unfinished.Delete(j.ID)
 	s.countUnfinished(j.Owner, -1)
 	s.finished.Set(ending{j.Ended, j.ID})

@@ -70,6 +70,11 @@ type Job struct {
 	// LastExit is when its latest attempt ended; Ended is only when the pool heard of it.
 	LastExit Time `cbor:"24,keyasint,omitempty"`
 
+	// HeldByRestore says that nobody asked for Held: a new epoch did.
+	HeldByRestore bool `cbor:"25,keyasint,omitempty"`
+	// FencedUntil is when any attempt that an earlier epoch may have started has lost its lease.
+	FencedUntil Time `cbor:"26,keyasint,omitempty"`
+
 	tasks  btree.Map[int, Task]
 	writer *byte
 }
@@ -103,6 +108,13 @@ type Task struct {
 	RetriesUsed int      `cbor:"12,keyasint,omitempty"`
 	NotBefore   Time     `cbor:"13,keyasint,omitempty"`
 	GrownMem    api.Size `cbor:"14,keyasint,omitempty"`
+
+	// LeaseEnd is a time until which a fenced attempt may be alive, even once the pool has given it up.
+	LeaseEnd Time `cbor:"15,keyasint,omitempty"`
+	// Inherited marks an attempt that an earlier epoch placed.
+	Inherited bool `cbor:"16,keyasint,omitempty"`
+	// Stuck is its node's account of processes that have outlived SIGKILL.
+	Stuck string `cbor:"17,keyasint,omitempty"`
 }
 
 func (j *Job) clone() *Job {
@@ -193,11 +205,16 @@ func (j *Job) Obstacle(now Time) api.Reason {
 		return api.ReasonDependency
 	case j.Spec.Begin > now:
 		return api.ReasonBegin
+	case j.FencedUntil > now:
+		return api.ReasonFenced
 	case limit > 0 && j.Running >= limit:
 		return api.ReasonArrayLimit
 	}
 	return ""
 }
+
+// NotBefore is when time stops being an obstacle.
+func (j *Job) NotBefore() Time { return max(j.Spec.Begin, j.FencedUntil) }
 
 // setTask stores a record, and keeps the counts of records by state.
 func (s *State) setTask(j *Job, t Task) {

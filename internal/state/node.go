@@ -22,6 +22,8 @@ type Host struct {
 	Unenforced []string `cbor:"7,keyasint,omitempty"`
 	// OnlyUser is set where the agent is not root.
 	OnlyUser *User `cbor:"8,keyasint,omitempty"`
+	// SubmitOnly marks a login host, which offers nothing.
+	SubmitOnly bool `cbor:"9,keyasint,omitempty"`
 }
 
 // CPU is one hardware thread, and what it shares with others.
@@ -141,7 +143,7 @@ func (c *RegisterNode) apply(s *State) error {
 	n.Host, n.Labels, n.Unreachable = c.Host, labels, 0
 	n.arrange()
 	if restarted {
-		s.loseTasks(n.ID, "node "+n.Name+" restarted")
+		s.loseTasks(n.ID, "node "+n.Name+" restarted", 0)
 	}
 	return nil
 }
@@ -158,7 +160,7 @@ func (c *MarkSilent) apply(s *State) error {
 			n.Unreachable = s.Now
 		}
 		if c.Lost {
-			s.loseTasks(n.ID, "node "+n.Name+" was silent for "+api.Duration(s.Policy.LostAfter).String())
+			s.loseTasks(n.ID, "node "+n.Name+" was silent for "+api.Duration(s.Policy.LostAfter).String(), s.Now)
 		}
 	})
 }
@@ -194,7 +196,7 @@ type RemoveNode struct {
 
 func (c *RemoveNode) apply(s *State) error {
 	return s.changeNode(c.ID, func(n *Node) {
-		s.loseTasks(n.ID, "node "+n.Name+" was removed")
+		s.loseTasks(n.ID, "node "+n.Name+" was removed", s.leaseEnd())
 		s.nodes.Delete(n.ID)
 	})
 }

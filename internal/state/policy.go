@@ -39,6 +39,9 @@ func (p *Policy) Manifest() *api.Policy {
 }
 
 func (p *Policy) apply(s *State) error { //nolint:unparam // the signature is that of Command
+	if p.LostAfter < s.Policy.LostAfter {
+		s.honourLeases()
+	}
 	s.Policy = *p
 	return nil
 }

@@ -38,7 +38,7 @@ func (s *State) WriteTo(w io.Writer) (written int64, err error) {
 		}
 		return err == nil
 	}
-	put(record{Format: Format, Counters: &s.counters})
+	put(record{Format: s.Level, Counters: &s.counters})
 	s.nodes.Scan(func(_ NodeID, n *Node) bool { return put(record{Node: n}) })
 	s.jobs.Scan(func(_ api.JobID, j *Job) bool {
 		put(record{Job: j})

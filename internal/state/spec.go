@@ -41,6 +41,8 @@ type Spec struct {
 
 	NotifyWhen    []api.State `cbor:"17,keyasint,omitempty"`
 	NotifyCommand []string    `cbor:"18,keyasint,omitempty"`
+
+	Fence bool `cbor:"19,keyasint,omitempty"`
 }
 
 // Program is what a job's tasks run.
@@ -124,7 +126,7 @@ func NewSpec(j *api.Job) (*Spec, []string) {
 		},
 		CPUs: cmp.Or(j.Resources.CPUs, api.CPU), Mem: j.Resources.Mem, Require: Selector{j.Require},
 		Time: time.Duration(j.Time), Priority: j.Priority, Array: Array{j.Array}, Begin: At(j.Begin),
-		Retries: j.Retries, RetryDelay: defaultRetryDelay, OOMGrowth: j.OOMGrowth,
+		Retries: j.Retries, RetryDelay: defaultRetryDelay, OOMGrowth: j.OOMGrowth, Fence: j.Fence,
 	}
 	for _, a := range j.After {
 		s.After = append(s.After, After{a.Job.ID, cmp.Or(a.When, api.AfterSuccess)})
@@ -172,7 +174,7 @@ func (s *State) Manifest(j *Job, secrets bool) *api.Job {
 		Command: p.Command, EnvFile: p.EnvFile, Chdir: p.Chdir, Umask: fmt.Sprintf("%04o", p.Umask), Output: p.Output,
 		Resources: api.Resources{CPUs: spec.CPUs, Mem: spec.Mem}, Require: spec.Require.Selector,
 		Time: api.Duration(spec.Time), Priority: spec.Priority, Array: spec.Array.Array, Begin: spec.Begin.Time(),
-		Hold: j.Held, Retries: spec.Retries, OOMGrowth: spec.OOMGrowth,
+		Hold: j.Held, Retries: spec.Retries, OOMGrowth: spec.OOMGrowth, Fence: spec.Fence,
 	}
 	if p.Script != "" {
 		m.Command, m.Args = nil, p.Command

@@ -75,6 +75,10 @@ type counters struct {
 	Now     Time      `cbor:"1,keyasint"`
 	LastJob api.JobID `cbor:"2,keyasint"`
 	Policy  Policy    `cbor:"3,keyasint"`
+	Epoch   uint64    `cbor:"4,keyasint"`
+	Gaps    []Gap     `cbor:"5,keyasint,omitempty"`
+	// Level is the highest format level of any command so far, and so that of a snapshot.
+	Level int `cbor:"6,keyasint"`
 }
 
 type userRecord struct {
@@ -106,7 +110,7 @@ type Changes struct {
 // New returns the state of a pool that has just been founded.
 func New() *State {
 	return &State{
-		counters: counters{Policy: NewPolicy(&api.Policy{})},
+		counters: counters{Policy: NewPolicy(&api.Policy{}), Epoch: firstEpoch, Level: 1},
 		edges: newTree(func(a, b edge) int {
 			return cmp.Or(cmp.Compare(a.Up, b.Up), cmp.Compare(a.When, b.When), cmp.Compare(a.Down, b.Down))
 		}),

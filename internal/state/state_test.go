@@ -159,7 +159,7 @@ func TestUnknownDataIsRefused(t *testing.T) {
 		want string
 	}{
 		{entry(encode(map[int]any{1: Format + 1, 9: "new"})), "upgrade"},
-		{entry(encode(map[int]any{1: Format, 3: []any{[]any{len(commands), map[int]int{}}}})), "is unknown"},
+		{entry(encode(map[int]any{1: Format, 3: []any{[]any{len(commandsByNumber()), map[int]int{}}}})), "is unknown"},
 		{entry(encode(map[int]any{1: Format, 3: []any{[]any{0, map[int]int{99: 1}}}})), "unknown field"},
 		{read(encode(map[int]any{1: Format + 1})), "upgrade"},
 		{read(whole[:len(whole)-3]), "cannot be read"},
@@ -172,9 +172,9 @@ func TestUnknownDataIsRefused(t *testing.T) {
 
 // A command's place in the table is its number in every stored log.
 func TestCommandNumbersAreFixed(t *testing.T) {
-	const want = "Submit Update Hold Pause Cancel Retry Delete Start Began End Evict RegisterNode MarkSilent DrainNode LabelNode RemoveNode Policy Receipt"
+	const want = "Submit Update Hold Pause Cancel Retry Delete Start Began End Evict RegisterNode MarkSilent DrainNode LabelNode RemoveNode Policy Receipt MarkStuck NewEpoch"
 	var names []string
-	for _, newCommand := range commands {
+	for _, newCommand := range commandsByNumber() {
 		names = append(names, strings.TrimPrefix(fmt.Sprintf("%T", newCommand()), "*state."))
 	}
 	if got := strings.Join(names, " "); !strings.HasPrefix(got, want) {

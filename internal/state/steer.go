@@ -23,7 +23,8 @@ func (c *Hold) apply(s *State) error {
 	case !c.On && !j.Held:
 		return api.Conflict.Errorf("job %d is not held", j.ID)
 	}
-	s.editJob(j.ID).Held = c.On
+	j = s.editJob(j.ID)
+	j.Held, j.HeldByRestore = c.On, false
 	return nil
 }
 
@@ -134,7 +135,7 @@ func (c *Retry) apply(s *State) error {
 	}
 	j.Ended, j.Failed, j.Failure, j.CancelledWhole = 0, nil, nil, false
 	for _, t := range slices.Collect(j.Tasks(api.Failed)) {
-		t.State, t.RetriesUsed, t.NotBefore = api.Pending, 0, s.Now
+		t.State, t.RetriesUsed, t.NotBefore = api.Pending, 0, max(s.Now, t.LeaseEnd)
 		s.setTask(j, t)
 	}
 	return nil

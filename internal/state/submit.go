@@ -85,6 +85,8 @@ func (c *Update) apply(s *State) error {
 		return api.Conflict.Errorf("job %d has started, so where its output goes cannot change", j.ID)
 	case j.Running > 0 && !old.Program.equal(spec.Program):
 		return api.Conflict.Errorf("job %d is running, so what it runs cannot change", j.ID)
+	case j.Running > 0 && old.Fence != spec.Fence:
+		return api.Conflict.Errorf("job %d is running, so whether it is fenced cannot change", j.ID)
 	case !j.HasPending() && (roomChanged || old.Begin != spec.Begin):
 		return api.Conflict.Errorf("every task of job %d has started, so its resources, require and begin cannot change", j.ID)
 	}
