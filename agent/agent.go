@@ -6,6 +6,8 @@ package agent
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
@@ -29,7 +31,8 @@ type agent struct {
 	runner *runner.Runner
 	server *server.Server
 	joins  chan joinRequest
-	pool   atomic.Pointer[string]
+	// member is the latest membership, which may have ended.
+	member atomic.Pointer[membership]
 }
 
 // Run runs a node until ctx ends or it meets a fault. Tasks go on running afterwards, and the next Run takes them over.
@@ -47,7 +50,7 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer lock.Close()
-	if a.server, err = server.Listen(cfg.Socket, server.Agent{Describe: a.describe, Join: a.requestJoin}, cfg.Logger); err != nil {
+	if a.server, err = server.Listen(cfg.Socket, server.Agent{Describe: a.describe, Replica: a.replica, Join: a.requestJoin}, cfg.Logger); err != nil {
 		return err
 	}
 	defer a.server.Close()
@@ -89,6 +92,11 @@ func (a *agent) openRunner() (err error) {
 	if err != nil {
 		return err
 	}
+	// The runner stays, for any tasks from before the node became submit-only.
+	if a.cfg.SubmitOnly {
+		a.host.SubmitOnly, a.host.CPUs, a.host.Mem = true, nil, 0
+		return nil
+	}
 	var why string
 	if a.host.Unenforced, why = a.runner.Unenforced(); len(a.host.Unenforced) > 0 {
 		a.cfg.Logger.Warn("this node cannot enforce some limits; tasks are booked but not held to them",
@@ -103,6 +111,9 @@ func (a *agent) openRunner() (err error) {
 // serve takes part in one pool after another: a join ends one membership and begins the next.
 func (a *agent) serve(ctx context.Context) error {
 	m, err := a.firstMembership(ctx)
+	if err == nil {
+		defer a.reassureSystemd(ctx)()
+	}
 	for err == nil {
 		select {
 		case <-ctx.Done():
@@ -120,8 +131,18 @@ func (a *agent) serve(ctx context.Context) error {
 
 func (a *agent) describe() api.Agent {
 	description := api.Agent{Version: Version(), Node: a.cfg.Name}
-	if pool := a.pool.Load(); pool != nil {
-		description.Pool = *pool
+	if m := a.member.Load(); m != nil {
+		description.Pool = m.node.Pool()
 	}
 	return description
+}
+
+func (a *agent) replica() (api.Replica, error) {
+	m := a.member.Load()
+	if m == nil {
+		return api.Replica{}, api.Unavailable.Errorf("the agent is still starting")
+	}
+	view, digest := m.store.View(), sha256.New()
+	_, err := view.WriteTo(digest)
+	return api.Replica{Voter: m.node.Self().Voter, Time: view.Now.Time(), Digest: hex.EncodeToString(digest.Sum(nil))}, err
 }

@@ -2,13 +2,17 @@ package agent
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"strconv"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/consensus"
 )
 
 // Config describes a node. The zero Config is a pool of one in the default
@@ -36,6 +40,8 @@ type Config struct {
 	// Enforce is "auto" (the default: confine tasks as far as this host
 	// allows), "required" (or refuse to start) or "none" (only book).
 	Enforce string `json:"enforce,omitempty"`
+	// SubmitOnly makes the node a login host: it answers commands, and takes no tasks.
+	SubmitOnly bool `json:"submitOnly,omitempty"`
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger `json:"-"`
 }
@@ -66,10 +72,34 @@ func (c Config) complete() (Config, error) {
 		return c, fmt.Errorf("enforce is %q; it must be auto, required or none", c.Enforce)
 	case c.CPUs < 0:
 		return c, fmt.Errorf("cpus is %d; it must be at least 1", c.CPUs)
+	case c.SubmitOnly && (c.CPUs != 0 || c.Mem != 0 || c.ReservedCPUs != ""):
+		return c, errors.New("a submit-only node offers nothing, so cpus, mem and reservedCpus mean nothing on it: leave them out")
 	case c.Mem != 0 && c.Mem < api.MiB:
 		return c, fmt.Errorf("mem is %d bytes: give a unit, such as 64G", int64(c.Mem))
 	}
+	if _, port, err := net.SplitHostPort(c.Listen); err != nil || !isPort(port) {
+		return c, fmt.Errorf("listen is %q; it must be an address and a port, such as :7411 or 10.0.0.5:7411", c.Listen)
+	}
+	if c.Join != "" {
+		if _, err := consensus.TokenPool(c.Join); err != nil {
+			return c, err
+		}
+	}
 	return c, (&api.Node{Name: c.Name, Labels: c.Labels}).Validate()
+}
+
+func isPort(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return err == nil
+}
+
+// Check reports what would keep a node from starting on this host, as far as that can be told beside a running one.
+func (c Config) Check() error {
+	c, err := c.complete()
+	if err == nil {
+		_, err = describeHost(c)
+	}
+	return err
 }
 
 // version is set by the linker in a build from the Makefile.

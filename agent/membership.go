@@ -41,9 +41,9 @@ func (a *agent) open() (*membership, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.pool.Store(new(node.Pool()))
 	loops, ctx := errgroup.WithContext(context.Background())
 	m := &membership{node, store, loops, ctx.Done()}
+	a.member.Store(m)
 	loops.Go(func() error { return a.follow(ctx, m) })
 	loops.Go(func() error { return a.lead(ctx, m) })
 	a.cfg.Logger.Info("agent is running", "node", a.cfg.Name, "cpus", len(a.host.CPUs), "mem", api.Size(a.host.Mem).Rounded(),
@@ -62,11 +62,13 @@ func (a *agent) follow(ctx context.Context, m *membership) error {
 	// A leader that drops each link at once must not be called in a tight loop.
 	const shortestLink = 100 * time.Millisecond
 	for {
+		a.tellSystemd("STATUS=node " + a.cfg.Name + "; looking for the pool's leader")
 		link, err := m.node.Connect(ctx)
 		if err != nil {
 			return m.node.Err()
 		}
 		pause := time.After(shortestLink)
+		a.tellSystemd("STATUS=node " + a.cfg.Name + "; the pool's leader is " + link.Peer().Name)
 		a.useLink(ctx, m, link)
 		select {
 		case <-pause:

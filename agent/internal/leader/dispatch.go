@@ -18,6 +18,7 @@ type owed struct {
 	tasks       []state.TaskRef
 	acknowledge []wire.Key
 	forget      []uint64
+	lease       *wire.Lease
 }
 
 func (l *Leader) owe(s *session) *owed {
@@ -52,7 +53,7 @@ func (l *Leader) dispatch() {
 
 func (l *Leader) order(s *session, owed *owed) {
 	stamp := wire.Stamp{Pool: l.poolID, Epoch: s.link.Epoch(), Term: s.link.Term()}
-	orders := wire.Orders{Stamp: stamp, Acknowledge: owed.acknowledge, Forget: owed.forget}
+	orders := wire.Orders{Stamp: stamp, Acknowledge: owed.acknowledge, Forget: owed.forget, Lease: owed.lease}
 	slices.SortFunc(owed.tasks, func(a, b state.TaskRef) int {
 		return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.Position, b.Position))
 	})
@@ -72,9 +73,10 @@ func (l *Leader) order(s *session, owed *owed) {
 			}
 			orders.Programs = append(orders.Programs, l.program(j))
 		}
+		s.dropUnknown(Key(j, t)) // the node adopts it
 		orders.Run = append(orders.Run, l.assignment(j, t))
 	}
-	if orders.Complete = owed.complete; owed.complete || len(orders.Run)+len(orders.Acknowledge)+len(orders.Forget) > 0 {
+	if orders.Complete = owed.complete; owed.complete || orders.Lease != nil || len(orders.Run)+len(orders.Acknowledge)+len(orders.Forget) > 0 {
 		s.send(orders)
 	}
 }
@@ -89,6 +91,7 @@ func (l *Leader) assignment(j *state.Job, t state.Task) wire.Assignment {
 		Key:       Key(j, t),
 		Room:      wire.Room{MilliCPUs: int64(t.Booked.CPUs), CPUs: slices.Collect(t.CPUs.All()), Mem: int64(t.Booked.Mem), Limited: t.Limited},
 		TimeLimit: int64(j.Spec.Time), Grace: int64(l.head.Policy.Grace), Paused: j.Paused && t.Stop == 0, Stop: t.Stop,
+		Fenced: j.Spec.Fence, Inherited: t.Inherited,
 	}
 }
 

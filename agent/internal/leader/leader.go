@@ -10,6 +10,7 @@ package leader
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -49,7 +50,9 @@ type Leader struct {
 	scheduler  *scheduler.Scheduler
 	controller *controller.Controller
 	silence    silence
-	round      round
+	// lostAfter is what leases and silence have last been reckoned by.
+	lostAfter time.Duration
+	round     round
 }
 
 // work is a step for the loop to take. done, if set, is closed once its round is committed.
@@ -60,6 +63,8 @@ type work struct {
 
 type round struct {
 	state.Batch
+	// grants is set if the round grants a lease, which only a leader that still has its quorum may.
+	grants    bool
 	tasks     []state.TaskRef
 	forgotten []*state.Job
 	owed      []*session // those with something to be told
@@ -70,7 +75,7 @@ type round struct {
 func New(node *consensus.Node, pool *consensus.Leadership, store *Store, log *slog.Logger) *Leader {
 	l := &Leader{
 		Pool: pool, Store: store, Self: node.Self().ID, poolID: node.Pool(), log: log, inbox: make(chan work, maxWork),
-		sessions: map[state.NodeID]*session{}, head: store.fork(), silence: silence{since: map[state.NodeID]state.Time{}},
+		sessions: map[state.NodeID]*session{}, head: store.fork(), silence: silence{since: map[state.NodeID]time.Time{}},
 	}
 	l.scheduler, l.controller = scheduler.New(l.head, l.Connected), controller.New(l.head)
 	return l
@@ -79,7 +84,9 @@ func New(node *consensus.Node, pool *consensus.Leadership, store *Store, log *sl
 // Run leads until the leadership ends. An error is a fault in muster itself, with nothing wrong committed.
 func (l *Leader) Run() error {
 	l.beginRound()
-	l.takeOver()
+	if err := l.takeOver(); err != nil {
+		return err
+	}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
@@ -121,11 +128,27 @@ func (l *Leader) take(w work) {
 
 // apply tries a command on the head, and keeps it for the log if it succeeds.
 func (l *Leader) apply(c state.Command) error {
+	if needed := state.LevelOf(c); needed > l.head.Level && needed > l.Pool.Level() {
+		return l.notUpgraded(needed)
+	}
 	err := l.head.Apply(l.round.Now, c)
 	if err == nil {
 		l.round.Commands = append(l.round.Commands, c)
 	}
 	return err
+}
+
+func (l *Leader) notUpgraded(level int) error {
+	var behind []string
+	for _, m := range l.Pool.Members() {
+		if m.Voter && m.Level < level {
+			behind = append(behind, m.Name)
+		}
+	}
+	if len(behind) == 0 {
+		return api.Unavailable.Errorf("the pool is about to reach format level %d", level)
+	}
+	return api.Conflict.Errorf("this needs format level %d, which the pool reaches once every voter has it: upgrade %s", level, strings.Join(behind, ", "))
 }
 
 func (l *Leader) applyAll(commands []state.Command) error {
@@ -148,6 +171,7 @@ func (l *Leader) observe() {
 
 // decide adds what the pool itself wants to the round, and returns when it next will.
 func (l *Leader) decide() (state.Time, error) {
+	l.followPolicy()
 	silent, nextSilent := l.silentNodes()
 	if err := l.applyAll(silent); err != nil {
 		return 0, err
@@ -167,6 +191,8 @@ func (l *Leader) commit() (committed bool, err error) {
 		if err != nil || l.Pool.Commit(entry) != nil {
 			return false, err
 		}
+	} else if l.round.grants && l.Pool.Verify() != nil {
+		return false, nil //nolint:nilerr // the leadership is over, which is no fault
 	}
 	l.dispatch()
 	for _, done := range l.round.done {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -29,7 +30,9 @@ func clip(s string, most int) string {
 func hostOf(name string, hello wire.Hello) (state.Host, error) {
 	h := hello.Host
 	host := state.Host{Name: name, Release: clip(h.Release, maxWord), BootID: clip(hello.BootID, maxWord), Mem: api.Size(h.Mem), Labels: h.Labels}
-	if len(h.CPUs) == 0 || h.Mem <= 0 {
+	if host.SubmitOnly = h.SubmitOnly; h.SubmitOnly {
+		h.CPUs, host.Mem = nil, 0
+	} else if len(h.CPUs) == 0 || h.Mem <= 0 {
 		return host, errors.New("it offers no CPU or no memory")
 	}
 	for i, c := range h.CPUs {
@@ -49,10 +52,22 @@ func hostOf(name string, hello wire.Hello) (state.Host, error) {
 
 // record puts a node's report in the round.
 func (l *Leader) record(s *session, report wire.Report) {
+	if report.AskLease != 0 {
+		s.request = leaseRequest{report.AskLease, time.Now()}
+		l.grant(s)
+	}
 	for _, key := range report.Started {
 		l.began(s, key)
 	}
+	for _, stuck := range report.Stuck {
+		message := clip(stuck.Message, maxMessage)
+		if j, t, current := l.attempt(s, stuck.Key); current && t.Stuck == "" && message != "" {
+			l.log.Warn("a task has outlived SIGKILL, and keeps its room", "job", j.ID, "index", stuck.Key.Index, "node", s.link.Peer().Name, "why", message)
+			l.applyChecked(&state.MarkStuck{Job: j.ID, Position: t.Position, Attempt: t.Attempt, Node: s.node, Message: message})
+		}
+	}
 	for _, a := range report.Ended {
+		s.dropUnknown(a.Key)
 		// Every end is acknowledged. One of an attempt that has been replaced, or that is another node's, changes nothing.
 		owed := l.owe(s)
 		owed.acknowledge = append(owed.acknowledge, a.Key)

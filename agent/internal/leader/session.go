@@ -2,7 +2,9 @@ package leader
 
 import (
 	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"sync"
 
 	"github.com/muster/muster/api"
@@ -17,13 +19,16 @@ type session struct {
 	link *consensus.Link
 	conn *wire.Conn
 
-	// owed is what this round will tell the node. It belongs to the loop.
-	owed *owed
+	// These belong to the loop. owed is what this round will tell the node.
+	owed    *owed
+	request leaseRequest
 
 	// The loop queues orders and never waits for a slow node.
 	mu     sync.Mutex
 	queue  []wire.Orders
 	queued chan struct{}
+	// unknown holds the attempts that ran at the node's hello, and that the state does not have there.
+	unknown map[wire.Key]bool
 }
 
 // Attend takes a node's control stream, and returns once the node is
@@ -34,8 +39,9 @@ func (l *Leader) Attend(link *consensus.Link, stream net.Conn) error {
 	if err != nil {
 		return err
 	}
-	if hello.Version != wire.Version {
-		return fmt.Errorf("it speaks version %d of the node protocol, and this leader version %d", hello.Version, wire.Version)
+	// A release only adds to the messages of the one before, so neighbours understand each other.
+	if hello.Version < wire.Version-1 || hello.Version > wire.Version+1 {
+		return fmt.Errorf("it speaks version %d of the node protocol, and this leader version %d: upgrade the older one", hello.Version, wire.Version)
 	}
 	host, err := hostOf(link.Peer().Name, hello)
 	if err != nil {
@@ -66,6 +72,12 @@ func (l *Leader) welcome(s *session, host state.Host, hello wire.Hello) {
 		s.link.Close()
 		return
 	}
+	s.unknown = map[wire.Key]bool{}
+	for _, key := range hello.Report.Started {
+		if _, _, current := l.attempt(s, key); !current {
+			s.unknown[key] = true
+		}
+	}
 	l.mu.Lock()
 	l.sessions[s.node] = s
 	l.mu.Unlock()
@@ -74,7 +86,8 @@ func (l *Leader) welcome(s *session, host state.Host, hello wire.Hello) {
 	owed := l.owe(s)
 	owed.complete, owed.tasks = true, l.head.TasksOn(s.node)
 	for _, id := range hello.Jobs {
-		if l.head.Job(api.JobID(id)) == nil {
+		// The output of a job that a restore has lost may be all that is left of it.
+		if l.head.Job(api.JobID(id)) == nil && l.head.Skipped(api.JobID(id)).Add(l.head.Policy.HistoryAge) < l.round.Now {
 			owed.forget = append(owed.forget, id)
 		}
 	}
@@ -96,7 +109,7 @@ func (l *Leader) read(s *session) {
 		l.mu.Lock()
 		delete(l.sessions, s.node)
 		l.mu.Unlock()
-		l.silence.begin(s.node, state.At(s.link.Heard()))
+		l.silence.begin(s.node, s.link.Heard())
 		l.scheduler.Observe(state.Changes{Nodes: []state.NodeID{s.node}})
 	})
 }
@@ -129,6 +142,23 @@ func (s *session) write() {
 			}
 		}
 	}
+}
+
+func (s *session) dropUnknown(key wire.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.unknown, key)
+}
+
+// Unknown lists the attempts that run on a node without the pool's knowledge, in no order.
+func (l *Leader) Unknown(id state.NodeID) []wire.Key {
+	s := l.session(id)
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.unknown))
 }
 
 func (l *Leader) session(id state.NodeID) *session {

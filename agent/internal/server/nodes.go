@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/consensus"
 	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/wire"
 )
 
 func nodeManifest(n *state.Node) *api.Node {
@@ -36,6 +37,7 @@ func (c *call) nodes() []*api.Node {
 		if n := view.Node(state.NodeID(m.ID)); n != nil {
 			nodes[i].Labels = n.Labels
 			describeNode(status, n, c.leader.Connected(n.ID))
+			status.StuckTasks, status.UnknownTasks = taskNames(stuckOn(view, n.ID)), taskNames(c.leader.Unknown(n.ID))
 		}
 	}
 	return nodes
@@ -44,7 +46,7 @@ func (c *call) nodes() []*api.Node {
 func describeNode(status *api.NodeStatus, n *state.Node, connected bool) {
 	status.State, status.Message, status.Version, status.Unenforced = n.State(), "", n.Release, n.Unenforced
 	status.Capacity, status.Booked, status.Tasks = api.Amounts(n.Capacity()), api.Amounts(n.Booked), n.Tasks
-	if n.OnlyUser != nil {
+	if status.SubmitOnly = n.SubmitOnly; n.OnlyUser != nil {
 		status.OnlyUser = n.OnlyUser.Name
 	}
 	switch {
@@ -55,6 +57,26 @@ func describeNode(status *api.NodeStatus, n *state.Node, connected bool) {
 	case n.Drain != nil:
 		status.Message = n.Drain.Reason
 	}
+}
+
+func stuckOn(view *state.State, id state.NodeID) (keys []wire.Key) {
+	for _, ref := range view.TasksOn(id) {
+		j := view.Job(ref.Job)
+		if t, _ := j.Task(ref.Position); t.Stuck != "" {
+			keys = append(keys, leader.Key(j, t))
+		}
+	}
+	return keys
+}
+
+// taskNames names the first few of some attempts as users name tasks.
+func taskNames(keys []wire.Key) (names []string) {
+	const most = 100
+	slices.SortFunc(keys, func(a, b wire.Key) int { return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.Index, b.Index)) })
+	for _, key := range keys[:min(len(keys), most)] {
+		names = append(names, fmt.Sprintf("%d.%d", key.Job, key.Index))
+	}
+	return names
 }
 
 func listNodes(c *call) error {

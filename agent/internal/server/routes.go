@@ -59,6 +59,7 @@ func poolRoutes() []route {
 func (s *Server) localRoutes() []route {
 	return []route{
 		{"GET /v1/agent", anyone, s.describeAgent},
+		{"GET /v1/agent/replica", admins, s.describeReplica},
 		{"POST /v1/join", admins, s.join},
 	}
 }

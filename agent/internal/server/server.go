@@ -4,7 +4,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,13 +19,6 @@ import (
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 )
-
-// Agent is what the server needs of the agent around it.
-type Agent struct {
-	Describe func() api.Agent
-	// Join moves the node to the pool of a token.
-	Join func(ctx context.Context, token string) error
-}
 
 // Server serves one agent's socket.
 type Server struct {
@@ -125,26 +117,4 @@ func exists(path string) bool {
 func (s *Server) Close() {
 	s.socket.Close()
 	s.listener.Close() // in case Serve has not got to it yet
-}
-
-func (s *Server) describeAgent(c *call) error {
-	if err := c.query.finish(); err != nil {
-		return err
-	}
-	return reply(c, s.agent.Describe())
-}
-
-func (s *Server) join(c *call) error {
-	token, err := readBody[api.Token](c)
-	if err = cmp.Or(err, c.query.finish()); err != nil {
-		return err
-	}
-	if err := s.agent.Join(c.ctx, token.Token); err != nil {
-		return api.Conflict.Errorf("%v", err)
-	}
-	// Answer only once the new pool knows the node, so that the caller's next command sees it.
-	if err := s.AwaitRegistered(c.ctx); err != nil {
-		return err
-	}
-	return s.describeAgent(c)
 }

@@ -113,7 +113,9 @@ func latestAttempt(view *state.State, j *state.Job, position int, history []reco
 		task.Attempt, task.Node, task.CPUSet, task.Resources = t.Attempt, nodeName(view, t.Node), t.CPUs.String(), api.Amounts(t.Booked)
 		task.Started, task.Ended = t.Started.Time(), t.Ended.Time()
 		task.Reason, task.Message, task.ExitCode = t.Outcome.Reason, t.Outcome.Message, t.Outcome.ExitCode
-		if t.Stop != 0 {
+		if t.Stuck != "" {
+			task.Reason, task.Message = api.ReasonStuck, t.Stuck
+		} else if t.Stop != 0 {
 			task.Reason = api.ReasonStopping
 		}
 		for _, r := range history {

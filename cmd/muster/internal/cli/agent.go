@@ -2,13 +2,9 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -22,34 +18,46 @@ func enforceModes() []string { return []string{"auto", "required", "none"} }
 func (a *app) agentCommand() *cobra.Command {
 	var given agent.Config
 	var configFile string
+	var check bool
 	cmd := &cobra.Command{
 		Use:   "agent",
 		Short: "Run a node; with no flags, start or resume a pool of one",
 		Long: `Run a node until SIGINT or SIGTERM. With no flags it starts, or resumes, a pool
 of one. Tasks go on while the agent is away, and it finds them again.
 
-Each flag is also a key of the YAML or JSON file of --config. Flags override the file.`,
+Each flag is also a key of the YAML or JSON file of --config. Flags override the
+file, and SIGHUP reads it again.`,
 		Example: `  muster agent
   muster agent --join "$TOKEN" --label zone=a --reserved-cpus 0-1
   muster agent --config /etc/muster/agent.yaml`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			given.Socket = a.socket
-			cfg, err := a.agentConfig(configFile, given)
-			if err != nil {
-				return err
+			logger := agentLogger(a.stderr)
+			load := func() (agent.Config, error) {
+				cfg, err := a.agentConfig(configFile, given)
+				if cmd.Flags().Changed("submit-only") {
+					cfg.SubmitOnly = given.SubmitOnly
+				}
+				// The agent listens where the commands of the same shell will look.
+				cfg.Socket, cfg.Logger = cmp.Or(cfg.Socket, os.Getenv("MUSTER_SOCKET")), logger
+				return cfg, err
 			}
-			// The agent listens where the commands of the same shell will look.
-			cfg.Socket = cmp.Or(cfg.Socket, os.Getenv("MUSTER_SOCKET"))
-			cfg.Logger = slog.New(slog.NewTextHandler(a.stderr, nil))
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
-			defer stop()
-			context.AfterFunc(ctx, stop) // so that a second signal ends a slow shutdown
-			return agent.Run(ctx, cfg)
+			cfg, err := load()
+			switch {
+			case err != nil:
+				return err
+			case check:
+				return cfg.Check()
+			case configFile == "" || configFile == "-":
+				load = nil
+			}
+			return runAgent(cmd.Context(), cfg, load)
 		},
 	}
 	flags := cmd.Flags()
 	wordFlag(flags, &configFile, "config", "read settings from this `file`")
+	flags.BoolVar(&check, "check", false, "only check the settings, and start nothing")
 	flags.Func("name", "the node's `name` (default: the host's)", into(&given.Name, parseNodeName))
 	wordFlag(flags, &given.DataDir, "data-dir", "the `folder` for the node's state and its tasks' output")
 	wordFlag(flags, &given.Listen, "listen", "the `address` on which other nodes reach this one (default :7411)")
@@ -59,6 +67,7 @@ Each flag is also a key of the YAML or JSON file of --config. Flags override the
 	flags.Func("cpus", "the `number` of CPUs to offer (default: all)", into(&given.CPUs, positive(parseInt)))
 	flags.Func("mem", "the memory to offer, a `size` (default: the host's)", into(&given.Mem, positive(api.ParseSize)))
 	flags.StringVar(&given.ReservedCPUs, "reserved-cpus", "", "keep this `list` of CPUs, such as 0-1, from tasks")
+	flags.BoolVar(&given.SubmitOnly, "submit-only", false, "be a login host: answer commands, and take no tasks")
 	choiceFlag(cmd, &given.Enforce, "enforce", "", "the `mode` of holding tasks to their limits (default auto)", enforceModes()...)
 	return cmd
 }
@@ -101,5 +110,6 @@ func (a *app) agentConfig(path string, flags agent.Config) (agent.Config, error)
 		Mem:          cmp.Or(flags.Mem, file.Mem),
 		ReservedCPUs: cmp.Or(flags.ReservedCPUs, file.ReservedCPUs),
 		Enforce:      cmp.Or(flags.Enforce, file.Enforce),
+		SubmitOnly:   file.SubmitOnly,
 	}, nil
 }

@@ -73,6 +73,15 @@ func nodeNotes(s *api.NodeStatus) string {
 	if s.Message != "" {
 		notes = append(notes, s.Message)
 	}
+	if s.SubmitOnly {
+		notes = append(notes, "submit-only")
+	}
+	if len(s.StuckTasks) > 0 {
+		notes = append(notes, "cannot kill "+firstFew(s.StuckTasks))
+	}
+	if len(s.UnknownTasks) > 0 {
+		notes = append(notes, "runs tasks that the pool does not know: "+firstFew(s.UnknownTasks))
+	}
 	if len(s.Unenforced) > 0 {
 		notes = append(notes, "cannot enforce "+strings.Join(s.Unenforced, ","))
 	}
@@ -80,4 +89,12 @@ func nodeNotes(s *api.NodeStatus) string {
 		notes = append(notes, "runs tasks of "+s.OnlyUser+" only")
 	}
 	return strings.Join(notes, "; ")
+}
+
+func firstFew(names []string) string {
+	const few = 3
+	if len(names) > few {
+		return strings.Join(names[:few], ",") + " and more"
+	}
+	return strings.Join(names, ",")
 }

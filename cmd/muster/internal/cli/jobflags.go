@@ -59,6 +59,7 @@ func (f *jobFlags) register(flags *pflag.FlagSet) {
 	flags.Func("retry-on", "retry only these `failures`: exit codes, exit, signal, oom, timeout, lost, start-failed", intoList(&j.RetryOn, parseFailure))
 	flags.Func("retry-delay", "`duration` before the first retry; it doubles each time (default 10s)", intoPointer(&j.RetryDelay, api.ParseDuration))
 	flags.Func("oom-growth", "multiply --mem by this `factor` on a retry after oom", into(&j.OOMGrowth, parseFactor))
+	flags.BoolVar(&j.Fence, "fence", false, "never let two attempts of a task be alive at once: a node that is cut off kills its own")
 	flags.Func("notify", "run this shell `command` when the job ends", into(&f.notify, parseWord))
 	flags.Func("notify-when", "the `states` to notify of: failed (default), succeeded", intoList(&f.notifyWhen, oneOf(api.Failed, api.Succeeded)))
 }

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"reflect"
+	"syscall"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/coreos/go-systemd/v22/journal"
+
+	"github.com/muster/muster/agent"
+)
+
+// runAgent runs a node until SIGINT or SIGTERM. If reload is set, SIGHUP starts it again with the settings that it returns.
+func runAgent(ctx context.Context, cfg agent.Config, reload func() (agent.Config, error)) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, func() {
+		stop() // so that a second signal ends a slow shutdown
+		_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
+	})
+	hangUps := make(chan os.Signal, 1)
+	if reload != nil {
+		signal.Notify(hangUps, syscall.SIGHUP)
+		defer signal.Stop(hangUps)
+	}
+	for {
+		running, restart := context.WithCancel(ctx)
+		next := make(chan agent.Config, 1)
+		go func(cfg agent.Config) {
+			defer close(next)
+			defer restart()
+			if changed, ok := awaitNewSettings(running, hangUps, cfg, reload); ok {
+				_, _ = daemon.SdNotify(false, daemon.SdNotifyReloading)
+				next <- changed
+			}
+		}(cfg)
+		err := agent.Run(running, cfg)
+		restart()
+		var again bool
+		if cfg, again = <-next; err != nil || !again || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+// awaitNewSettings returns once a reload finds settings that are sound, and differ from those in use.
+func awaitNewSettings(ctx context.Context, hangUps <-chan os.Signal, old agent.Config, reload func() (agent.Config, error)) (agent.Config, bool) {
+	for {
+		select {
+		case <-ctx.Done():
+			return old, false
+		case <-hangUps:
+		}
+		cfg, err := reload()
+		if err == nil {
+			err = cfg.Check()
+		}
+		switch {
+		case err != nil:
+			old.Logger.Error("cannot reload; the old settings stay", "error", err)
+		case reflect.DeepEqual(cfg, old):
+			old.Logger.Info("reloaded; the settings have not changed")
+		default:
+			old.Logger.Info("reloading; tasks go on")
+			return cfg, true
+		}
+	}
+}
+
+func agentLogger(stderr io.Writer) *slog.Logger {
+	if toJournal, _ := journal.StderrIsJournalStream(); !toJournal {
+		return slog.New(slog.NewTextHandler(stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(journalWriter{stderr}, &slog.HandlerOptions{
+		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+			if attr.Key == slog.TimeKey { // the journal has its own
+				return slog.Attr{}
+			}
+			return attr
+		},
+	}))
+}
+
+// journalWriter turns the level that begins each line into the prefix from which journald takes its priority.
+type journalWriter struct{ out io.Writer }
+
+func (w journalWriter) Write(line []byte) (int, error) {
+	level, rest, _ := bytes.Cut(line, []byte(" "))
+	priority := journal.PriInfo
+	switch string(level) {
+	case "level=ERROR":
+		priority = journal.PriErr
+	case "level=WARN":
+		priority = journal.PriWarning
+	}
+	_, err := fmt.Fprintf(w.out, "<%d>%s", priority, rest)
+	return len(line), err
+}
