@@ -95,6 +95,14 @@ func (c *Client) Start(spec Spec) { c.commands.put(command{Start: &spec}) }
 // Steer changes what is wanted of a process.
 func (c *Client) Steer(name string, want Want) { c.commands.put(command{Steer: &steer{name, want}}) }
 
+// Renew replaces the lease of the fenced processes by one that lasts until an instant of [SinceBoot].
+func (c *Client) Renew(until time.Duration) { c.commands.put(command{Lease: &until}) }
+
+// Relabel replaces a process's [Spec.Label].
+func (c *Client) Relabel(name string, label []byte) {
+	c.commands.put(command{Relabel: &relabel{name, label}})
+}
+
 // Forget drops the records of processes that have ended.
 func (c *Client) Forget(names []string) { c.commands.put(command{Forget: names}) }
 

@@ -35,6 +35,7 @@ type keeper struct {
 	null        *os.File
 	listener    *net.UnixListener
 	children    *children
+	leaseTimer  int
 
 	starting, ending gate
 	withStreams      atomic.Int64
@@ -50,6 +51,8 @@ type keeper struct {
 	expecting bool
 	leaving   bool
 	root      cgroup.Group
+	// lease is the instant of [SinceBoot] until which fenced processes may run.
+	lease time.Duration
 }
 
 // A gate lets a bounded number of goroutines through at once.
@@ -78,6 +81,9 @@ func open(folder Folder, log *slog.Logger) (k *keeper, err error) {
 		return nil, err
 	}
 	if k.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+		return nil, err
+	}
+	if err := k.watchLease(); err != nil {
 		return nil, err
 	}
 	if err := k.recoverRecords(); err != nil {
@@ -164,6 +170,14 @@ func (k *keeper) statusOf(p *process) Status {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return p.status
+}
+
+func (k *keeper) relabel(p *process, label []byte) {
+	<-p.launched
+	k.mu.Lock()
+	p.status.Label = label
+	k.mu.Unlock()
+	k.complain("record a label", appendRecord(k.folder.record(p.name), record{Label: label}))
 }
 
 // forget drops a process that has ended.

@@ -24,6 +24,8 @@ type process struct {
 	parent *process // of an exec
 
 	want atomic.Pointer[Want]
+	// lost is set, to the reason, once it is to be killed and end as [Lost].
+	lost atomic.Pointer[string]
 	wake chan struct{}
 	// changed is notified when status changes or the output grows.
 	changed broadcast
@@ -57,7 +59,11 @@ func (k *keeper) newProcess(spec Spec) *process {
 }
 
 func (p *process) steer(want Want) {
+	if want.Lose != "" {
+		p.lose(want.Lose)
+	}
 	p.want.Store(&want)
+	p.checkLease()
 	p.nudge()
 }
 
@@ -69,7 +75,10 @@ func (p *process) nudge() {
 	}
 }
 
-var errStopped = errors.New("told to stop before its start")
+var (
+	errStopped = errors.New("told to stop before its start")
+	errNoLease = errors.New(NoLease)
+)
 
 // live sees the process through from the outcome of its launch to its end.
 func (p *process) live(launchErr error) {
@@ -78,6 +87,8 @@ func (p *process) live(launchErr error) {
 		p.finish(p.supervise())
 	case errors.Is(launchErr, errStopped):
 		p.finish(End{})
+	case errors.Is(launchErr, errNoLease):
+		p.finish(End{Cause: Lost, Message: NoLease})
 	default:
 		p.finish(End{Cause: StartFailed, Code: stage.ExitOther, Message: launchErr.Error()})
 	}
@@ -113,6 +124,9 @@ func (p *process) launch() error {
 	var outcome *os.File
 	after := record{Started: time.Now().UnixNano()}
 	p.child, err = k.children.start(func() (pid int, err error) {
+		if p.checkLease(); p.lost.Load() != nil {
+			return 0, errNoLease
+		}
 		if pid, outcome, err = stage.Start(spec.Plan, spec.Group, p.isExec, streams.theirs, streams.terminal != nil); err == nil {
 			after.PID, after.Ticks = pid, startTicks(pid)
 		}
@@ -174,6 +188,7 @@ func (p *process) finish(end End) {
 				end.Code = stage.ExitOther
 			}
 		}
+		end.Written = p.streams.spool.written.Load()
 	}
 
 	k.ending.enter()

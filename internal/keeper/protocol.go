@@ -51,6 +51,10 @@ type Want struct {
 	Paused    bool          `cbor:"3,keyasint,omitempty"`
 	// Stop is a signal for all processes, sent once for each value. SIGKILL follows after Grace.
 	Stop int `cbor:"4,keyasint,omitempty"`
+	// Fenced lets it start and run only while the keeper's lease lasts.
+	Fenced bool `cbor:"5,keyasint,omitempty"`
+	// Lose has it killed at once, to end as [Lost] with this message.
+	Lose string `cbor:"6,keyasint,omitempty"`
 }
 
 // Status is what the keeper knows of a process. Times are Unix nanoseconds.
@@ -75,6 +79,8 @@ type End struct {
 	Usage *Usage `cbor:"5,keyasint,omitempty"`
 	// Stopped is set if [Want.Stop] was.
 	Stopped bool `cbor:"6,keyasint,omitempty"`
+	// Written is the offset at which its output ends, whether or not all of that could be kept.
+	Written int64 `cbor:"7,keyasint,omitempty"`
 }
 
 // Cause is what ended a process.
@@ -187,6 +193,14 @@ type command struct {
 	Forget []string      `cbor:"3,keyasint,omitempty"`
 	Root   *cgroup.Group `cbor:"4,keyasint,omitempty"`
 	Leave  bool          `cbor:"5,keyasint,omitempty"`
+	// Lease is the instant of [SinceBoot] at which fenced processes are killed.
+	Lease   *time.Duration `cbor:"6,keyasint,omitempty"`
+	Relabel *relabel       `cbor:"7,keyasint,omitempty"`
+}
+
+type relabel struct {
+	Name  string `cbor:"1,keyasint"`
+	Label []byte `cbor:"2,keyasint"`
 }
 
 type steer struct {

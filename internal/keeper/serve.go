@@ -126,11 +126,18 @@ func (k *keeper) obey(c command) {
 	switch {
 	case c.Start != nil:
 		if p := k.newProcess(*c.Start); k.admit(p) {
+			p.checkLease()
 			go func() { p.live(p.launch()) }()
 		}
 	case c.Steer != nil:
 		if p := k.find(c.Steer.Name); p != nil {
 			p.steer(c.Steer.Want)
+		}
+	case c.Lease != nil:
+		k.renew(*c.Lease)
+	case c.Relabel != nil:
+		if p := k.find(c.Relabel.Name); p != nil {
+			k.relabel(p, c.Relabel.Label)
 		}
 	case c.Root != nil:
 		k.mu.Lock()

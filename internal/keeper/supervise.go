@@ -19,14 +19,7 @@ const (
 	lastRecheck  = 500 * time.Millisecond
 )
 
-// sinceBoot reads a clock that cannot be set, and runs on while the host is suspended.
-func sinceBoot() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // Linux has had it since 2.6.39.
-	return time.Duration(now.Nano())
-}
-
-// A supervisor makes a running process do what is wanted of it. Its instants are those of [sinceBoot].
+// A supervisor makes a running process do what is wanted of it. Its instants are those of [SinceBoot].
 type supervisor struct {
 	*process
 	// ran is how long the process had run, pauses left out, at the instant seen.
@@ -36,12 +29,13 @@ type supervisor struct {
 	stopping  bool
 	killAt    time.Duration
 	timedOut  bool
+	fenced    bool // it has been killed because it is lost
 	watchOOM  bool
 }
 
 // supervise returns when the process and all its descendants are gone.
 func (p *process) supervise() End {
-	s := supervisor{process: p, seen: sinceBoot(), sent: map[int]bool{}, killAt: never}
+	s := supervisor{process: p, seen: SinceBoot(), sent: map[int]bool{}, killAt: never}
 	s.watchOOM = p.spec.MemoryLimited && p.hasGroup() && !p.spec.Group.DiesWhole()
 	status := s.awaitExit()
 	s.awaitRest()
@@ -52,6 +46,8 @@ func (p *process) supervise() End {
 	}
 	if failure := <-p.failure; failure != "" {
 		end.Cause, end.Message = StartFailed, failure
+	} else if s.fenced && status.Signal() == unix.SIGKILL {
+		end = End{Cause: Lost, Message: *p.lost.Load()}
 	} else if s.timedOut {
 		end.Cause = TimedOut
 	}
@@ -73,11 +69,11 @@ func (s *supervisor) awaitExit() unix.WaitStatus {
 // awaitRest gives the other processes what is left of the grace after a stop signal, and otherwise none.
 func (s *supervisor) awaitRest() {
 	if !s.stopping {
-		s.stopping, s.killAt = true, sinceBoot()
+		s.stopping, s.killAt = true, SinceBoot()
 	}
 	for recheck := firstRecheck; ; {
 		reaped := s.keeper.children.reaped.next()
-		if s.allGone(sinceBoot()-s.killAt > lastRecheck) {
+		if s.allGone(SinceBoot()-s.killAt > lastRecheck) {
 			return
 		}
 		select {
@@ -91,13 +87,17 @@ func (s *supervisor) awaitRest() {
 
 // enforce does what is due, and returns how long nothing more will be.
 func (s *supervisor) enforce() time.Duration {
-	want, now := s.want.Load(), sinceBoot()
+	want, now := s.want.Load(), SinceBoot()
 	if !s.frozen {
 		s.ran += now - s.seen
 	}
 	s.seen = now
 
 	sleep := longestSleep
+	if s.lost.Load() != nil && now < s.killAt {
+		s.fenced = true
+		s.stop(int(unix.SIGKILL), 0)
+	}
 	if want.Stop != 0 {
 		s.stop(want.Stop, want.Grace)
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,11 +17,22 @@ import (
 	"github.com/muster/muster/internal/wire"
 )
 
-// A history has a line for each attempt: the version, the task's index, and an
-// entry in JSON. The index comes first so that a search decodes only what it wants.
+// A history has a line for each attempt: a checksum of the rest, the version, the task's
+// index, and an entry in JSON. The index stands apart so that a search decodes only what it wants.
 const historyVersion = 1
 
+// An Entry is an attempt with what only its node needs to know of it.
+type Entry struct {
+	wire.Attempt
+	// Epoch tells apart the runs of a pool that has been restored, and has used a key again.
+	Epoch uint64
+	// Written is the offset at which the output ended.
+	Written int64
+}
+
 type entry struct {
+	Epoch     uint64 `json:"epoch,omitempty"`
+	Written   int64  `json:"written,omitempty"`
 	Attempt   int    `json:"attempt"`
 	PID       int    `json:"pid,omitempty"`
 	Started   int64  `json:"started,omitempty"`
@@ -41,9 +53,9 @@ type usage struct {
 	PeakMem int64 `json:"peakMem"`
 }
 
-func toEntry(a wire.Attempt) entry {
+func toEntry(a Entry) entry {
 	e := entry{
-		Attempt: a.Key.Attempt, PID: a.PID, Started: a.Started, Ended: a.Ended,
+		Epoch: a.Epoch, Written: a.Written, Attempt: a.Key.Attempt, PID: a.PID, Started: a.Started, Ended: a.Ended,
 		Cause: uint8(a.Cause), ExitCode: a.ExitCode, Message: a.Message, Stopped: a.Stopped,
 		MilliCPUs: a.Room.MilliCPUs, CPUs: a.Room.CPUs, Mem: a.Room.Mem, Limited: a.Room.Limited,
 	}
@@ -53,7 +65,7 @@ func toEntry(a wire.Attempt) entry {
 	return e
 }
 
-func (e entry) toAttempt(job uint64, index int) wire.Attempt {
+func (e entry) toAttempt(job uint64, index int) Entry {
 	a := wire.Attempt{
 		Key: wire.Key{Job: job, Index: index, Attempt: e.Attempt}, PID: e.PID, Started: e.Started, Ended: e.Ended,
 		Cause: wire.Cause(e.Cause), ExitCode: e.ExitCode, Message: e.Message, Stopped: e.Stopped,
@@ -62,21 +74,34 @@ func (e entry) toAttempt(job uint64, index int) wire.Attempt {
 	if e.Usage != nil {
 		a.Usage = &wire.Usage{CPUTime: e.Usage.CPUTime, PeakMem: e.Usage.PeakMem}
 	}
-	return a
+	return Entry{a, e.Epoch, e.Written}
 }
 
 func (s Store) history(job uint64) string { return filepath.Join(s.job(job), "history") }
 
-// Append adds attempts that have ended to a job's history.
-func (s Store) Append(job uint64, attempts []wire.Attempt) error {
+// appendLine puts the line break first, so that a line that was cut off spoils no other.
+func appendLine(lines, text []byte) []byte {
+	return fmt.Appendf(lines, "\n%08x %s", crc32.ChecksumIEEE(text), text)
+}
+
+// verify returns the text of a line, or nil if that is damaged.
+func verify(line []byte) []byte {
+	digits, text, _ := bytes.Cut(line, []byte(" "))
+	if sum, err := strconv.ParseUint(string(digits), 16, 32); err != nil || uint32(sum) != crc32.ChecksumIEEE(text) {
+		return nil
+	}
+	return text
+}
+
+// Append adds attempts that have ended to a job's history: all of them, or none.
+func (s Store) Append(job uint64, attempts []Entry) error {
 	var lines []byte
 	for _, a := range attempts {
 		text, err := json.Marshal(toEntry(a))
 		if err != nil {
 			return err
 		}
-		// The line break goes first, so that a line that was cut off spoils no other.
-		lines = fmt.Appendf(lines, "\n%d %d %s", historyVersion, a.Key.Index, text)
+		lines = appendLine(lines, fmt.Appendf(nil, "%d %d %s", historyVersion, a.Key.Index, text))
 	}
 	if err := os.MkdirAll(s.job(job), 0o700); err != nil {
 		return err
@@ -85,7 +110,12 @@ func (s Store) Append(job uint64, attempts []wire.Attempt) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(lines)
+	n, err := file.Write(lines)
+	if err != nil {
+		if info, statErr := file.Stat(); statErr == nil {
+			_ = file.Truncate(info.Size() - int64(n)) // At worst a reader finds a damaged line.
+		}
+	}
 	return errors.Join(err, file.Close())
 }
 
@@ -93,34 +123,34 @@ func (s Store) Append(job uint64, attempts []wire.Attempt) error {
 const longestLine = 1 << 30
 
 // Attempts returns a job's history for the indexes from and to, both included.
-func (s Store) Attempts(job uint64, from, to int) (map[wire.Key]wire.Attempt, error) {
-	found := map[wire.Key]wire.Attempt{}
+func (s Store) Attempts(job uint64, from, to int) (History, error) {
+	found := History{Entries: map[wire.Key]Entry{}}
 	file, err := os.Open(s.history(job))
 	if errors.Is(err, fs.ErrNotExist) {
 		return found, nil
 	} else if err != nil {
-		return nil, err
+		return found, err
 	}
 	defer file.Close()
 	lines := bufio.NewScanner(file)
 	lines.Buffer(make([]byte, 64<<10), longestLine)
-	for lines.Scan() {
-		version, rest, ok := cutNumber(lines.Bytes())
+	for number := 1; lines.Scan(); number++ {
+		if len(lines.Bytes()) == 0 {
+			continue
+		}
+		version, rest, ok := cutNumber(verify(bytes.TrimRight(lines.Bytes(), "\x00")))
 		if ok && version > historyVersion {
-			return nil, fmt.Errorf("%s has format %d, and this release knows %d: upgrade muster", file.Name(), version, historyVersion)
+			return found, fmt.Errorf("%s has format %d, and this release knows %d: upgrade muster", file.Name(), version, historyVersion)
 		}
 		index, text, ok := cutNumber(rest)
-		if !ok || index < from || index > to {
+		if ok && (index < from || index > to) {
 			continue
 		}
 		var e entry
-		if json.Unmarshal(bytes.TrimRight(text, "\x00"), &e) != nil {
-			continue
-		}
-		// A power failure can bring back the keeper's record of an attempt without its end.
-		a := e.toAttempt(job, index)
-		if earlier, ok := found[a.Key]; !ok || a.Cause != wire.Lost || a.Started > earlier.Started {
-			found[a.Key] = a
+		if ok && json.Unmarshal(text, &e) == nil {
+			found.Add(e.toAttempt(job, index))
+		} else if found.Damage == nil {
+			found.Damage = fmt.Errorf("line %d of %s is damaged, and its attempt is left out", number, file.Name())
 		}
 	}
 	return found, lines.Err()

@@ -23,10 +23,11 @@ func withHistory(t *testing.T, text string) Store {
 	return s
 }
 
-func wantAttempts(t *testing.T, s Store, from, to int, want ...wire.Attempt) {
+func wantAttempts(t *testing.T, s Store, from, to int, want ...Entry) {
 	t.Helper()
-	got, err := s.Attempts(7, from, to)
+	history, err := s.Attempts(7, from, to)
 	must(t, err)
+	got := history.Entries
 	if len(got) != len(want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
@@ -37,22 +38,22 @@ func wantAttempts(t *testing.T, s Store, from, to int, want ...wire.Attempt) {
 	}
 }
 
-func attempt(index int) wire.Attempt {
-	return wire.Attempt{
+func attempt(index int) Entry {
+	return Entry{Epoch: 11, Written: 12, Attempt: wire.Attempt{
 		Key: wire.Key{Job: 7, Index: index, Attempt: 2}, PID: 3, Started: 4, Ended: 5,
 		Cause: wire.StartFailed, ExitCode: 125, Message: "a\nb", Stopped: true,
 		Room:  wire.Room{MilliCPUs: 1000, CPUs: []int{6}, Mem: 8, Limited: true},
 		Usage: &wire.Usage{CPUTime: 9, PeakMem: 10},
-	}
+	}}
 }
 
-const firstFormat = "\n" + `1 0 {"attempt":2,"pid":3,"started":4,"ended":5,"cause":5,"exitCode":125,"message":"a\nb","stopped":true,` +
+const firstFormat = "\n" + `71d89e7e 1 0 {"epoch":11,"written":12,"attempt":2,"pid":3,"started":4,"ended":5,"cause":5,"exitCode":125,"message":"a\nb","stopped":true,` +
 	`"milliCPUs":1000,"cpus":[6],"mem":8,"limited":true,"usage":{"cpuTime":9,"peakMem":10}}`
 
 func TestDamagedTailSpoilsNothingElse(t *testing.T) {
 	for _, tail := range []string{"", "\n1", "\n1 5 {\"attem", strings.Repeat("\x00", 100_000)} {
 		s := withHistory(t, firstFormat+tail)
-		must(t, s.Append(7, []wire.Attempt{attempt(1), attempt(2)}))
+		must(t, s.Append(7, []Entry{attempt(1), attempt(2)}))
 		wantAttempts(t, s, 0, 9, attempt(0), attempt(1), attempt(2))
 		wantAttempts(t, s, 1, 1, attempt(1))
 	}
@@ -62,12 +63,46 @@ func TestKnownEndOutlivesALaterLoss(t *testing.T) {
 	s := withHistory(t, firstFormat)
 	lost := attempt(0)
 	lost.Cause = wire.Lost
-	must(t, s.Append(7, []wire.Attempt{lost}))
+	must(t, s.Append(7, []Entry{lost}))
 	wantAttempts(t, s, 0, 0, attempt(0))
 }
 
 func TestNewerHistoryIsRefused(t *testing.T) {
-	if _, err := withHistory(t, "\n2 0 {}").Attempts(7, 0, 0); err == nil || !strings.Contains(err.Error(), "format 2") {
+	if _, err := withHistory(t, string(appendLine(nil, []byte("2 0 {}")))).Attempts(7, 0, 0); err == nil || !strings.Contains(err.Error(), "format 2") {
 		t.Fatalf("got error %v, want one that names the format", err)
 	}
+}
+
+func TestGarbledByteLosesOnlyItsLine(t *testing.T) {
+	for i := 1; i < len(firstFormat); i++ {
+		text := []byte(firstFormat)
+		text[i] ^= 2
+		s := withHistory(t, string(text))
+		must(t, s.Append(7, []Entry{attempt(1)}))
+		wantAttempts(t, s, 0, 9, attempt(1))
+		if history, _ := s.Attempts(7, 1, 1); history.Damage == nil || !strings.Contains(history.Damage.Error(), "line 2 of "+s.history(7)) {
+			t.Fatalf("with byte %d changed the damage is %v", i, history.Damage)
+		}
+	}
+}
+
+func FuzzHistory(f *testing.F) {
+	f.Add([]byte(firstFormat), []byte(firstFormat[10:]))
+	f.Add([]byte("\n0 \x00"), []byte(`1 -1 {"cpus":[-1],"usage":null}`))
+	s := Store(f.TempDir())
+	f.Fuzz(func(t *testing.T, raw, summed []byte) {
+		must(t, s.Append(7, nil))
+		must(t, os.WriteFile(s.history(7), appendLine(raw, summed), 0o600))
+		must(t, s.Append(7, []Entry{attempt(1)}))
+		history, err := s.Attempts(7, 0, 9)
+		if err != nil {
+			if !strings.Contains(err.Error(), "has format") {
+				t.Fatal(err)
+			}
+			return
+		}
+		if got := history.Entries[attempt(1).Key]; !reflect.DeepEqual(got, attempt(1)) {
+			t.Fatalf("the line that follows reads %+v", got)
+		}
+	})
 }

@@ -1,14 +1,12 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
+	"github.com/muster/muster/agent/internal/logs"
 	"github.com/muster/muster/cgroup"
 	"github.com/muster/muster/internal/keeper"
 	"github.com/muster/muster/internal/wire"
@@ -77,33 +75,31 @@ func refusal(kind keeper.RefusalKind, key wire.Key, what string) error {
 
 func (r *Runner) listAttempts(call wire.AttemptsCall) ([]wire.Attempt, error) {
 	type held struct {
-		record wire.Attempt
-		group  cgroup.Group
+		logs.Entry
+		group cgroup.Group
 	}
 	var inMemory []held
 	r.mu.Lock()
 	pool := r.stamp.Pool
 	for _, a := range r.attempts {
 		if a.stamp.Pool == pool && a.key.Job == call.Job && call.From <= a.key.Index && a.key.Index <= call.To {
-			inMemory = append(inMemory, held{a.record, a.group})
+			inMemory = append(inMemory, held{a.entry(), a.group})
 		}
 	}
 	r.mu.Unlock()
-	records, err := r.store(pool).Attempts(call.Job, call.From, call.To)
+	history, err := r.history(pool, call.Job, call.From, call.To)
 	if err != nil {
 		return nil, err
 	}
 	for _, h := range inMemory {
-		if h.record.Ended == 0 && h.group != (cgroup.Group{}) {
+		if h.Ended == 0 && h.group != (cgroup.Group{}) {
 			if usage, err := h.group.Usage(); err == nil {
-				h.record.Usage = &wire.Usage{CPUTime: int64(usage.CPU), Mem: usage.Memory, PeakMem: usage.PeakMemory}
+				h.Usage = &wire.Usage{CPUTime: int64(usage.CPU), Mem: usage.Memory, PeakMem: usage.PeakMemory}
 			}
 		}
-		records[h.record.Key] = h.record
+		history.Entries[h.Key] = h.Entry
 	}
-	return slices.SortedFunc(maps.Values(records), func(a, b wire.Attempt) int {
-		return cmp.Or(cmp.Compare(a.Key.Index, b.Key.Index), cmp.Compare(a.Key.Attempt, b.Key.Attempt))
-	}), nil
+	return history.Current(), nil
 }
 
 // find returns an attempt, whether from memory or from its job's history. With wait, it allows for orders on their way.
@@ -112,26 +108,33 @@ func (r *Runner) find(ctx context.Context, key wire.Key, wait bool) (a *attempt,
 	defer cancel()
 	for {
 		r.mu.Lock()
-		pool, ordered := r.stamp.Pool, r.ordered
+		pool, epoch, ordered := r.stamp.Pool, r.stamp.Epoch, r.ordered
 		a := r.attempts[attemptName(pool, key)]
 		r.mu.Unlock()
 		if a != nil {
 			return a, pool, nil
 		}
-		history, err := r.store(pool).Attempts(key.Job, key.Index, key.Index)
+		history, err := r.history(pool, key.Job, key.Index, key.Index)
 		if err != nil {
 			return nil, "", err
 		}
-		if record, ok := history[key]; ok {
-			a := newAttempt(wire.Stamp{Pool: pool}, key, record.Room)
-			a.record = record
-			a.markBegun()
-			close(a.done)
-			return a, pool, nil
+		// A restored pool may be about to use the key of an earlier epoch again.
+		past, ok := history.Entries[key]
+		if wait && (!ok || past.Epoch < epoch) && await(ctx, ordered) == nil {
+			continue
 		}
-		if !wait || await(ctx, ordered) != nil {
-			return nil, "", refusal(keeper.Unknown, key, "is not known on node "+r.cfg.Node)
+		if !ok {
+			what := "is not known on node " + r.cfg.Node
+			if history.Damage != nil {
+				what += ", where " + history.Damage.Error()
+			}
+			return nil, "", refusal(keeper.Unknown, key, what)
 		}
+		a = newAttempt(wire.Stamp{Pool: pool}, key, past.Room)
+		a.record, a.written = past.Attempt, past.Written
+		a.markBegun()
+		close(a.done)
+		return a, pool, nil
 	}
 }
 

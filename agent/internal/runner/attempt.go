@@ -32,6 +32,10 @@ type attempt struct {
 	abort context.CancelFunc
 	// forgotten is set if the pool no longer wants the job's records.
 	forgotten bool
+	// lapsed is set once a fenced attempt has been without a lease, after which it is never started.
+	fenced, lapsed bool
+	// written is where the output ended, once the attempt has.
+	written int64
 }
 
 // attemptName names an attempt to the keeper, and names its cgroup.
@@ -72,13 +76,17 @@ type label struct {
 	CPUs      []int  `cbor:"9,keyasint,omitempty"`
 	Mem       int64  `cbor:"10,keyasint,omitempty"`
 	Limited   bool   `cbor:"11,keyasint,omitempty"`
+	Fenced    bool   `cbor:"12,keyasint,omitempty"`
 }
 
-func encodeLabel(stamp wire.Stamp, key wire.Key, room wire.Room) ([]byte, error) {
-	return cbor.Marshal(label{
+// label needs Runner.mu.
+func (a *attempt) label() []byte {
+	stamp, key, room := a.stamp, a.key, a.record.Room
+	data, _ := cbor.Marshal(label{ // Numbers and text always encode.
 		labelVersion, stamp.Pool, stamp.Epoch, stamp.Term, key.Job, key.Index, key.Attempt,
-		room.MilliCPUs, room.CPUs, room.Mem, room.Limited,
+		room.MilliCPUs, room.CPUs, room.Mem, room.Limited, a.fenced,
 	})
+	return data
 }
 
 func attemptOf(status keeper.Status) (*attempt, error) {
@@ -92,7 +100,7 @@ func attemptOf(status keeper.Status) (*attempt, error) {
 	}
 	a := newAttempt(wire.Stamp{Pool: l.Pool, Epoch: l.Epoch, Term: l.Term}, wire.Key{Job: l.Job, Index: l.Index, Attempt: l.Attempt},
 		wire.Room{MilliCPUs: l.MilliCPUs, CPUs: l.CPUs, Mem: l.Mem, Limited: l.Limited})
-	a.group = status.Group
+	a.group, a.fenced = status.Group, l.Fenced
 	return a, nil
 }
 
@@ -121,6 +129,14 @@ func (r *Runner) update(a *attempt, status keeper.Status) {
 	}
 	started := a.record.Started == 0 && status.Started != 0
 	a.record = withStatus(a.record, status)
+	if status.End != nil {
+		a.written = status.End.Written
+	}
+	r.progressed(a, started)
+}
+
+// progressed follows a change of an attempt's record. It needs r.mu.
+func (r *Runner) progressed(a *attempt, started bool) {
 	a.markBegun()
 	if a.ended() {
 		close(a.done)
@@ -130,12 +146,22 @@ func (r *Runner) update(a *attempt, status keeper.Status) {
 		r.dropIfForeign(a)
 		return
 	}
+	r.reportOn(a, started)
+}
+
+// reportOn needs r.mu.
+func (r *Runner) reportOn(a *attempt, started bool) {
 	if started {
 		r.report.Started = append(r.report.Started, a.key)
 	}
 	if a.ended() {
 		r.report.Ended = append(r.report.Ended, a.record)
 	}
+	r.announce()
+}
+
+// announce wakes the sender of reports.
+func (r *Runner) announce() {
 	select {
 	case r.news <- struct{}{}:
 	default:

@@ -52,7 +52,8 @@ func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
 		return hello, err
 	}
 	r.discardOtherPools()
-	r.report = wire.Report{}
+	r.report, r.lease.asked = wire.Report{}, nil
+	hello.Report.AskLease = r.lease.ask()
 	for _, a := range r.attempts {
 		if a.stamp.Pool != link.Pool {
 			continue
@@ -72,17 +73,24 @@ func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
 // sendReports batches without a timer: what happens during one send goes in the next.
 func (r *Runner) sendReports(ctx context.Context, conn *wire.Conn, hello wire.Hello) error {
 	err := wire.Send(conn, hello)
+	ask := time.NewTimer(0)
+	defer ask.Stop()
 	for err == nil {
 		select {
 		case <-r.news:
+		case <-ask.C:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 		r.mu.Lock()
 		report := r.report
 		r.report = wire.Report{}
+		if r.lease.untilNextAsk() <= 0 {
+			report.AskLease = r.lease.ask()
+		}
+		ask.Reset(r.lease.untilNextAsk())
 		r.mu.Unlock()
-		if len(report.Started)+len(report.Ended) > 0 {
+		if len(report.Started)+len(report.Ended)+len(report.Stuck) > 0 || report.AskLease != 0 {
 			err = wire.Send(conn, report)
 		}
 	}
@@ -124,6 +132,9 @@ func (r *Runner) apply(orders wire.Orders, listed map[wire.Key]bool) error {
 	if err := r.advance(orders.Stamp); err != nil {
 		return err
 	}
+	if orders.Lease != nil {
+		r.grant(*orders.Lease)
+	}
 	for _, assignment := range orders.Run {
 		r.assign(assignment, programs[assignment.Key.Job])
 		if listed != nil {
@@ -141,21 +152,27 @@ func (r *Runner) apply(orders wire.Orders, listed map[wire.Key]bool) error {
 func (r *Runner) assign(assignment wire.Assignment, program *wire.Program) {
 	want := keeper.Want{
 		TimeLimit: time.Duration(assignment.TimeLimit), Grace: time.Duration(assignment.Grace),
-		Paused: assignment.Paused, Stop: assignment.Stop,
+		Paused: assignment.Paused, Stop: assignment.Stop, Fenced: assignment.Fenced,
 	}
 	if a := r.attempts[attemptName(r.stamp.Pool, assignment.Key)]; a != nil {
-		a.stamp = r.stamp
+		if a.fenced = assignment.Fenced; a.stamp.Epoch < r.stamp.Epoch {
+			r.adopt(a, assignment.Inherited)
+		}
 		r.steer(a, want)
 		return
 	}
-	if program == nil && want.Stop == 0 {
+	if program == nil && want.Stop == 0 && !assignment.Inherited {
 		r.log.Warn("ignored an order for an attempt that has no program here", keyAttrs(assignment.Key)...)
 		return
 	}
 	a := newAttempt(r.stamp, assignment.Key, assignment.Room)
-	a.want, a.program = &want, program
+	a.want, a.program, a.fenced = &want, program, assignment.Fenced
 	r.attempts[a.name] = a
-	r.start(a)
+	if assignment.Inherited {
+		r.recall(a)
+	} else {
+		r.start(a)
+	}
 }
 
 func (r *Runner) killUnlisted(listed map[wire.Key]bool) {
@@ -163,8 +180,7 @@ func (r *Runner) killUnlisted(listed map[wire.Key]bool) {
 		switch {
 		case a.ended() || a.stamp.Pool != r.stamp.Pool || listed[a.key]:
 		case a.stamp.Epoch < r.stamp.Epoch && a.abort == nil:
-			r.log.Warn("a task from before the pool was restored still runs, and the pool does not know it; it keeps its CPUs until it ends",
-				append(keyAttrs(a.key), "pid", a.record.PID)...)
+			r.disown(a)
 		default:
 			r.log.Info("killing an attempt that the pool has given up", keyAttrs(a.key)...)
 			r.kill(a)
@@ -174,60 +190,4 @@ func (r *Runner) killUnlisted(listed map[wire.Key]bool) {
 
 func keyAttrs(key wire.Key) []any {
 	return []any{"job", key.Job, "index", key.Index, "attempt", key.Attempt}
-}
-
-// acknowledge moves ends to their jobs' histories. They are written before they
-// are dropped, so whoever looks in memory first and on disk second misses none.
-func (r *Runner) acknowledge(pool string, keys []wire.Key) {
-	var names []string
-	ended, forgotten := map[uint64][]wire.Attempt{}, []uint64{}
-	r.mu.Lock()
-	for _, key := range keys {
-		a := r.attempts[attemptName(pool, key)]
-		if a == nil || !a.ended() {
-			continue
-		}
-		names = append(names, a.name)
-		if a.forgotten {
-			forgotten = append(forgotten, key.Job)
-		} else {
-			ended[key.Job] = append(ended[key.Job], a.record)
-		}
-	}
-	r.mu.Unlock()
-	if len(names) == 0 {
-		return
-	}
-	for job, records := range ended {
-		r.complain("add to a job's history", r.store(pool).Append(job, records))
-	}
-	r.mu.Lock()
-	for _, name := range names {
-		delete(r.attempts, name)
-	}
-	r.keeper.Forget(names)
-	r.mu.Unlock()
-	r.forget(pool, forgotten)
-}
-
-// forget deletes what is kept of jobs. One that still runs here, as it may after a restore, goes when its end is acknowledged.
-func (r *Runner) forget(pool string, jobs []uint64) {
-	if len(jobs) == 0 {
-		return
-	}
-	slices.Sort(jobs)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	running := map[uint64]bool{}
-	for _, a := range r.attempts {
-		if _, found := slices.BinarySearch(jobs, a.key.Job); found && a.stamp.Pool == pool {
-			a.forgotten = true
-			running[a.key.Job] = running[a.key.Job] || !a.ended()
-		}
-	}
-	for _, job := range slices.Compact(jobs) {
-		if !running[job] {
-			r.tidy(func() error { return r.store(pool).Forget(job) })
-		}
-	}
 }

@@ -6,11 +6,14 @@ import (
 	"io/fs"
 	"sync"
 	"syscall"
+	"time"
 
 	"k8s.io/utils/cpuset"
 
 	"github.com/muster/muster/cgroup"
 )
+
+const slowClaim = 5 * time.Second
 
 // A cpuLedger keeps the CPUs of pinned tasks to themselves, and shared tasks on the rest.
 type cpuLedger struct {
@@ -34,8 +37,10 @@ func newCPULedger(all cpuset.CPUSet) *cpuLedger {
 }
 
 // claim takes own for a, or with none asks for the shared CPUs, and returns
-// where a is to run. It waits for an attempt that the leader has given up but that is not yet gone.
-func (l *cpuLedger) claim(ctx context.Context, a *attempt, own cpuset.CPUSet) (cpuset.CPUSet, error) {
+// where a is to run. It waits for an attempt that the leader has given up but that is not yet gone,
+// or that a restored pool does not know, and calls slow if that takes long.
+func (l *cpuLedger) claim(ctx context.Context, a *attempt, own cpuset.CPUSet, slow func()) (cpuset.CPUSet, error) {
+	defer time.AfterFunc(slowClaim, slow).Stop()
 	for {
 		cpus, released, err := l.tryClaim(a, own)
 		if released == nil {

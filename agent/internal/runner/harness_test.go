@@ -108,6 +108,8 @@ type node struct {
 	seen    sync.Mutex
 	started map[wire.Key]bool
 	ends    map[wire.Key]wire.Attempt
+	stuck   map[wire.Key][]string
+	asked   []int64
 	arrived chan struct{}
 }
 
@@ -218,6 +220,9 @@ func (n *node) control() {
 	must(n.t, err)
 	started, ends := map[wire.Key]bool{}, map[wire.Key]wire.Attempt{}
 	n.conn, n.controlled, n.greeting, n.started, n.ends = conn, controlled, hello, started, ends
+	n.seen.Lock()
+	n.stuck, n.asked = map[wire.Key][]string{}, nil
+	n.seen.Unlock()
 	go func() {
 		for report, err := hello.Report, error(nil); err == nil; report, err = wire.Receive[wire.Report](conn) {
 			n.seen.Lock()
@@ -226,6 +231,12 @@ func (n *node) control() {
 			}
 			for _, end := range report.Ended {
 				ends[end.Key] = end
+			}
+			for _, stuck := range report.Stuck {
+				n.stuck[stuck.Key] = append(n.stuck[stuck.Key], stuck.Message)
+			}
+			if report.AskLease != 0 {
+				n.asked = append(n.asked, report.AskLease)
 			}
 			n.seen.Unlock()
 			select {

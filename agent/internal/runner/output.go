@@ -114,6 +114,9 @@ func (t *tail) hangUp() {
 
 // sendWritten stops at t.written, or a process that writes faster than the user reads would never let it return.
 func (t *tail) sendWritten() error {
+	if t.end != nil && t.end.Started == 0 {
+		return nil // Any output is that of a run under the same key, before the pool was restored.
+	}
 	for t.end != nil || t.reader.Offset() < t.written {
 		piece, err := t.reader.Next()
 		if err != nil || len(piece.Data) == 0 {

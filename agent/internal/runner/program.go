@@ -54,8 +54,7 @@ func (r *Runner) describe(l launch, user account) (spec keeper.Spec, err error) 
 		spec.Script = program.Script
 		spec.Plan.Args = slices.Concat(interpreter(program.Script), []string{spec.ScriptPath}, program.Command)
 	}
-	spec.Label, err = encodeLabel(l.stamp, key, l.room)
-	return spec, err
+	return spec, nil
 }
 
 func terminal(size *wire.Terminal) *keeper.Terminal {

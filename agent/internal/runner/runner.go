@@ -16,6 +16,7 @@ import (
 
 	"k8s.io/utils/cpuset"
 
+	"github.com/muster/muster/agent/internal/logs"
 	"github.com/muster/muster/internal/keeper"
 	"github.com/muster/muster/internal/wire"
 )
@@ -45,6 +46,7 @@ type Runner struct {
 	bootID   string
 	cpus     *cpuLedger
 	accounts accounts
+	unsaved  backlog
 
 	// ctx ends with Close, which then waits for work and for the keeper's goodbye.
 	ctx      context.Context
@@ -65,6 +67,7 @@ type Runner struct {
 	stamp       wire.Stamp // the newest seen
 	attempts    map[string]*attempt
 	report      wire.Report
+	lease       lease
 	// ordered is closed, and replaced, when orders have been applied.
 	ordered chan struct{}
 }
@@ -96,7 +99,7 @@ func Open(cfg Config) (r *Runner, err error) {
 		cpus:     newCPULedger(cpuset.New(cfg.CPUs...)),
 		starting: make(gate, parallelism), tidying: make(gate, parallelism), controlling: make(gate, 1),
 		watched: make(chan struct{}), news: make(chan struct{}, 1), ordered: make(chan struct{}),
-		attempts: map[string]*attempt{},
+		attempts: map[string]*attempt{}, unsaved: backlog{entries: map[jobOfPool][]logs.Entry{}},
 	}
 	if r.log == nil {
 		r.log = slog.New(slog.DiscardHandler)
@@ -137,11 +140,18 @@ func (r *Runner) Close() error {
 	r.mu.Unlock()
 	r.cancel()
 	r.work.Wait()
+	r.saveBacklog()
 	r.mu.Lock()
 	r.keeper.Leave()
 	r.mu.Unlock()
 	<-r.watched
 	return nil
+}
+
+// Alive returns unless the runner is deadlocked. It is for a watchdog.
+func (r *Runner) Alive() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 }
 
 // spawn runs f in the background, unless the runner is closing. It needs r.mu.

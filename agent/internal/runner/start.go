@@ -26,8 +26,7 @@ type launch struct {
 
 // start prepares an attempt in the background, and hands it to the keeper. It needs r.mu.
 func (r *Runner) start(a *attempt) {
-	if a.want.Stop != 0 {
-		r.endHere(a, keeper.End{})
+	if r.endIfCalledOff(a) {
 		return
 	}
 	ctx, abort := context.WithCancel(r.ctx)
@@ -42,24 +41,32 @@ func (r *Runner) start(a *attempt) {
 		r.complain("remove a cgroup", spec.Group.Remove())
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		switch {
-		case r.closed: // The leader assigns it again to the next agent.
-		case a.want.Stop != 0:
-			r.endHere(a, keeper.End{})
-		default:
+		// After Close the leader assigns it again, to the next agent.
+		if !r.closed && !r.endIfCalledOff(a) {
 			r.endHere(a, keeper.End{Cause: keeper.StartFailed, Code: stage.ExitOther, Message: err.Error()})
 		}
 	})
+}
+
+// endIfCalledOff ends an attempt that is no longer to be started. It needs r.mu.
+func (r *Runner) endIfCalledOff(a *attempt) bool {
+	switch {
+	case a.want.Stop != 0:
+		r.endHere(a, keeper.End{})
+	case r.unleased(a):
+		r.endHere(a, keeper.End{Cause: keeper.Lost, Message: keeper.NoLease})
+	}
+	return a.ended()
 }
 
 // handOver returns false if the start has been called off.
 func (r *Runner) handOver(ctx context.Context, a *attempt, spec keeper.Spec) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || r.unleased(a) {
 		return false
 	}
-	a.abort, a.group, spec.Want = nil, spec.Group, *a.want
+	a.abort, a.group, spec.Want, spec.Label = nil, spec.Group, *a.want, a.label()
 	r.keeper.Start(spec)
 	return true
 }
@@ -74,7 +81,9 @@ func (r *Runner) prepare(ctx context.Context, l launch) (keeper.Spec, error) {
 	if err != nil {
 		return spec, err
 	}
-	cpus, err := r.cpus.claim(ctx, l.attempt, cpuset.New(l.room.CPUs...))
+	cpus, err := r.cpus.claim(ctx, l.attempt, cpuset.New(l.room.CPUs...), func() {
+		r.log.Warn("a task waits for CPUs that an earlier one still holds", keyAttrs(l.attempt.key)...)
+	})
 	if err != nil {
 		return spec, err
 	}

@@ -51,6 +51,9 @@ func (r *Runner) takeOver(client *keeper.Client, enforcement enforcement) error 
 		return err
 	}
 	r.keeper, r.enforcement = client, enforcement
+	if r.lease.until != 0 { // Otherwise the keeper's own is the newest.
+		client.Renew(r.lease.until)
+	}
 	for name, a := range r.attempts {
 		switch {
 		case a.ended() || a.abort != nil:
