@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"time"
@@ -26,7 +27,10 @@ func (l *Leadership) Accept() (*Link, error) {
 // serveLink is the server's side of the exchange that hello describes. It returns when the link ends.
 func (n *Node) serveLink(conn *tls.Conn, peer holder) error {
 	var h hello
-	if err := readFrame(conn, maxRequest, formatVersion, &h); err != nil {
+	if err := readFrame(conn, maxStanding, formatVersion, &h); err != nil {
+		return err
+	}
+	if err := n.meetEpoch(peer, h.Epoch, h.Try); err != nil {
 		return err
 	}
 	if peer.full && hasVoter(n.replica.voters(), peer.id) {
@@ -72,7 +76,7 @@ func (n *Node) keepWaiting(conn *tls.Conn, hungUp <-chan error) (*Leadership, er
 		if l := n.leading(); l != nil {
 			return l, nil
 		}
-		if err := (answer{Try: n.whereToAsk()}).writeTo(conn); err != nil {
+		if err := (answer{Try: n.whereToAsk(), Reign: reign{Epoch: n.epoch()}}).writeTo(conn); err != nil {
 			return nil, err
 		}
 		select {
@@ -92,6 +96,9 @@ func (n *Node) whereToAsk() []string {
 		id, addr := splitRaftAddress(leader)
 		voters = slices.Concat(voters, n.replica.voters(), []voter{{id, addr}})
 	}
+	if caller := n.calledBy.Load(); caller != nil {
+		voters = append(slices.Clip(voters), *caller)
+	}
 	var addrs []string
 	for _, v := range voters {
 		if v.ID != n.id.ID && v.Addr != "" && !slices.Contains(addrs, v.Addr) {
@@ -109,13 +116,7 @@ func (l *Leadership) admit(peer holder, p profile) (Member, error) {
 	var r record
 	var err error
 	l.fsm.view(func(s *state) {
-		var ok bool
-		switch r, ok = s.Members[peer.id]; {
-		case !ok && s.wasRemoved(peer.id):
-			err = refuse(refusedRemoved, "node %q was removed from the pool", p.Name)
-		case !ok || !r.Key.Equal(peer.key):
-			err = refuse(refusedRequest, "the pool has no node %s with the key that %q holds: delete its data directory and join again", peer.id, p.Name)
-		default:
+		if r, err = s.recognize(peer, p.Name); err == nil {
 			err = s.checkProfile(peer.id, p)
 		}
 	})
@@ -213,9 +214,12 @@ func (l *Leadership) currentNews() news {
 
 // publish passes a change of voters or a removal to every member, this one first.
 func (l *Leadership) publish() error {
-	n := news{Version: formatVersion, Voters: l.voters()}
+	n := news{Version: formatVersion, Voters: l.voters(), Names: map[string]string{}, AsOf: l.raft.LastIndex()}
+	for _, v := range n.Voters {
+		n.Names[v.ID] = l.nameOf(v.ID)
+	}
 	l.fsm.view(func(s *state) { n.Removed = s.RemovedFull })
-	if old := l.currentNews(); slices.Equal(old.Voters, n.Voters) && len(old.Removed) == len(n.Removed) {
+	if old := l.currentNews(); slices.Equal(old.Voters, n.Voters) && maps.Equal(old.Names, n.Names) && len(old.Removed) == len(n.Removed) {
 		return nil
 	}
 	if err := l.node.hear(l.reign, n); err != nil {

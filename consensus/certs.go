@@ -55,7 +55,7 @@ func newAuthority(pool string, now time.Time) (authority, error) {
 	return authority{cert, key}, err
 }
 
-func (a authority) issue(r record, now time.Time) ([]byte, error) {
+func (a authority) issue(r record, now time.Time, life time.Duration) ([]byte, error) {
 	kind, usage := kindFull, []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth}
 	if r.Rights.Worker {
 		kind, usage = kindWorker, usage[:1]
@@ -63,7 +63,7 @@ func (a authority) issue(r record, now time.Time) ([]byte, error) {
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject:     pkix.Name{Organization: a.cert.Subject.Organization, OrganizationalUnit: []string{kind}, CommonName: r.ID},
 		NotBefore:   now.Add(-clockSkew),
-		NotAfter:    now.Add(certLife),
+		NotAfter:    now.Add(life),
 		KeyUsage:    x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: usage,
 	}, a.cert, r.Key, a.key)
@@ -130,7 +130,7 @@ func (c credentials) serverConfig() *tls.Config {
 	return &tls.Config{
 		MinVersion:   tls.VersionTLS13,
 		Certificates: []tls.Certificate{c.own},
-		NextProtos:   []string{protoRaft, protoLink, protoJoin},
+		NextProtos:   []string{protoRaft, protoLink, protoJoin, protoCall},
 		// A joining node has no certificate yet. The other protocols insist on one after the handshake.
 		ClientAuth:             tls.VerifyClientCertIfGiven,
 		ClientCAs:              certPool(c.ca),

@@ -1,10 +1,12 @@
 package consensus
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"time"
 )
 
 // StateMachine is the application's replicated state. Its methods are called one at a time, and only on nodes that
@@ -41,7 +43,14 @@ type Config struct {
 	Machine StateMachine
 	// Logger takes this package's messages and Raft's. Nil discards them.
 	Logger *slog.Logger
+
+	// certLife, if set, is how long the certificates last that this node issues. It is for tests.
+	certLife time.Duration
 }
+
+var errNoMachine = errors.New("the node has no state to replicate: set Machine")
+
+func (c Config) certLifetime() time.Duration { return cmp.Or(c.certLife, certLife) }
 
 func (c Config) validate() error {
 	if c.Dir == "" {

@@ -42,6 +42,8 @@ func (n *Node) refused(r *refusal) error {
 	var err error = r
 	if r.Code == refusedRemoved {
 		err = errors.Join(n.removedError(), n.peers.update(func(p *peers) { p.Expelled = true }))
+	} else if r.Code == refusedUnknown {
+		err = errors.Join(r, n.peers.update(func(p *peers) { p.Unknown = true }))
 	}
 	n.stop(err)
 	return err
@@ -82,7 +84,7 @@ func (c *connector) try(ctx context.Context, addr string, learn func([]string)) 
 	if peer.id == n.id.ID {
 		return errors.New("that is this node's own address")
 	}
-	offer, err := n.awaitOffer(conn, learn)
+	offer, err := n.awaitOffer(conn, peer, addr, learn)
 	if err != nil {
 		return err
 	}
@@ -112,13 +114,16 @@ func (c *connector) trySelf(ctx context.Context, learn func([]string)) error {
 }
 
 // awaitOffer says hello and waits until the other end leads.
-func (n *Node) awaitOffer(conn *tls.Conn, learn func([]string)) (answer, error) {
-	if err := writeFrame(conn, hello{Version: formatVersion, Profile: n.profile()}); err != nil {
+func (n *Node) awaitOffer(conn *tls.Conn, peer holder, addr string, learn func([]string)) (answer, error) {
+	if err := writeFrame(conn, hello{Version: formatVersion, Profile: n.profile(), Epoch: n.epoch(), Try: n.whereToAsk()}); err != nil {
 		return answer{}, err
 	}
 	for {
 		var a answer
 		if err := readFrame(watch(conn), maxAnswer, formatVersion, &a); err != nil {
+			return a, err
+		}
+		if err := n.meetEpoch(peer, a.Reign.Epoch, append(a.Try, addr)); err != nil {
 			return a, err
 		}
 		if a.Leader == nil && a.Refusal == nil {
@@ -140,7 +145,8 @@ func (n *Node) awaitOffer(conn *tls.Conn, learn func([]string)) (answer, error) 
 // takeOffer makes the link, and returns it once the leader's reign is on disk.
 func (n *Node) takeOffer(conn *tls.Conn, peer holder, offer answer) (*Link, error) {
 	c := confirmation{Version: formatVersion}
-	if known := n.peers.get(); known.Reign.Epoch == offer.Reign.Epoch {
+	// The list is of the last epoch in which the node heard from a leader.
+	if known := n.peers.get(); known.Reign.Epoch == offer.Reign.Epoch && known.Reign.Term > 0 {
 		c.Removed = uint32(len(known.Removed))
 	}
 	if err := writeFrame(conn, c); err != nil {

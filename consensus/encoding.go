@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -67,9 +68,10 @@ func readFrame(r io.Reader, limit uint32, known int, v any) error {
 	if size > limit {
 		return fmt.Errorf("a frame of %d bytes is over the limit of %d", size, limit)
 	}
-	body := make([]byte, size)
-	if _, err := io.ReadFull(r, body); err != nil {
+	// The buffer grows with what arrives, not with what was announced.
+	var body bytes.Buffer
+	if _, err := io.CopyN(&body, r, int64(size)); err != nil {
 		return err
 	}
-	return decode(body, known, v)
+	return decode(body.Bytes(), known, v)
 }

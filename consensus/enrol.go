@@ -49,7 +49,7 @@ func (l *Leadership) enrol(req joinRequest) (*grant, error) {
 	if !r.Rights.Worker && req.UID != 0 && req.UID != founderUID {
 		return nil, refuse(refusedRequest, "an agent that runs as uid %d cannot be a full member of a pool founded by uid %d: join with a worker token", req.UID, founderUID)
 	}
-	cert, err := ca.issue(r, now)
+	cert, err := ca.issue(r, now, l.node.cfg.certLifetime())
 	if err != nil {
 		return nil, err
 	}

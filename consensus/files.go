@@ -5,17 +5,21 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 )
 
 // The identity file names the node, and so the folder that holds everything else. One rename of it therefore moves a
-// host from one pool to another.
+// host from one pool, or epoch, to another.
 const (
 	identityFile  = "identity"
 	applicantFile = "joining"
 	nodeDirPrefix = "node-"
+	// What Restore and Recover have replaced, and what a member held when it last came over to a new epoch.
+	replacedPrefix = "replaced-"
+	previousDir    = "previous-epoch"
 
 	// In the node's folder:
 	peersFile    = "peers"
@@ -23,8 +27,16 @@ const (
 	snapshotsDir = "snapshots" // the name is Raft's choice
 )
 
-func nodeDir(dir, id string) string {
-	return filepath.Join(dir, nodeDirPrefix+id)
+// nodeFolders lists the node's folder, and any that a crash has left beside it.
+func nodeFolders(dir string) []string {
+	var folders []string
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), nodeDirPrefix) {
+			folders = append(folders, filepath.Join(dir, e.Name()))
+		}
+	}
+	return folders
 }
 
 // lockDir creates dir if need be and keeps other users of this package out of it.

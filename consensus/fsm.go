@@ -24,12 +24,20 @@ type fsm struct {
 	// wantSnapshot is signalled after snapshotBytes of log.
 	wantSnapshot chan struct{}
 
-	// Only Raft's FSM goroutine uses these two.
+	// busy is held while the machine is called, and guards the next two.
+	busy     sync.Mutex
 	fault    error
 	logBytes int
 
 	mu    sync.RWMutex
 	state *state
+}
+
+func newFSM(machine StateMachine, level int) *fsm {
+	return &fsm{
+		machine: machine, level: level, state: newState(),
+		onFault: func(error) {}, onRemoval: func() {}, wantSnapshot: make(chan struct{}, 1),
+	}
 }
 
 // view lets read look at the state, of which it must keep no map.
@@ -52,6 +60,8 @@ func (f *fsm) stop(err error) error {
 
 // Apply answers with nil or an error.
 func (f *fsm) Apply(log *raft.Log) any {
+	f.busy.Lock()
+	defer f.busy.Unlock()
 	if f.fault != nil {
 		return f.fault
 	}
@@ -80,6 +90,14 @@ func (f *fsm) Apply(log *raft.Log) any {
 	return err
 }
 
+// replay applies a stored entry of any type while Raft is not running, and returns only a fault.
+func (f *fsm) replay(log *raft.Log) error {
+	if log.Type == raft.LogCommand {
+		f.Apply(log)
+	}
+	return f.fault
+}
+
 func (f *fsm) applyPiece(index uint64, p *piece) error {
 	f.mu.Lock()
 	command, complete, err := f.state.stage(p)
@@ -93,18 +111,28 @@ func (f *fsm) applyPiece(index uint64, p *piece) error {
 	return nil
 }
 
-// Snapshot refuses after a fault: Raft would take the entries that were not applied for part of it.
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
-	if f.fault != nil {
-		return nil, f.fault
-	}
+	f.busy.Lock()
 	f.logBytes = 0
+	f.busy.Unlock()
+	return f.capture()
+}
+
+// capture refuses after a fault: Raft would take the entries that were not applied for part of the snapshot.
+func (f *fsm) capture() (snapshot, error) {
+	f.busy.Lock()
+	defer f.busy.Unlock()
+	if f.fault != nil {
+		return snapshot{}, f.fault
+	}
 	s := snapshot{application: f.machine.Snapshot()}
 	f.view(func(own *state) { s.own = own.clone() })
 	return s, nil
 }
 
 func (f *fsm) Restore(r io.ReadCloser) error {
+	f.busy.Lock()
+	defer f.busy.Unlock()
 	if f.fault != nil {
 		return f.fault
 	}
@@ -119,6 +147,9 @@ func (f *fsm) load(r io.Reader) error {
 	own := newState()
 	if err := readFrame(r, math.MaxInt32, f.level, own); err != nil {
 		return err
+	}
+	if own.Members == nil || own.Tokens == nil {
+		return errors.New("damaged: it has no list of members or of tokens")
 	}
 	if err := f.machine.Restore(r); err != nil {
 		return err
@@ -136,8 +167,10 @@ type snapshot struct {
 }
 
 // Persist leaves closing or cancelling the sink to Raft, which does both.
-func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	w := bufio.NewWriterSize(sink, 64<<10)
+func (s snapshot) Persist(sink raft.SnapshotSink) error { return s.writeTo(sink) }
+
+func (s snapshot) writeTo(to io.Writer) error {
+	w := bufio.NewWriterSize(to, 64<<10)
 	if err := writeFrame(w, s.own); err != nil {
 		return err
 	}

@@ -106,6 +106,7 @@ func (n *Node) lead(term uint64) error {
 	}
 	n.leadership.Store(l)
 	n.changed.notify()
+	tasks.Go(l.callAbsent)
 	l.steward()
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -50,6 +49,8 @@ type Node struct {
 	leadership atomic.Pointer[Leadership]
 	// uplink is the last link that Connect made to another node.
 	uplink atomic.Pointer[Link]
+	// calledBy is the last leader that has dialled this node.
+	calledBy atomic.Pointer[voter]
 }
 
 // Open resumes the node that cfg.Dir holds, or else founds a pool of one there. If the directory holds data that is
@@ -59,7 +60,7 @@ func Open(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	if cfg.Machine == nil {
-		return nil, errors.New("the node has no state to replicate: set Machine")
+		return nil, errNoMachine
 	}
 	unlock, err := lockDir(cfg.Dir)
 	if err != nil {
@@ -82,10 +83,9 @@ func (n *Node) start() (err error) {
 		return err
 	}
 	if n.creds, err = n.id.credentials(); err != nil {
-		return fmt.Errorf("%s is damaged (%w): %s", filepath.Join(n.cfg.Dir, identityFile), err, rejoinAdvice)
+		return damagedIdentity(n.cfg.Dir, err)
 	}
-	folder := nodeDir(n.cfg.Dir, n.id.ID)
-	if n.peers, err = openPeers(folder); err != nil {
+	if n.peers, err = openPeers(n.id.folder(n.cfg.Dir)); err != nil {
 		return err
 	}
 	if n.peers.get().Expelled {
@@ -95,14 +95,17 @@ func (n *Node) start() (err error) {
 		n.addr, err = advertised(n.cfg.Advertise, n.cfg.Listen)
 		return err
 	}
-	return n.startFull(folder)
+	if n.peers.get().Reign.Epoch > n.id.Epoch {
+		if err := n.moveOver(); err != nil {
+			return err
+		}
+	}
+	return n.startFull(n.id.folder(n.cfg.Dir))
 }
 
 func (n *Node) startFull(folder string) error {
-	f := &fsm{
-		machine: n.cfg.Machine, level: n.cfg.Level, state: newState(),
-		onFault: n.stop, onRemoval: n.dropRemoved, wantSnapshot: make(chan struct{}, 1),
-	}
+	f := newFSM(n.cfg.Machine, n.cfg.Level)
+	f.onFault, f.onRemoval = n.stop, n.dropRemoved
 	if err := loadStored(folder, f); err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func TestFoundAndResume(t *testing.T) {
 func TestDirectoryIsPrivateAndLocked(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "n0").open()
-	folder := nodeDir(h.cfg.Dir, h.Self().ID)
+	folder := h.id.folder(h.cfg.Dir)
 	for path, want := range map[string]fs.FileMode{
 		h.cfg.Dir: 0o700, folder: 0o700, filepath.Join(folder, snapshotsDir): 0o700,
 		filepath.Join(h.cfg.Dir, identityFile): 0o600, filepath.Join(folder, logFile): 0o600,
@@ -181,7 +181,7 @@ func TestLargeCommitsAndSnapshots(t *testing.T) {
 		h.awaitJournal(want...)
 	}
 	leader.kill()
-	store := must(openLog(nodeDir(leader.cfg.Dir, leader.Self().ID), true))
+	store := must(openLog(leader.id.folder(leader.cfg.Dir), true))
 	defer store.Close()
 	for i := must(store.FirstIndex()); i <= must(store.LastIndex()); i++ {
 		var log raft.Log

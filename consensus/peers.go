@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -30,7 +31,7 @@ func hasVoter(voters []voter, id string) bool {
 // peers is what every node, with or without a log, remembers of its pool.
 type peers struct {
 	Version int `cbor:"1,keyasint"`
-	// Reign is the newest that this node has linked to.
+	// Reign is the newest that this node has linked to. Its term is 0 if the node has only heard of the epoch.
 	Reign  reign   `cbor:"2,keyasint"`
 	Voters []voter `cbor:"3,keyasint"`
 	// Removed lists former full members in order of removal. Former workers need no list: no node trusts a worker's
@@ -40,6 +41,31 @@ type peers struct {
 	Expelled bool `cbor:"5,keyasint,omitempty"`
 	// Port is the last one listened on.
 	Port int `cbor:"6,keyasint,omitempty"`
+	// Unknown is set while the pool says that it has no record of this node.
+	Unknown bool `cbor:"7,keyasint,omitempty"`
+	// Names and AsOf are as in news.
+	Names map[string]string `cbor:"8,keyasint,omitempty"`
+	AsOf  uint64            `cbor:"9,keyasint,omitempty"`
+}
+
+// addAddresses adds places to ask for the leader, as voters without an id. The leader's next news replaces them.
+func (p *peers) addAddresses(addrs ...string) {
+	for _, addr := range addrs {
+		if addr != "" && !slices.ContainsFunc(p.Voters, func(v voter) bool { return v.Addr == addr }) {
+			p.Voters = append(slices.Clip(p.Voters), voter{Addr: addr})
+		}
+	}
+}
+
+// describeVoters lists the voters but self, for a message.
+func (p peers) describeVoters(self string) string {
+	var words []string
+	for _, v := range p.Voters {
+		if v.ID != self {
+			words = append(words, strings.TrimPrefix(p.Names[v.ID]+" at "+v.Addr, " at "))
+		}
+	}
+	return strings.Join(words, ", ")
 }
 
 // peerStore keeps peers on disk.
@@ -92,12 +118,14 @@ func (s *peerStore) close() {
 }
 
 // hear records news from the leader of a reign, unless a later leader has been heard.
+func (p *peers) hear(from reign, n news) {
+	if from.before(p.Reign) {
+		return
+	}
+	p.Reign, p.Voters, p.Names, p.AsOf, p.Unknown = from, n.Voters, n.Names, n.AsOf, false
+	p.Removed = slices.Concat(p.Removed[:min(int(n.Skipped), len(p.Removed))], n.Removed)
+}
+
 func (s *peerStore) hear(from reign, n news) error {
-	return s.update(func(p *peers) {
-		if from.before(p.Reign) {
-			return
-		}
-		p.Reign, p.Voters = from, n.Voters
-		p.Removed = slices.Concat(p.Removed[:min(int(n.Skipped), len(p.Removed))], n.Removed)
-	})
+	return s.update(func(p *peers) { p.hear(from, n) })
 }

@@ -140,6 +140,9 @@ func (n *Node) serveConn(raw net.Conn, config *tls.Config, leaveLobby func()) er
 	switch session.NegotiatedProtocol {
 	case protoRaft:
 		return n.replica.conns.serve(conn, peer)
+	case protoCall:
+		_, err := n.answerGreeting(conn, peer)
+		return err
 	case protoLink:
 		return n.serveLink(conn, peer)
 	}

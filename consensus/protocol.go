@@ -11,6 +11,7 @@ const (
 	protoRaft = "muster-raft/1"
 	protoLink = "muster-link/1"
 	protoJoin = "muster-join/1"
+	protoCall = "muster-call/1"
 )
 
 const (
@@ -20,8 +21,9 @@ const (
 	beatInterval = 1500 * time.Millisecond
 
 	// maxRequest bounds what a server reads, maxAnswer what a client reads from a verified full member.
-	maxRequest = 4 << 10
-	maxAnswer  = 64 << 20
+	maxRequest  = 4 << 10
+	maxAnswer   = 64 << 20
+	maxStanding = 16 << 10
 )
 
 // hello opens a link. The server sends answers for as long as it does not lead, and a last one once it does. A client
@@ -30,6 +32,9 @@ const (
 type hello struct {
 	Version int     `cbor:"1,keyasint"`
 	Profile profile `cbor:"2,keyasint"`
+	// Epoch is the client's, and Try where it looks for that epoch's leader.
+	Epoch uint64   `cbor:"3,keyasint"`
+	Try   []string `cbor:"4,keyasint,omitempty"`
 }
 
 type confirmation struct {
@@ -47,7 +52,7 @@ type joinRequest struct {
 	Applicant record `cbor:"4,keyasint"`
 }
 
-// answer has Try from a node that does not lead. The leader sets Reign, and one of Refusal, Leader and Grant.
+// answer has Try and an epoch from a node that does not lead. The leader sets Reign, and one of Refusal, Leader and Grant.
 type answer struct {
 	Version int      `cbor:"1,keyasint"`
 	Try     []string `cbor:"2,keyasint,omitempty"`
@@ -76,6 +81,10 @@ type news struct {
 	// Removed continues the list of former full members, of which the receiver already has the first Skipped.
 	Skipped uint32   `cbor:"3,keyasint,omitempty"`
 	Removed []string `cbor:"4,keyasint,omitempty"`
+	// Names are the voters', by id.
+	Names map[string]string `cbor:"5,keyasint,omitempty"`
+	// AsOf is an index of the log at which these were the voters.
+	AsOf uint64 `cbor:"6,keyasint,omitempty"`
 }
 
 type refusalCode int
@@ -84,6 +93,7 @@ const (
 	refusedRequest refusalCode = iota + 1 // the reason says it all
 	refusedToken
 	refusedRemoved
+	refusedUnknown // the node joined after the backup that the pool was restored from
 )
 
 // refusal is a no that asking again will not change.

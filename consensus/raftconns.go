@@ -92,6 +92,13 @@ func (r *raftConns) serve(conn *tls.Conn, peer holder) error {
 	if !peer.full {
 		return fmt.Errorf("worker %s may not speak Raft", peer.id)
 	}
+	theirs, err := r.node.answerGreeting(conn, peer)
+	if err != nil {
+		return err
+	}
+	if err := r.checkEpoch(theirs); err != nil {
+		return err
+	}
 	c, err := r.track(conn, peer.id)
 	if err != nil {
 		return err
@@ -102,6 +109,14 @@ func (r *raftConns) serve(conn *tls.Conn, peer holder) error {
 		<-c.closed
 		r.node.standIfLeaderDied(peer.id)
 	case <-c.closed:
+	}
+	return nil
+}
+
+// checkEpoch keeps apart logs whose terms and indexes have nothing to do with each other.
+func (r *raftConns) checkEpoch(theirs standing) error {
+	if own := r.node.epoch(); theirs.Epoch != own {
+		return fmt.Errorf("node %q is in epoch %d, and this node in epoch %d", theirs.Name, theirs.Epoch, own)
 	}
 	return nil
 }
@@ -141,6 +156,8 @@ func (r *raftConns) dialSelf() (net.Conn, error) {
 }
 
 func (r *raftConns) dial(id, addr string) (net.Conn, error) {
+	// Raft may dial before the replica, which the greeting describes, is complete.
+	<-r.node.replica.started
 	conn, peer, err := r.node.dial(r.node.ctx, addr, protoRaft)
 	if err != nil {
 		return nil, err
@@ -148,6 +165,14 @@ func (r *raftConns) dial(id, addr string) (net.Conn, error) {
 	if peer.id != id {
 		hangUp(conn)
 		return nil, fmt.Errorf("%s is node %s, not node %s", addr, peer.id, id)
+	}
+	theirs, err := r.node.greet(r.node.ctx, conn, peer)
+	if err == nil {
+		err = r.checkEpoch(theirs)
+	}
+	if err != nil {
+		hangUp(conn)
+		return nil, err
 	}
 	c, err := r.track(conn, id)
 	if err != nil {

@@ -26,6 +26,8 @@ type replica struct {
 	fsm       *fsm
 	conns     *raftConns
 	transport *transport
+	// started is closed once raft is set.
+	started chan struct{}
 	// lastLeader is replaced, even by an equal value, whenever Raft is seen to have a leader anew.
 	lastLeader atomic.Pointer[voter]
 }
@@ -54,7 +56,7 @@ func (n *Node) startReplica(folder string, f *fsm) error {
 		store.Close()
 		return err
 	}
-	r := &replica{fsm: f, conns: newRaftConns(n)}
+	r := &replica{fsm: f, conns: newRaftConns(n), started: make(chan struct{})}
 	r.transport = newTransport(n, r.conns, logger)
 	n.replica = r
 
@@ -65,6 +67,7 @@ func (n *Node) startReplica(folder string, f *fsm) error {
 		return fmt.Errorf("start Raft in %s: %w", folder, err)
 	}
 	r.transport.raft.Store(r.raft)
+	close(r.started)
 
 	// One pending observation is enough, since they are only taken as a cue to look again.
 	observations := make(chan raft.Observation, 1)

@@ -176,6 +176,28 @@ func (s *state) remove(id string) {
 	}
 }
 
+// ban removes id, even if it joined after this state was saved.
+func (s *state) ban(id string, worker bool) {
+	if _, ok := s.Members[id]; !ok && !s.wasRemoved(id) {
+		s.Members[id] = record{ID: id, Rights: rights{Worker: worker}}
+	}
+	s.remove(id)
+}
+
+// recognize returns the record of the member that holds a certificate, and calls itself name.
+func (s *state) recognize(peer holder, name string) (record, error) {
+	r, ok := s.Members[peer.id]
+	switch {
+	case !ok && s.wasRemoved(peer.id):
+		return r, refuse(refusedRemoved, "node %q was removed from the pool", name)
+	case !ok:
+		return r, refuse(refusedUnknown, "the pool was restored or recovered from a state that does not know node %q: join it again with a new token, which keeps its id and its tasks", name)
+	case !r.Key.Equal(peer.key):
+		return r, refuse(refusedRequest, "the pool has no node %s with the key that %q holds: delete its data directory and join again", peer.id, name)
+	}
+	return r, nil
+}
+
 func (s *state) wasRemoved(id string) bool {
 	return slices.Contains(s.RemovedFull, id) || slices.Contains(s.RemovedWorkers, id)
 }

@@ -50,9 +50,8 @@ func bootstrapLog(folder, id string, first entry) error {
 		return err
 	}
 	defer store.Close()
-	// The first leadership fills in the address. Raft uses the transport here only for obsolete protocol versions.
-	voters := raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: raftAddress(id, "")}}}
-	err = raft.BootstrapCluster(raftConfig(id, nil), store, store, raft.NewDiscardSnapshotStore(), nil, voters)
+	// Raft uses the transport here only for obsolete protocol versions.
+	err = raft.BootstrapCluster(raftConfig(id, nil), store, store, raft.NewDiscardSnapshotStore(), nil, soleVoter(id))
 	if err == nil {
 		first.Term = 1
 		err = store.StoreLog(&raft.Log{Index: 2, Term: first.Term, Type: raft.LogCommand, Data: encode(first)})
@@ -63,34 +62,68 @@ func bootstrapLog(folder, id string, first entry) error {
 	return nil
 }
 
-// loadStored restores f from the newest snapshot and checks the log that follows it, all without changing a file.
-// Left to itself, Raft would pass over a snapshot that it cannot read, and write before it met a newer entry.
-func loadStored(folder string, f *fsm) error {
-	index, err := loadSnapshot(folder, f)
+// soleVoter leaves the address to the first leadership.
+func soleVoter(id string) raft.Configuration {
+	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(id), Address: raftAddress(id, "")}}}
+}
+
+// bootstrapSnapshot starts an epoch's log with a snapshot, which every later voter is therefore sent.
+func bootstrapSnapshot(folder, id string, first snapshot) error {
+	snapshots, err := openSnapshots(folder, hclog.NewNullLogger())
 	if err != nil {
 		return err
 	}
-	return checkLog(folder, index, f.level)
+	// Term 0 is below that of any entry to come. The transport only serves to encode an address.
+	sink, err := snapshots.Create(raft.SnapshotVersionMax, 1, 0, soleVoter(id), 1, new(raft.NetworkTransport))
+	if err != nil {
+		return err
+	}
+	if err := first.Persist(sink); err != nil {
+		_ = sink.Cancel()
+		return err
+	}
+	if err := sink.Close(); err != nil {
+		return err
+	}
+	return createLog(folder)
+}
+
+// loadStored restores f from the newest snapshot and checks the log that follows it, all without changing a file.
+// Left to itself, Raft would pass over a snapshot that it cannot read, and write before it met a newer entry.
+func loadStored(folder string, f *fsm) error {
+	last, err := loadSnapshot(folder, f)
+	if err != nil {
+		return err
+	}
+	return scanLog(folder, last.Index, func(log *raft.Log) error {
+		if log.Type != raft.LogCommand {
+			return nil
+		}
+		if err := decode(log.Data, f.level, &struct{}{}); err != nil {
+			return fmt.Errorf("entry %d of %s is %w", log.Index, filepath.Join(folder, logFile), err)
+		}
+		return nil
+	})
 }
 
 const rejoinAdvice = "remove this node from the pool, delete its data directory and join again; if it is the only voter, put back a copy of the directory"
 
-// loadSnapshot returns the index of the last entry that the snapshot covers, or 0 if there is none.
-func loadSnapshot(folder string, f *fsm) (uint64, error) {
+// loadSnapshot returns the description of the snapshot, whose Index is 0 if there is none.
+func loadSnapshot(folder string, f *fsm) (none raft.SnapshotMeta, _ error) {
 	dir := filepath.Join(folder, snapshotsDir)
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
+		return none, nil
 	} else if err != nil {
-		return 0, err
+		return none, err
 	}
 	store, err := raft.NewFileSnapshotStoreWithLogger(folder, math.MaxInt, hclog.NewNullLogger())
 	if err != nil {
-		return 0, err
+		return none, err
 	}
 	listed, err := store.List()
 	if err != nil {
-		return 0, err
+		return none, err
 	}
 	readable := map[string]bool{}
 	for _, meta := range listed {
@@ -98,25 +131,26 @@ func loadSnapshot(folder string, f *fsm) (uint64, error) {
 	}
 	for _, e := range entries {
 		if e.IsDir() && !strings.HasSuffix(e.Name(), unfinishedSuffix) && !readable[e.Name()] {
-			return 0, fmt.Errorf("snapshot %s is damaged (its description cannot be read): %s", filepath.Join(dir, e.Name()), rejoinAdvice)
+			return none, fmt.Errorf("snapshot %s is damaged (its description cannot be read): %s", filepath.Join(dir, e.Name()), rejoinAdvice)
 		}
 	}
 	if len(listed) == 0 {
-		return 0, nil
+		return none, nil
 	}
 	path := filepath.Join(dir, listed[0].ID)
 	_, r, err := store.Open(listed[0].ID) // verifies the checksum
 	if err != nil {
-		return 0, fmt.Errorf("snapshot %s is damaged (%w): %s", path, err, rejoinAdvice)
+		return none, fmt.Errorf("snapshot %s is damaged (%w): %s", path, err, rejoinAdvice)
 	}
 	defer r.Close()
 	if err := f.load(r); err != nil {
-		return 0, fmt.Errorf("snapshot %s: %w", path, err)
+		return none, fmt.Errorf("snapshot %s: %w", path, err)
 	}
-	return listed[0].Index, nil
+	return *listed[0], nil
 }
 
-func checkLog(folder string, after uint64, level int) (err error) {
+// scanLog visits the entries that follow a snapshot.
+func scanLog(folder string, after uint64, visit func(*raft.Log) error) (err error) {
 	path := filepath.Join(folder, logFile)
 	// bbolt meets a damaged file with a panic, or a fault in its mapping.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -140,11 +174,8 @@ func checkLog(folder string, after uint64, level int) (err error) {
 		if err := store.GetLog(index, &log); err != nil {
 			return fmt.Errorf("entry %d of %s is in no snapshot and cannot be read (%w): %s", index, path, err, rejoinAdvice)
 		}
-		if log.Type != raft.LogCommand {
-			continue
-		}
-		if err := decode(log.Data, level, &struct{}{}); err != nil {
-			return fmt.Errorf("entry %d of %s is %w", index, path, err)
+		if err := visit(&log); err != nil {
+			return err
 		}
 	}
 	return nil

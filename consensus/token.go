@@ -33,6 +33,8 @@ type token struct {
 	Addrs  []string `cbor:"5,keyasint"`
 	// Expires, in Unix milliseconds, only serves to word an error: the leader goes by its own record.
 	Expires int64 `cbor:"6,keyasint"`
+	// Epoch shows a member that the pool may have forgotten it.
+	Epoch uint64 `cbor:"7,keyasint,omitempty"`
 }
 
 func (t token) String() string {
@@ -112,7 +114,7 @@ func (l *Leadership) NewToken(o TokenOptions) (string, error) {
 	}
 	t := token{
 		Version: formatVersion, Pool: l.node.id.Pool, Pin: digest(l.node.creds.ca.RawSubjectPublicKeyInfo),
-		Secret: randomBytes(secretBytes), Expires: time.Now().Add(o.TTL).UnixMilli(),
+		Secret: randomBytes(secretBytes), Expires: time.Now().Add(o.TTL).UnixMilli(), Epoch: l.reign.Epoch,
 	}
 	for _, v := range l.voters() {
 		t.Addrs = append(t.Addrs, v.Addr)

@@ -35,10 +35,17 @@ func newRaftProbe(t *testing.T, conn net.Conn) *raftProbe {
 	return p
 }
 
+// greetAs leaves it to the first Raft call to show whether the greeting was taken.
+func greetAs(conn net.Conn, epoch uint64) {
+	_ = writeFrame(conn, standing{Version: formatVersion, Epoch: epoch})
+	_ = readFrame(conn, maxStanding, formatVersion, new(standing))
+}
+
 func dialRaft(t *testing.T, from *Node, to *host) *raftProbe {
 	t.Helper()
 	conn, _, err := from.dial(deadline(t), to.Addr(), protoRaft)
 	check(t, err)
+	greetAs(conn, from.id.Epoch)
 	return newRaftProbe(t, conn)
 }
 
@@ -66,6 +73,7 @@ func TestOnlyFullMembersReachRaft(t *testing.T) {
 	} {
 		conn, err := dialTLS(deadline(t), leader.Addr(), clientConfig(protoRaft, tc.certs, func([]*x509.Certificate) error { return nil }))
 		check(t, err)
+		greetAs(conn, 1)
 		if err := newRaftProbe(t, conn).ask(); (err == nil) != tc.answered {
 			t.Errorf("%s: got error %v, want an answer: %v", name, err, tc.answered)
 		}
@@ -127,7 +135,7 @@ func TestLinkNeedsTheEnrolledKey(t *testing.T) {
 	ca := authority{cert: leader.creds.ca}
 	leader.replica.fsm.view(func(s *state) { ca.key = s.CAKey })
 	key := newKey()
-	cert := must(ca.issue(record{ID: h.Self().ID, Key: publicKey(key)}, time.Now()))
+	cert := must(ca.issue(record{ID: h.Self().ID, Key: publicKey(key)}, time.Now(), time.Hour))
 	h.creds.own = tls.Certificate{Certificate: [][]byte{cert}, PrivateKey: key}
 	_, err := h.Connect(deadline(t))
 	wantError(t, err, "with the key")
