@@ -30,7 +30,7 @@ type agent struct {
 	host   wire.Host
 	runner *runner.Runner
 	server *server.Server
-	joins  chan joinRequest
+	moves  chan move
 	// member is the latest membership, which may have ended.
 	member atomic.Pointer[membership]
 }
@@ -41,7 +41,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return err
 	}
-	a := &agent{cfg: cfg, joins: make(chan joinRequest)}
+	a := &agent{cfg: cfg, moves: make(chan move)}
 	if a.host, err = describeHost(cfg); err != nil {
 		return err
 	}
@@ -50,7 +50,8 @@ func Run(ctx context.Context, cfg Config) error {
 		return err
 	}
 	defer lock.Close()
-	if a.server, err = server.Listen(cfg.Socket, server.Agent{Describe: a.describe, Replica: a.replica, Join: a.requestJoin}, cfg.Logger); err != nil {
+	local := server.Agent{Describe: a.describe, Replica: a.replica, Join: a.join, Restore: a.restore, Recover: a.recover}
+	if a.server, err = server.Listen(cfg.Socket, local, cfg.Logger); err != nil {
 		return err
 	}
 	defer a.server.Close()
@@ -108,7 +109,26 @@ func (a *agent) openRunner() (err error) {
 	return nil
 }
 
-// serve takes part in one pool after another: a join ends one membership and begins the next.
+// A move changes what the data directory holds, between one membership and the next.
+type move struct {
+	// check may refuse while the membership still runs, or find that there is nothing to do.
+	check func(*membership) (needed bool, refusal error)
+	// change is given the membership that has just ended.
+	change func(*membership) error
+	answer chan error
+}
+
+func (a *agent) request(ctx context.Context, mv move) error {
+	mv.answer = make(chan error, 1)
+	select {
+	case a.moves <- mv:
+		return <-mv.answer
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// serve goes from one membership to the next, as joins, restores and new epochs call for.
 func (a *agent) serve(ctx context.Context) error {
 	m, err := a.firstMembership(ctx)
 	if err == nil {
@@ -119,11 +139,18 @@ func (a *agent) serve(ctx context.Context) error {
 		case <-ctx.Done():
 			return m.close()
 		case <-m.ended:
-			return m.close()
-		case req := <-a.joins:
-			var refusal error
-			m, refusal, err = a.join(req.ctx, m, req.token)
-			req.answer <- errors.Join(refusal, err)
+			if err = m.close(); err == nil {
+				m, err = a.open()
+			}
+		case mv := <-a.moves:
+			needed, refusal := mv.check(m)
+			if needed && refusal == nil {
+				if err = m.close(); err == nil {
+					refusal = mv.change(m)
+					m, err = a.open()
+				}
+			}
+			mv.answer <- errors.Join(refusal, err)
 		}
 	}
 	return err

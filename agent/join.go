@@ -18,22 +18,6 @@ const (
 	alonePatience = 2 * time.Second
 )
 
-type joinRequest struct {
-	ctx    context.Context
-	token  string
-	answer chan error
-}
-
-func (a *agent) requestJoin(ctx context.Context, token string) error {
-	req := joinRequest{ctx, token, make(chan error, 1)}
-	select {
-	case a.joins <- req:
-		return <-req.answer
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 // firstMembership opens the pool in the data directory, or the one that --join names.
 func (a *agent) firstMembership(ctx context.Context) (*membership, error) {
 	if a.cfg.Join == "" {
@@ -43,7 +27,8 @@ func (a *agent) firstMembership(ctx context.Context) (*membership, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(a.poolConfig().Dir); err == nil {
+	cfg, _ := a.cfg.pool()
+	if _, err := os.Stat(cfg.Dir); err == nil {
 		m, err := a.open()
 		switch {
 		case errors.Is(err, consensus.ErrRemoved):
@@ -51,9 +36,7 @@ func (a *agent) firstMembership(ctx context.Context) (*membership, error) {
 			return nil, err
 		case m.node.Pool() == pool:
 			// Joining its own pool again only gives the node the voters' addresses, which may all have moved.
-			if err := m.close(); err != nil && !errors.Is(err, consensus.ErrRemoved) {
-				return nil, err
-			}
+			_ = m.close() // the token may mend what the pool has against the node; any other fault comes again
 		default:
 			if err := errors.Join(m.mayLeave(ctx), m.close()); err != nil {
 				return nil, err
@@ -66,30 +49,34 @@ func (a *agent) firstMembership(ctx context.Context) (*membership, error) {
 	return a.open()
 }
 
-// join moves the running node to the pool of a token. After a refusal it is in its old pool still; after a fault, in none.
-func (a *agent) join(ctx context.Context, m *membership, token string) (next *membership, refusal, fault error) {
+// join moves the running node to the pool of a token. After a refusal it is in its old pool still.
+func (a *agent) join(ctx context.Context, token string) error {
 	pool, err := consensus.TokenPool(token)
-	if err != nil || pool == m.node.Pool() {
-		return m, err, nil
+	if err != nil {
+		return err
 	}
-	if err := m.mayLeave(ctx); err != nil {
-		return m, err, nil
-	}
-	if err := m.close(); err != nil {
-		return nil, nil, err
-	}
-	// Again, now that nothing more can be submitted.
-	if refusal = m.noJobs(); refusal == nil {
-		refusal = a.enrol(ctx, token, joinPatience)
-	}
-	next, fault = a.open()
-	return next, refusal, fault
+	return a.request(ctx, move{
+		check: func(m *membership) (bool, error) {
+			if pool == m.node.Pool() { // the token tells a node that has lost its pool where the voters are now
+				return m.leader.Load() == nil, nil
+			}
+			return true, m.mayLeave(ctx)
+		},
+		change: func(m *membership) error {
+			// Again, now that nothing more can be submitted.
+			if err := m.noJobs(); err != nil && pool != m.node.Pool() {
+				return err
+			}
+			return a.enrol(ctx, token, joinPatience)
+		},
+	})
 }
 
 func (a *agent) enrol(ctx context.Context, token string, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return consensus.Join(ctx, a.poolConfig(), token)
+	cfg, _ := a.cfg.pool()
+	return consensus.Join(ctx, cfg, token)
 }
 
 // mayLeave refuses to give up a pool that has other nodes or unfinished jobs.
@@ -104,7 +91,7 @@ func (m *membership) mayLeave(ctx context.Context) error {
 
 func (m *membership) noJobs() error {
 	if n, _ := m.store.View().JobCounts(); n > 0 {
-		return fmt.Errorf("this node's own pool has unfinished jobs (%d), which joining another would lose: wait for them or cancel them", n)
+		return fmt.Errorf("this node's own pool has unfinished jobs (%d), which moving to another would lose: wait for them or cancel them", n)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,27 +23,30 @@ type membership struct {
 	node  *consensus.Node
 	store *leader.Store
 	loops *errgroup.Group
-	// ended is closed when a loop has met a fault.
+	// ended is closed when a loop has met a fault, or the pool has begun a new epoch.
 	ended <-chan struct{}
+	// leader is the name of the node that this one is linked to, or nil.
+	leader atomic.Pointer[string]
 }
 
-func (a *agent) poolConfig() consensus.Config {
+// pool is the node's settings for consensus, around an empty store.
+func (c Config) pool() (consensus.Config, *leader.Store) {
+	store := leader.NewStore()
 	return consensus.Config{
-		Dir: filepath.Join(a.cfg.DataDir, "pool"), Name: a.cfg.Name, Zone: a.cfg.Labels["zone"],
-		Listen: a.cfg.Listen, Advertise: a.cfg.Advertise, UID: os.Geteuid(), Level: state.Format, Logger: a.cfg.Logger,
-	}
+		Dir: filepath.Join(c.DataDir, "pool"), Name: c.Name, Zone: c.Labels["zone"],
+		Listen: c.Listen, Advertise: c.Advertise, UID: os.Geteuid(), Level: state.Format, Machine: store, Logger: c.Logger,
+	}, store
 }
 
 // open resumes the pool in the data directory, or founds one.
 func (a *agent) open() (*membership, error) {
-	cfg, store := a.poolConfig(), leader.NewStore()
-	cfg.Machine = store
+	cfg, store := a.cfg.pool()
 	node, err := consensus.Open(cfg)
 	if err != nil {
 		return nil, err
 	}
 	loops, ctx := errgroup.WithContext(context.Background())
-	m := &membership{node, store, loops, ctx.Done()}
+	m := &membership{node: node, store: store, loops: loops, ended: ctx.Done()}
 	a.member.Store(m)
 	loops.Go(func() error { return a.follow(ctx, m) })
 	loops.Go(func() error { return a.lead(ctx, m) })
@@ -54,7 +58,10 @@ func (a *agent) open() (*membership, error) {
 // close returns the fault that ended the membership, if one did.
 func (m *membership) close() error {
 	err := m.node.Close()
-	return errors.Join(m.loops.Wait(), err)
+	if fault := m.loops.Wait(); !errors.Is(fault, consensus.ErrNewEpoch) {
+		return errors.Join(fault, err)
+	}
+	return err
 }
 
 // follow keeps the node linked to whichever node leads.
@@ -69,7 +76,9 @@ func (a *agent) follow(ctx context.Context, m *membership) error {
 		}
 		pause := time.After(shortestLink)
 		a.tellSystemd("STATUS=node " + a.cfg.Name + "; the pool's leader is " + link.Peer().Name)
+		m.leader.Store(new(link.Peer().Name))
 		a.useLink(ctx, m, link)
+		m.leader.Store(nil)
 		select {
 		case <-pause:
 		case <-m.node.Done():

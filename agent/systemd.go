@@ -34,7 +34,7 @@ func (a *agent) reassureSystemd(ctx context.Context) (stop func()) {
 			case <-beat:
 			}
 			// These take the locks that every job passes, and so hang in a deadlock.
-			a.runner.Unenforced()
+			a.runner.Alive()
 			a.member.Load().store.View()
 			a.tellSystemd(daemon.SdNotifyWatchdog)
 		}

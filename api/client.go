@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -134,8 +135,12 @@ func change[Answer, Body any](ctx context.Context, c *Client, method, path strin
 
 // send makes one try. An answer that is an error is returned as an [*Error].
 func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	return c.sendStream(ctx, r, bytes.NewReader(r.body))
+}
+
+func (c *Client) sendStream(ctx context.Context, r request, body io.Reader) (*http.Response, error) {
 	u := url.URL{Scheme: "http", Host: "muster", Path: "/v1" + r.path, RawQuery: r.query.Encode()}
-	req, err := http.NewRequestWithContext(ctx, r.method, u.String(), bytes.NewReader(r.body))
+	req, err := http.NewRequestWithContext(ctx, r.method, u.String(), body)
 	if err != nil {
 		return nil, err
 	}

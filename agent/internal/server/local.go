@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"io"
 
 	"github.com/muster/muster/api"
 )
@@ -13,6 +14,9 @@ type Agent struct {
 	Replica  func() (api.Replica, error)
 	// Join moves the node to the pool of a token.
 	Join func(ctx context.Context, token string) error
+	// Restore and Recover make the node the one voter of a new epoch.
+	Restore func(ctx context.Context, backup io.Reader, force bool) (api.Revival, error)
+	Recover func(ctx context.Context, force bool) (api.Revival, error)
 }
 
 func (s *Server) describeAgent(c *call) error {
@@ -46,4 +50,29 @@ func (s *Server) join(c *call) error {
 		return err
 	}
 	return s.describeAgent(c)
+}
+
+func (s *Server) restore(c *call) error {
+	return s.revive(c, func(force bool) (api.Revival, error) { return s.agent.Restore(c.ctx, c.r.Body, force) })
+}
+
+func (s *Server) recover(c *call) error {
+	if _, err := readBody[struct{}](c); err != nil {
+		return err
+	}
+	return s.revive(c, func(force bool) (api.Revival, error) { return s.agent.Recover(c.ctx, force) })
+}
+
+func (s *Server) revive(c *call, revive func(force bool) (api.Revival, error)) error {
+	force := c.query.flag("force")
+	if err := c.query.finish(); err != nil {
+		return err
+	}
+	revival, err := revive(force)
+	if err != nil {
+		return cmp.Or(api.CodeOf(err), api.Conflict).Errorf("%v", err)
+	}
+	// It is done whether or not the node leads by now, and an error would have the caller do it again.
+	_ = s.AwaitRegistered(c.ctx)
+	return reply(c, revival)
 }

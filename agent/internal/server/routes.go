@@ -52,8 +52,12 @@ func poolRoutes() []route {
 		{"POST /v1/nodes/{name}/undrain", admins, undrainNode},
 		{"POST /v1/nodes/{name}/labels", admins, labelNode},
 		{"POST /v1/tokens", admins, makeToken},
+		{"GET /v1/backup", admins, sendBackup},
 	}
 }
+
+// restorePath is the one route whose body may be of any size.
+const restorePath = "/v1/restore"
 
 // localRoutes are answered by the agent that owns the socket.
 func (s *Server) localRoutes() []route {
@@ -61,6 +65,8 @@ func (s *Server) localRoutes() []route {
 		{"GET /v1/agent", anyone, s.describeAgent},
 		{"GET /v1/agent/replica", admins, s.describeReplica},
 		{"POST /v1/join", admins, s.join},
+		{"POST " + restorePath, admins, s.restore},
+		{"POST /v1/recover", admins, s.recover},
 	}
 }
 

@@ -47,7 +47,7 @@ func Listen(path string, agent Agent, log *slog.Logger) (*Server, error) {
 		switch {
 		case err != nil:
 			writeError(w, err)
-		case r.ContentLength > int64(api.MaxRequest):
+		case r.ContentLength > int64(api.MaxRequest) && r.URL.Path != restorePath:
 			writeError(w, errTooLarge)
 		default:
 			local.ServeHTTP(w, r.WithContext(withOrigin(r.Context(), origin{caller: who})))
