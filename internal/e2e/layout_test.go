@@ -17,6 +17,7 @@ const module = "github.com/muster/muster/"
 // mayImport lists the project's own packages, by prefix, that each may import. The longest key that fits applies.
 var mayImport = map[string][]string{
 	"api": {}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/wire": {}, "internal/e2e": {},
+	"internal/e2e/chaos":    {"api"},
 	"internal/state":        {"api", "internal/fit"},
 	"internal/scheduler":    {"api", "internal/fit", "internal/state"},
 	"internal/controller":   {"api", "internal/state"},

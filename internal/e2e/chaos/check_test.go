@@ -1,0 +1,176 @@
+package chaos
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+const sec = time.Second
+
+// The jobs of sound, in its order. Each has the id after its place.
+const (
+	plain = iota
+	dependant
+	fenced
+	cancelled
+	failing
+)
+
+// sound is the evidence of a pool that did well. Node e was lost at 120s, under a fenced task.
+func sound() *evidence {
+	e := &evidence{Booted: time.Unix(0, 0), Digests: map[string]string{"a": "x", "b": "x", "c": "x"}}
+	for i, role := range []api.NodeRole{api.RoleLeader, api.RoleVoter, api.RoleVoter, api.RoleMember, api.RoleMember} {
+		e.Nodes = append(e.Nodes, api.Node{Name: string(rune('a' + i)), Status: &api.NodeStatus{State: api.NodeReady, Role: role}})
+	}
+	e.Events = []event{{At: 120 * sec, Message: loggedLostNode, Node: "e"}}
+	add := func(s submission, end api.Task, a attempt) {
+		s.From, s.Answer, s.ID, s.Tasks = 100*sec, acknowledged, api.JobID(len(e.Jobs)+1), 1
+		a.Name, a.Job, a.Seen = s.Name, s.ID, max(a.Seen, a.Ended)
+		end.Attempt, end.Node = a.Number, a.Node
+		status := api.JobStatus{State: end.State, Counts: api.Counts{Succeeded: 1}, Ended: e.Booted.Add(a.Seen)}
+		e.Submissions, e.Attempts = append(e.Submissions, s), append(e.Attempts, a)
+		e.Jobs = append(e.Jobs, job{s.ID, s.Name, status, []api.Task{end}})
+	}
+	well := api.Task{State: api.Succeeded}
+	add(submission{Name: "plain"}, well, attempt{Number: 1, Node: "a", Started: 101 * sec, Ended: 130 * sec})
+	add(submission{Name: "dependant", After: "plain"}, well, attempt{Number: 1, Node: "b", Started: 131 * sec, Ended: 132 * sec})
+	add(submission{Name: "fenced", Fenced: true, Retries: 1}, well, attempt{Number: 2, Node: "c", Started: 121 * sec, Ended: 140 * sec})
+	add(submission{Name: "cancelled", Cancel: &request{span: span{From: 110 * sec}, Answer: acknowledged}},
+		api.Task{State: api.Cancelled}, attempt{Number: 1, Node: "d", Started: 101 * sec, Seen: 110 * sec})
+	add(submission{Name: "failing"}, api.Task{State: api.Failed, Reason: api.ReasonExit, ExitCode: new(3)},
+		attempt{Number: 1, Node: "d", Started: 101 * sec, Ended: 130 * sec, Exit: 3})
+	e.Attempts = append(e.Attempts, attempt{Name: "fenced", Job: fenced + 1, Number: 1, Node: "e", Started: 101 * sec, Seen: 119 * sec})
+	return e
+}
+
+func (e *evidence) runAgain(which, number int) {
+	a := e.Attempts[which]
+	a.Number, a.Started, a.Seen, a.Ended = number, a.Seen+sec, a.Seen+2*sec, a.Seen+2*sec
+	e.Attempts = append(e.Attempts, a)
+}
+
+// lose has the pool call the failing job lost, at 130s on d.
+func (e *evidence) lose() { e.Jobs[failing].Tasks[0].Reason = api.ReasonLost }
+
+// kill also takes away the end that it wrote.
+func (e *evidence) kill() { e.lose(); e.Attempts[failing].Ended = 0 }
+
+func (e *evidence) inject(kind faultKind, node string, at instant) {
+	e.Faults = append(e.Faults, injection{span: span{at, at + sec}, Kind: kind, Node: node})
+}
+
+func (e *evidence) loseNode(node string, at instant) {
+	e.Events = append(e.Events, event{At: at, Message: loggedLostNode, Node: node})
+}
+
+var causeless = []string{"false failure", "needless kill"}
+
+var checkCases = []struct {
+	name   string
+	change func(e *evidence)
+	want   []string
+}{
+	{"nothing is wrong", func(*evidence) {}, nil},
+	{"an unanswered submission made a job", func(e *evidence) { e.Submissions[plain].Answer, e.Submissions[plain].ID = unanswered, 0 }, nil},
+	{"an unanswered submission made none", func(e *evidence) {
+		e.Submissions = append(e.Submissions, submission{request: request{Answer: unanswered}, Name: "other"})
+	}, nil},
+	{"a submission was refused", func(e *evidence) { e.Submissions[plain].Answer = refused }, []string{"refused"}},
+	{"an acknowledged job is gone", func(e *evidence) {
+		e.Submissions = append(e.Submissions, submission{request: request{Answer: acknowledged}, Name: "other", ID: 9})
+	}, []string{"lost job"}},
+	{"an unanswered job ran and is gone", func(e *evidence) {
+		e.Submissions[failing].Answer, e.Jobs = unanswered, e.Jobs[:failing]
+	}, []string{"lost job"}},
+	{"a job still runs", func(e *evidence) { e.Jobs[cancelled].Status.State = api.Running }, []string{"unfinished job"}},
+	{"a job ended without one of its tasks", func(e *evidence) { e.Submissions[failing].Tasks = 2 }, []string{"unfinished job"}},
+	{"a submission made two jobs", func(e *evidence) {
+		e.Jobs = append(e.Jobs, e.Jobs[cancelled])
+		e.Jobs[len(e.Jobs)-1].ID = 9
+	}, []string{"duplicate job"}},
+	{"two clients were told one id", func(e *evidence) { e.Submissions[failing].ID = 1 }, []string{"lost job", "reused id"}},
+
+	{"a cancelled job succeeded", func(e *evidence) { e.Submissions[plain].Cancel = &request{Answer: acknowledged} }, []string{"wrong cancel"}},
+	{"an unanswered cancel had no effect", func(e *evidence) { e.Submissions[plain].Cancel = &request{Answer: unanswered} }, nil},
+	{"an unanswered cancel had one", func(e *evidence) { e.Submissions[cancelled].Cancel.Answer = unanswered }, nil},
+	{"a refused cancel had one", func(e *evidence) { e.Submissions[cancelled].Cancel.Answer = refused }, []string{"wrong cancel", "needless kill"}},
+	{"a task died long before its cancel", func(e *evidence) { e.Submissions[cancelled].Cancel.From = 120 * sec }, []string{"needless kill"}},
+	{"a failure cancelled its dependant", func(e *evidence) {
+		e.Submissions[cancelled].Cancel, e.Submissions[cancelled].After = nil, "failing"
+		e.Attempts = slices.Delete(e.Attempts, cancelled, cancelled+1)
+	}, nil},
+	{"a success cancelled its dependant", func(e *evidence) { e.Jobs[dependant].Status.State = api.Cancelled }, []string{"wrong cancel"}},
+	{"a dependant started early", func(e *evidence) { e.Attempts[dependant].Started = 129 * sec }, []string{"early dependant"}},
+	{"a dependant followed a failure", func(e *evidence) { e.Submissions[dependant].After = "failing" }, []string{"early dependant"}},
+
+	{"a task without retries ran twice", func(e *evidence) { e.runAgain(failing, 2) }, []string{"too many runs"}},
+	{"a task ran past its retries", func(e *evidence) { e.runAgain(fenced, 3) }, []string{"too many runs"}},
+	{"an attempt started twice", func(e *evidence) { e.runAgain(plain, 1) }, []string{"too many runs", "repeated attempt"}},
+	{"an attempt with retries to spare started twice", func(e *evidence) {
+		e.Submissions[plain].Retries = 5
+		e.runAgain(plain, 1)
+	}, []string{"repeated attempt"}},
+	{"a fenced task found its lock taken", func(e *evidence) { e.Attempts[fenced].Rival = true }, []string{"fenced twice"}},
+	{"a fenced task outlived its successor's start", func(e *evidence) { e.Attempts[len(e.Jobs)].Seen = 122 * sec }, []string{"fenced twice"}},
+	{"an unfenced task did both", func(e *evidence) {
+		e.Submissions[fenced].Fenced, e.Attempts[fenced].Rival, e.Attempts[len(e.Jobs)].Seen = false, true, 122*sec
+	}, nil},
+
+	{"a success wrote no end", func(e *evidence) { e.Attempts[fenced].Ended = 0 }, []string{"false success"}},
+	{"a success wrote a failure", func(e *evidence) { e.Attempts[dependant].Exit = 3 }, []string{"false success"}},
+	{"another attempt wrote the success", func(e *evidence) { e.Jobs[fenced].Tasks[0].Attempt = 1 }, []string{"false success"}},
+	{"an exit code was invented", func(e *evidence) { e.Attempts[failing].Exit = 0 }, []string{"false failure"}},
+	{"a task failed with retries left", func(e *evidence) { e.Submissions[failing].Retries = 1 }, []string{"false failure"}},
+	{"a task failed to start", func(e *evidence) { e.Jobs[failing].Tasks[0].Reason = api.ReasonStartFailed }, []string{"false failure"}},
+	{"an end was mislaid", (*evidence).lose, []string{"false failure"}},
+	{"a task was killed", (*evidence).kill, causeless},
+	{"a task went with its keeper", func(e *evidence) { e.kill(); e.inject(killKeeper, "d", 130*sec) }, nil},
+	{"a task went with its lost node", func(e *evidence) { e.kill(); e.loseNode("d", 125*sec) }, nil},
+	{"a task went with its agent", func(e *evidence) { e.kill(); e.inject(killAgent, "d", 130*sec) }, causeless},
+	{"a task went with another's keeper", func(e *evidence) { e.kill(); e.inject(killKeeper, "a", 130*sec) }, causeless},
+	{"the keeper was killed at other times", func(e *evidence) {
+		e.kill()
+		e.inject(killKeeper, "d", 90*sec)
+		e.inject(killKeeper, "d", 140*sec)
+	}, causeless},
+	{"the node was lost at other times", func(e *evidence) { e.kill(); e.loseNode("d", 99*sec); e.loseNode("d", 140*sec) }, causeless},
+	{"a success was retried", func(e *evidence) { e.Submissions[plain].Retries = 1; e.runAgain(plain, 2) }, []string{"needless retry"}},
+	{"a success on a lost node was retried", func(e *evidence) {
+		e.Submissions[plain].Retries = 1
+		e.runAgain(plain, 2)
+		e.loseNode("a", 130*sec)
+	}, nil},
+
+	{"a process is left", func(e *evidence) { e.Leftovers = []string{"process 7"} }, []string{"left behind"}},
+	{"a booking is left", func(e *evidence) { e.Nodes[3].Status.Booked.Mem = 1 }, []string{"left behind"}},
+	{"an agent exited", func(e *evidence) { e.Crashes = []string{"exit 1"} }, []string{"crash"}},
+	{"a node stays away", func(e *evidence) { e.Nodes[4].Status.State = api.NodeUnreachable }, []string{"unhealed"}},
+	{"a voter is missing", func(e *evidence) { e.Nodes[2].Status.Role = api.RoleMember }, []string{"unhealed"}},
+	{"a digest differs", func(e *evidence) { e.Digests["c"] = "y" }, []string{"replicas differ"}},
+	{"a voter has no digest", func(e *evidence) { delete(e.Digests, "c") }, []string{"replicas differ"}},
+	{"a former voter lags", func(e *evidence) { e.Digests["d"] = "y" }, nil},
+}
+
+func TestCheck(t *testing.T) {
+	broken := map[string]bool{}
+	for _, c := range checkCases {
+		e := sound()
+		c.change(e)
+		found := check(e)
+		var got []string
+		for _, v := range found {
+			got, broken[v.Rule] = append(got, v.Rule), true
+		}
+		if !slices.Equal(slices.Compact(got), c.want) {
+			t.Errorf("%s: got %q, want violations of %q", c.name, found, c.want)
+		}
+	}
+	for _, rule := range rules {
+		if !broken[rule.name] {
+			t.Errorf("no case breaks the rule %q", rule.name)
+		}
+	}
+}

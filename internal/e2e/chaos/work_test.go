@@ -1,0 +1,198 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+// A workKind is something that clients ask of the pool, as often as its weight says.
+type workKind struct {
+	name   string
+	weight int
+	submit func(c *client)
+}
+
+var workKinds = []workKind{
+	{"plain", 6, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(2 * time.Second)}) }},
+	{"long", 2, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(3 * lostAfter)}) }},
+	{"pinned", 1, func(c *client) {
+		c.submit(api.Job{Resources: api.Resources{CPUs: api.CPU}}, script{Lasts: c.upTo(2 * time.Second)})
+	}},
+	{"retried", 3, func(c *client) {
+		c.submit(api.Job{Retries: 2}, script{Lasts: c.upTo(pick(c.dice, time.Second, 2*lostAfter)), Failures: pick(c.dice, 0, 0, 1, 3)})
+	}},
+	{"fenced", 3, func(c *client) {
+		c.submit(api.Job{Fence: true, Retries: 2}, script{Lasts: 2*lostAfter + c.upTo(2*lostAfter)})
+	}},
+	{"array", 1, func(c *client) {
+		array, err := api.ParseArray(pick(c.dice, "0-3", "0-7%3"))
+		c.expect(err)
+		c.submit(api.Job{Array: array, Retries: c.dice.IntN(2)}, script{Lasts: c.upTo(2 * time.Second)})
+	}},
+	{"chain", 1, func(c *client) {
+		var after []api.After
+		for range 3 {
+			link := c.submit(api.Job{After: after}, script{Lasts: c.upTo(2 * time.Second), Failures: pick(c.dice, 0, 0, 0, 0, 1)})
+			if link.Answer != acknowledged {
+				return
+			}
+			after = []api.After{{Job: api.JobRef{ID: link.ID}}}
+		}
+	}},
+	{"detaching", 2, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(8 * time.Second), Detach: true}) }},
+	{"cancelled", 3, func(c *client) {
+		s := c.submit(api.Job{Retries: c.dice.IntN(2)}, script{Lasts: c.upTo(8 * time.Second), Detach: c.dice.IntN(2) == 0})
+		c.cancel(s, c.upTo(pick(c.dice, 20*time.Millisecond, 5*time.Second)))
+	}},
+}
+
+// A workload is clients on every node's socket.
+type workload struct {
+	*pool
+	kinds []workKind // each as often as its weight
+	// spread ties most jobs to a few nodes. Otherwise the pool packs them all on one.
+	spread  bool
+	nudges  chan struct{}
+	clients sync.WaitGroup
+
+	journalMu sync.Mutex
+	journal   []*submission
+	names     map[api.JobID]string
+}
+
+const (
+	clientsPerNode = 2
+	longestPause   = 2 * time.Second
+	// requestPatience is short so that some requests stay unanswered.
+	requestPatience = 8 * time.Second
+)
+
+// start lets the clients submit until ctx ends.
+func (w *workload) start(ctx context.Context, seed uint64) {
+	for i := range clientsPerNode * poolSize {
+		c := &client{workload: w, via: w.nodes[i%poolSize], dice: rand.New(rand.NewPCG(seed, uint64(1+i)))}
+		w.clients.Go(func() {
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-w.nudges:
+				case <-time.After(c.upTo(longestPause)):
+				}
+				kind := pick(c.dice, w.kinds...)
+				c.kind = kind.name
+				kind.submit(c)
+			}
+		})
+	}
+}
+
+// nudge has idle clients submit now, so that a fault finds requests and starts under way.
+func (w *workload) nudge() {
+	for range 3 {
+		select {
+		case w.nudges <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// wait returns the journal once no request is under way.
+func (w *workload) wait() (journal []submission) {
+	w.clients.Wait()
+	for _, s := range w.journal {
+		journal = append(journal, *s)
+	}
+	return journal
+}
+
+type client struct {
+	*workload
+	via  *node
+	dice *rand.Rand
+	kind string
+}
+
+func (c *client) upTo(most time.Duration) time.Duration { return between(c.dice, 0, most) }
+
+func (c *client) submit(job api.Job, does script) *submission {
+	s := &submission{Tasks: job.Array.Len(), Retries: job.Retries, Fenced: job.Fence}
+	c.journalMu.Lock()
+	c.journal = append(c.journal, s)
+	s.Name = fmt.Sprint(c.kind, "-", len(c.journal))
+	for _, after := range job.After {
+		s.After = c.names[after.Job.ID]
+	}
+	c.journalMu.Unlock()
+
+	does.Dir, does.Name = c.dir, s.Name
+	arg, err := json.Marshal(does)
+	c.expect(err)
+	self, err := os.Executable()
+	c.expect(err)
+	job.Name, job.Command = s.Name, []string{self, taskCommand, string(arg)}
+	if job.Resources.CPUs == 0 {
+		job.Resources.CPUs = api.CPU / 20
+	}
+	if job.Retries > 0 {
+		job.RetryDelay = new(api.Duration(pick(c.dice, 0, 100*time.Millisecond)))
+	}
+	if c.spread {
+		var names []string
+		for _, i := range c.dice.Perm(poolSize)[:pick(c.dice, 1, 1, 2, 2, poolSize)] {
+			names = append(names, c.nodes[i].name)
+		}
+		c.expect(job.Require.UnmarshalText([]byte("node in (" + strings.Join(names, ",") + ")")))
+	}
+	s.request = ask(c.via, func(ctx context.Context) (err error) {
+		s.ID, err = c.via.Submit(ctx, &job)
+		return err
+	})
+	c.journalMu.Lock()
+	defer c.journalMu.Unlock()
+	c.names[s.ID] = s.Name
+	return s
+}
+
+// cancel cancels a job after a while, through any node.
+func (c *client) cancel(s *submission, after time.Duration) {
+	if s.Answer != acknowledged {
+		return
+	}
+	via := pick(c.dice, c.nodes...)
+	action := api.Action{Selection: api.Selection{Jobs: []api.Target{{From: s.ID, To: s.ID}}}}
+	c.clients.Go(func() {
+		time.Sleep(after)
+		s.Cancel = new(ask(via, func(ctx context.Context) error {
+			outcomes, err := via.Act(ctx, api.Cancel, action)
+			if err == nil && (len(outcomes) != 1 || outcomes[0].Error != "") {
+				return api.Conflict.Errorf("%+v", outcomes)
+			}
+			return err
+		}))
+	})
+}
+
+func ask(via *node, call func(context.Context) error) request {
+	ctx, cancel := context.WithTimeout(context.Background(), requestPatience)
+	defer cancel()
+	r := request{span: span{From: now()}, Via: via.name, Answer: acknowledged}
+	err := call(ctx)
+	if r.Until = now(); err != nil {
+		r.Answer, r.Error = refused, err.Error()
+		if code := api.CodeOf(err); code == "" || code == api.Unavailable {
+			r.Answer = unanswered
+		}
+	}
+	return r
+}
