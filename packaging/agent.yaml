@@ -1,0 +1,54 @@
+# Settings of the muster agent. With none, this host is a pool of one until
+# "muster join" makes it a node of another.
+#
+# Each key is also a flag: see muster-agent(1). The values below are examples.
+# After a change run "systemctl reload muster", which refuses a file with a
+# mistake. Tasks go on meanwhile.
+
+# The node's name, unique in the pool. Default: the host's name.
+#name: node-1
+
+# A token from "muster token", with which the node joins a pool when it starts.
+# It is harmless once the node is in that pool. Whoever reads a token before it
+# expires can join too, so keep this file unreadable to others.
+#join: TOKEN
+
+# Labels, which jobs select with --require. Voters are spread over the values
+# of "zone". Default: none.
+#labels:
+#  zone: a
+#  rack: r12
+
+# The pool port, on which other nodes reach this one. Workers open none.
+# Default: port 7411 of every address.
+#listen: ":7411"
+
+# The address that other nodes are told. Default: that on the default route.
+#advertise: node-1.example.org:7411
+
+# The number of CPUs that the node offers. Default: all that are not reserved.
+#cpus: 1
+
+# The memory that the node offers; lower it to keep some for the host itself.
+# Default: all.
+#mem: 512M
+
+# CPUs that no task gets, as in 0-1,8. Default: none.
+#reservedCpus: "0"
+
+# How tasks are held to their limits. "auto" uses what the host allows,
+# "required" refuses to start unless all is enforced, and "none" only books.
+# Default: auto.
+#enforce: required
+
+# If true, the node runs no tasks, as suits a login host. Default: false.
+#submitOnly: false
+
+# The pool's log, the node's key and the output of its tasks. Use a local disk.
+# An empty folder makes a new node: to move it, drain the node, stop the
+# service and take the contents along. Default: /var/lib/muster.
+#dataDir: /var/lib/muster
+
+# Where commands reach the agent. If it is elsewhere, users must set
+# MUSTER_SOCKET. Default: /run/muster/muster.sock.
+#socket: /run/muster/muster.sock
