@@ -118,6 +118,22 @@ func (h *host) open() *host {
 	return h
 }
 
+// comeOver waits until a later epoch has stopped the node, and starts it again as an agent would.
+func (h *host) comeOver() *host {
+	h.t.Helper()
+	awaitClosed(h.t, h.cfg.Name+"'s old epoch", h.Done())
+	wantIs(h.t, h.Err(), ErrNewEpoch)
+	h.kill()
+	return h.start()
+}
+
+// offline is the Config for a call on a directory that no node has open.
+func (h *host) offline() Config {
+	cfg := h.cfg
+	cfg.Machine = new(journal)
+	return cfg
+}
+
 // start starts the node and keeps it linked, as an agent would.
 func (h *host) start() *host {
 	h.t.Helper()
