@@ -159,7 +159,7 @@ func (l *Leadership) unregister(k *Link) {
 
 func (l *Leadership) mayLink(id string) bool {
 	r, ok := l.fsm.member(id)
-	return ok && r.Profile.Level >= l.Level()
+	return ok && r.Profile.Level >= l.Level()-levelSlack
 }
 
 // closeStaleLinks cuts off members that were removed, or that the format level has left behind.

@@ -3,8 +3,6 @@ package consensus
 import (
 	"bufio"
 	"compress/gzip"
-	"crypto/ed25519"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -125,15 +123,4 @@ func readBlocks(blocks io.Reader, head *backupHead, f *fsm) error {
 	}
 	_, err = openAuthority(head.CA, f.state.CAKey)
 	return errors.Join(err, checkID(head.Pool))
-}
-
-func openAuthority(der []byte, key ed25519.PrivateKey) (authority, error) {
-	cert, err := x509.ParseCertificate(der)
-	if err != nil {
-		return authority{}, err
-	}
-	if len(key) != ed25519.PrivateKeySize || !publicKey(key).Equal(cert.PublicKey) {
-		return authority{}, errors.New("the CA's key does not match its certificate")
-	}
-	return authority{cert, key}, nil
 }

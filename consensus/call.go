@@ -22,6 +22,8 @@ type standing struct {
 	Leads     bool   `cbor:"6,keyasint,omitempty"`
 	// Try says where to ask for the leader, starting with the speaker's own address.
 	Try []string `cbor:"7,keyasint,omitempty"`
+	// Mourns is the id of the leader, if the speaker has just seen it die.
+	Mourns string `cbor:"8,keyasint,omitempty"`
 }
 
 // compareLogs is positive if a's log is more up to date than b's.
@@ -39,6 +41,9 @@ func (n *Node) standing() standing {
 	number := func(name string) uint64 { return must(strconv.ParseUint(stats[name], 10, 64)) }
 	s.LastTerm = max(number("last_log_term"), number("last_snapshot_term"))
 	s.LastIndex, s.Leads = r.LastIndex(), n.replica.leadsIn(r.CurrentTerm())
+	if dead := n.replica.mourned.Load(); dead != nil {
+		s.Mourns = dead.ID
+	}
 	s.Try = append([]string{n.addr}, n.whereToAsk()...)
 	return s
 }

@@ -9,11 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	certLife = 10 * 365 * 24 * time.Hour
+	certLife = 365 * 24 * time.Hour
 	// clockSkew is how far behind the issuer's clock a host's may be.
 	clockSkew = 24 * time.Hour
 
@@ -41,7 +42,7 @@ func newAuthority(pool string, now time.Time) (authority, error) {
 	template := &x509.Certificate{
 		Subject:               pkix.Name{Organization: []string{pool}, CommonName: "muster pool " + pool},
 		NotBefore:             now.Add(-clockSkew),
-		NotAfter:              now.Add(certLife),
+		NotAfter:              time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC), // "no expiry", by RFC 5280
 		KeyUsage:              x509.KeyUsageCertSign,
 		IsCA:                  true,
 		BasicConstraintsValid: true,
@@ -53,6 +54,17 @@ func newAuthority(pool string, now time.Time) (authority, error) {
 	}
 	cert, err := x509.ParseCertificate(der)
 	return authority{cert, key}, err
+}
+
+func openAuthority(der []byte, key ed25519.PrivateKey) (authority, error) {
+	cert, err := x509.ParseCertificate(der)
+	if err != nil {
+		return authority{}, err
+	}
+	if len(key) != ed25519.PrivateKeySize || !publicKey(key).Equal(cert.PublicKey) {
+		return authority{}, errors.New("the CA's key does not match its certificate")
+	}
+	return authority{cert, key}, nil
 }
 
 func (a authority) issue(r record, now time.Time, life time.Duration) ([]byte, error) {
@@ -108,7 +120,7 @@ func verifyServer(cert, ca *x509.Certificate) (holder, error) {
 type credentials struct {
 	ca *x509.Certificate
 	// own includes the CA's certificate, which a joining node knows only by its hash.
-	own tls.Certificate
+	own *atomic.Pointer[tls.Certificate]
 }
 
 func (id *identity) credentials() (credentials, error) {
@@ -123,19 +135,38 @@ func (id *identity) credentials() (credentials, error) {
 	if err := leaf.CheckSignatureFrom(ca); err != nil {
 		return credentials{}, err
 	}
-	return credentials{ca, tls.Certificate{Certificate: [][]byte{id.Cert, id.CA}, PrivateKey: id.Key, Leaf: leaf}}, nil
+	c := credentials{ca, new(atomic.Pointer[tls.Certificate])}
+	c.own.Store(&tls.Certificate{Certificate: [][]byte{id.Cert, id.CA}, PrivateKey: id.Key, Leaf: leaf})
+	return c, nil
 }
 
 func (c credentials) serverConfig() *tls.Config {
+	roots := certPool(c.ca)
 	return &tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{c.own},
-		NextProtos:   []string{protoRaft, protoLink, protoJoin, protoCall},
-		// A joining node has no certificate yet. The other protocols insist on one after the handshake.
-		ClientAuth:             tls.VerifyClientCertIfGiven,
-		ClientCAs:              certPool(c.ca),
+		MinVersion:     tls.VersionTLS13,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.own.Load(), nil },
+		NextProtos:     []string{protoRaft, protoLink, protoJoin, protoCall, protoRenew},
+		// What a client must show depends on the protocol, so VerifyConnection takes the place of the standard check.
+		ClientAuth:             tls.RequestClientCert,
+		VerifyConnection:       func(s tls.ConnectionState) error { return verifyClient(s, roots) },
 		SessionTicketsDisabled: true,
 	}
+}
+
+func verifyClient(s tls.ConnectionState, roots *x509.CertPool) error {
+	if s.NegotiatedProtocol == protoJoin {
+		return nil
+	}
+	if len(s.PeerCertificates) == 0 {
+		return errors.New("the peer showed no certificate")
+	}
+	cert := s.PeerCertificates[0]
+	options := x509.VerifyOptions{Roots: roots, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
+	if s.NegotiatedProtocol == protoRenew {
+		options.CurrentTime = cert.NotAfter // it may have expired
+	}
+	_, err := cert.Verify(options)
+	return err
 }
 
 // clientConfig trusts the servers whose chain passes verify.

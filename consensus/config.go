@@ -44,8 +44,9 @@ type Config struct {
 	// Logger takes this package's messages and Raft's. Nil discards them.
 	Logger *slog.Logger
 
-	// certLife, if set, is how long the certificates last that this node issues. It is for tests.
+	// For tests: how long the certificates last that this node issues, and a network that can be cut.
 	certLife time.Duration
+	dial     dialer
 }
 
 var errNoMachine = errors.New("the node has no state to replicate: set Machine")

@@ -130,16 +130,20 @@ func (n *Node) awaitOffer(conn *tls.Conn, peer holder, addr string, learn func([
 			learn(a.Try)
 			continue
 		}
-		// An older leader's refusal counts for no more than its orders.
-		if seen := n.peers.get().Reign; a.Reign.before(seen) {
-			return a, fmt.Errorf("it leads in epoch %d, term %d, and this node has followed epoch %d, term %d",
-				a.Reign.Epoch, a.Reign.Term, seen.Epoch, seen.Term)
-		}
-		if a.Refusal != nil {
-			return a, a.Refusal
-		}
-		return a, nil
+		return a, n.weigh(a)
 	}
+}
+
+// weigh returns a leader's refusal, if it has one. An older leader's counts for no more than its orders.
+func (n *Node) weigh(a answer) error {
+	if seen := n.peers.get().Reign; a.Reign.before(seen) {
+		return fmt.Errorf("it leads in epoch %d, term %d, and this node has followed epoch %d, term %d",
+			a.Reign.Epoch, a.Reign.Term, seen.Epoch, seen.Term)
+	}
+	if a.Refusal != nil {
+		return a.Refusal
+	}
+	return nil
 }
 
 // takeOffer makes the link, and returns it once the leader's reign is on disk.

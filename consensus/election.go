@@ -1,8 +1,9 @@
 package consensus
 
 import (
+	"cmp"
+	"context"
 	"errors"
-	"net"
 	"slices"
 	"syscall"
 	"time"
@@ -13,8 +14,8 @@ import (
 // Raft knows one sign that there is no leader: silence for electionTimeout. That is long, so that an idle pool costs
 // little and a busy one holds no elections. This file starts an election early when there is proof instead.
 
-// turnInterval separates the voters' bids for a dead leader's place, so that they do not split the vote.
-const turnInterval = 200 * time.Millisecond
+// canvassPatience is how long a dead leader's heirs wait for each other at first.
+const canvassPatience = 400 * time.Millisecond
 
 // stand starts an election now, by the request with which a leader hands over.
 func (n *Node) stand() error {
@@ -31,44 +32,101 @@ func (n *Node) standIfAlone() error {
 	return nil
 }
 
-// standIfLeaderDied is called when a Raft connection from peer ends. If peer was the leader and its port is closed, its
-// process is gone, and the other voters stand in turn until one has won.
-func (n *Node) standIfLeaderDied(peer string) {
-	r := n.replica
-	last := r.lastLeader.Load()
-	if last == nil || last.ID != peer {
-		return
-	}
-	heirs := slices.DeleteFunc(r.voters(), func(v voter) bool { return v.ID == peer })
-	turn := slices.IndexFunc(heirs, func(v voter) bool { return v.ID == n.id.ID })
-	if turn < 0 || !n.portCloses(last.Addr) || !sleep(n.ctx, time.Duration(turn+1)*turnInterval) {
-		return
-	}
-	// Giving a vote counts as contact too.
-	if r.lastLeader.Load() != last || r.raft.State() != raft.Follower || time.Since(r.raft.LastContact()) < turnInterval/2 {
-		return
-	}
-	// The dead leader had several connections, and one bid is enough.
-	if r.lastLeader.CompareAndSwap(last, nil) {
-		_ = n.stand() // failing that, the election comes by timeout
+// noteHangUp is called when a Raft connection from peer ends.
+func (r *replica) noteHangUp(peer string) {
+	r.noteLeader()
+	if last := r.lastLeader.Load(); last != nil && last.ID == peer {
+		poke(r.leaderHungUp)
 	}
 }
 
-// portCloses asks more than once, since a dying process may close its connections before its listener.
+// succeedDeadLeaders takes a leader that hangs up, and whose port then refuses, for dead.
+func (n *Node) succeedDeadLeaders() {
+	for {
+		select {
+		case <-n.replica.leaderHungUp:
+		case <-n.ctx.Done():
+			return
+		}
+		if last := n.replica.lastLeader.Load(); n.portCloses(last.Addr) {
+			n.succeed(last)
+		}
+	}
+}
+
+// portCloses asks more than once, since a dying process may close its connections well before its listener.
 func (n *Node) portCloses(addr string) bool {
-	dialer := net.Dialer{Timeout: turnInterval}
-	for pause := time.Millisecond; pause < turnInterval && sleep(n.ctx, pause); pause *= 5 {
-		conn, err := dialer.DialContext(n.ctx, "tcp", addr)
+	ctx, cancel := context.WithTimeout(n.ctx, electionTimeout)
+	defer cancel()
+	for pause := time.Millisecond; ; pause *= 3 {
+		conn, err := n.cfg.dial(ctx, addr)
 		if errors.Is(err, syscall.ECONNREFUSED) {
 			return true
 		} else if err == nil {
 			conn.Close()
 		}
+		select {
+		case <-time.After(pause):
+		case <-n.replica.leaderHungUp:
+			pause = time.Millisecond
+		case <-ctx.Done():
+			return false
+		}
 	}
-	return false
 }
 
-// noteLeader remembers the leader beyond the start of an election, when Raft forgets it.
+// succeed canvasses the other voters until there is a new leader, and stands if this node is the one to.
+func (n *Node) succeed(dead *voter) {
+	r := n.replica
+	r.mourned.Store(dead)
+	defer r.mourned.Store(nil)
+	voters, term := r.voters(), r.raft.CurrentTerm()
+	others := slices.DeleteFunc(slices.Clone(voters), func(v voter) bool { return v.ID == dead.ID || v.ID == n.id.ID })
+	for start := time.Now(); hasVoter(voters, n.id.ID) && time.Since(start) < 2*electionTimeout; {
+		ctx, cancel := context.WithTimeout(n.ctx, canvassPatience+time.Since(start))
+		answers := n.callAll(ctx, others)
+		cancel()
+		if _, leader := r.raft.LeaderWithID(); leader != "" && (string(leader) != dead.ID || r.raft.CurrentTerm() != term) {
+			return
+		}
+		c := canvass{own: n.standing(), quorum: len(voters)/2 + 1, patient: time.Since(start) < canvassPatience}
+		if r.raft.State() == raft.Follower && c.favours(answers) {
+			_ = n.stand() // failing that, the election comes by timeout
+		}
+		if !sleep(n.ctx, backoff(start)) {
+			return
+		}
+	}
+}
+
+// canvass stands in for the pre-vote, which stand skips.
+type canvass struct {
+	own    standing
+	quorum int
+	// patient leaves time for a better heir to notice the death.
+	patient bool
+}
+
+// favours reports whether a quorum has seen the leader die, which one voter behind a firewall cannot make up, and
+// whether this node has the best log among them. With one bid, and that one sure to win, the vote is never split.
+func (c canvass) favours(answers []*standing) bool {
+	mourners := 1
+	for _, a := range answers {
+		if a == nil {
+			continue
+		}
+		mourns := a.Mourns == c.own.Mourns
+		better := cmp.Or(compareLogs(*a, c.own), cmp.Compare(c.own.Name, a.Name)) > 0
+		if a.Leads || better && (mourns || c.patient) {
+			return false
+		}
+		if mourns {
+			mourners++
+		}
+	}
+	return mourners >= c.quorum
+}
+
 func (r *replica) noteLeader() {
 	if leader, _ := r.raft.LeaderWithID(); leader != "" {
 		id, addr := splitRaftAddress(leader)

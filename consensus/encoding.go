@@ -12,7 +12,10 @@ import (
 )
 
 // Everything stored or sent is a CBOR map whose key 1 is its version. For log entries and snapshots that is the pool's
-// format level; files, tokens and messages carry formatVersion.
+// format level; files, backups, tokens and messages carry formatVersion.
+//
+// That is not tied to the level, and a new level must not raise it: a binary one level behind reads the same files after
+// a rollback, and the same messages as a member without a log. Add keys, which it ignores, or a protocol beside the old.
 const formatVersion = 1
 
 var errNewer = errors.New("written by a newer release")

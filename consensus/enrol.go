@@ -31,12 +31,10 @@ func (l *Leadership) enrol(req joinRequest) (*grant, error) {
 	var (
 		t          tokenRecord
 		founderUID int
-		ca         = authority{cert: l.node.creds.ca}
-		now        = time.Now()
 		r          = req.Applicant
 	)
-	l.fsm.view(func(s *state) { t, founderUID, ca.key = s.Tokens[hashSecret(req.Secret)], s.FounderUID, s.CAKey })
-	if t.Expires <= now.UnixMilli() {
+	l.fsm.view(func(s *state) { t, founderUID = s.Tokens[hashSecret(req.Secret)], s.FounderUID })
+	if t.Expires <= time.Now().UnixMilli() {
 		return nil, refuse(refusedToken, "the pool does not know this join token, or it has expired: make a new one on a node of the pool")
 	}
 	if checkID(r.ID) != nil || len(r.Key) != ed25519.PublicKeySize {
@@ -49,7 +47,7 @@ func (l *Leadership) enrol(req joinRequest) (*grant, error) {
 	if !r.Rights.Worker && req.UID != 0 && req.UID != founderUID {
 		return nil, refuse(refusedRequest, "an agent that runs as uid %d cannot be a full member of a pool founded by uid %d: join with a worker token", req.UID, founderUID)
 	}
-	cert, err := ca.issue(r, now, l.node.cfg.certLifetime())
+	cert, err := l.node.issue(r)
 	if err != nil {
 		return nil, err
 	}

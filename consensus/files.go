@@ -3,6 +3,7 @@ package consensus
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -65,13 +66,29 @@ func lockDir(dir string) (unlock func(), err error) {
 	}, nil
 }
 
+const damageAdvice = "remove this node from the pool, delete its data directory and join again; " +
+	"if the other voters are no quorum, first run `muster recover` on one of them; if there is none, `muster restore` a backup"
+
+func damaged(path string, why error) error {
+	return fmt.Errorf("%s is damaged (%w): %s", path, why, damageAdvice)
+}
+
+func writeFailed(path string, why error) error {
+	if e, ok := errors.AsType[*fs.PathError](why); ok && e.Path == path {
+		why = e.Err
+	}
+	return fmt.Errorf("write %s: %w: make room or repair the disk, then try again", path, why)
+}
+
 func readFile(path string, v any) error {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	if err := decode(data, formatVersion, v); err != nil {
+	if err := decode(data, formatVersion, v); errors.Is(err, errNewer) {
 		return fmt.Errorf("%s is %w", path, err)
+	} else if err != nil {
+		return fmt.Errorf("%s is %w: %s", path, err, damageAdvice)
 	}
 	return nil
 }
@@ -80,7 +97,7 @@ func writeFile(path string, v any) error {
 	dir := filepath.Dir(path)
 	err := renameio.WriteFile(path, encode(v), 0o600, renameio.WithTempDir(dir), renameio.IgnoreUmask())
 	if err != nil {
-		return fmt.Errorf("write %s: %w", path, err)
+		return writeFailed(path, err)
 	}
 	return syncDir(dir)
 }

@@ -58,6 +58,14 @@ func (f *fsm) stop(err error) error {
 	return err
 }
 
+// abort stops the fsm from outside.
+func (f *fsm) abort(err error) {
+	f.onFault(err) // without waiting for the machine
+	f.busy.Lock()
+	defer f.busy.Unlock()
+	f.fault = err
+}
+
 // Apply answers with nil or an error.
 func (f *fsm) Apply(log *raft.Log) any {
 	f.busy.Lock()

@@ -46,10 +46,6 @@ func loadIdentity(dir string) (*identity, error) {
 	return id, nil
 }
 
-func damagedIdentity(dir string, why error) error {
-	return fmt.Errorf("%s is damaged (%w): %s", filepath.Join(dir, identityFile), why, rejoinAdvice)
-}
-
 // install makes id the identity of dir. The node's folder is complete before the identity names it, so a crash leaves
 // either the old pool or the new one. startLog is called for a full member.
 func (id *identity) install(dir string, known peers, startLog func(folder string) error) error {

@@ -80,7 +80,7 @@ func belongs(ctx context.Context, cfg Config, t token) (bool, error) {
 // enrolAgain enrols a node under the id and key that it has. Open then brings a full member over to the pool's epoch.
 func enrolAgain(ctx context.Context, cfg Config, t token, id identity, known *peerStore) error {
 	if _, err := id.credentials(); err != nil {
-		return damagedIdentity(cfg.Dir, err)
+		return damaged(filepath.Join(cfg.Dir, identityFile), err)
 	}
 	a, err := id.apply(ctx, cfg, t)
 	if err != nil {

@@ -29,7 +29,7 @@ var errOtherPool = errors.New("another pool answers there")
 func (j *joiner) try(ctx context.Context, addr string, learn func([]string)) error {
 	var ca *x509.Certificate
 	// The handshake fails unless the pin matches, so the secret goes to nobody else.
-	conn, err := dialTLS(ctx, addr, clientConfig(protoJoin, nil, func(chain []*x509.Certificate) error {
+	conn, err := dialTLS(ctx, dialTCP, addr, clientConfig(protoJoin, nil, func(chain []*x509.Certificate) error {
 		if ca = chain[len(chain)-1]; !bytes.Equal(digest(ca.RawSubjectPublicKeyInfo), j.token.Pin) {
 			return errOtherPool
 		}

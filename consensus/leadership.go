@@ -131,7 +131,7 @@ func (l *Leadership) begin() error {
 		return ErrNotLeader
 	}
 	l.fsm.view(func(s *state) { l.reign.Epoch = s.Epoch })
-	if _, err := l.admit(holderOf(l.node.creds.own.Leaf), l.node.profile()); err != nil {
+	if _, err := l.admit(holderOf(l.node.creds.own.Load().Leaf), l.node.profile()); err != nil {
 		if r, ok := errors.AsType[*refusal](err); ok {
 			return l.node.refused(r)
 		}

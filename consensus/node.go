@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -66,12 +67,16 @@ func Open(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	if cfg.dial == nil {
+		cfg.dial = dialTCP
+	}
 	n := &Node{cfg: cfg, log: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), unlock: unlock}
 	n.ctx, n.stop = context.WithCancelCause(context.Background())
 	if err := n.start(); err != nil {
 		n.halt()
 		return nil, err
 	}
+	n.tasks.Go(n.keepCertified)
 	return n, nil
 }
 
@@ -83,7 +88,7 @@ func (n *Node) start() (err error) {
 		return err
 	}
 	if n.creds, err = n.id.credentials(); err != nil {
-		return damagedIdentity(n.cfg.Dir, err)
+		return damaged(filepath.Join(n.cfg.Dir, identityFile), err)
 	}
 	if n.peers, err = openPeers(n.id.folder(n.cfg.Dir)); err != nil {
 		return err
@@ -209,7 +214,7 @@ func (n *Node) hear(from reign, news news) error {
 // dial connects to a full member of this pool that is not known to be removed.
 func (n *Node) dial(ctx context.Context, addr, proto string) (*tls.Conn, holder, error) {
 	var peer holder
-	conn, err := dialTLS(ctx, addr, clientConfig(proto, []tls.Certificate{n.creds.own}, func(chain []*x509.Certificate) (err error) {
+	conn, err := dialTLS(ctx, n.cfg.dial, addr, clientConfig(proto, []tls.Certificate{*n.creds.own.Load()}, func(chain []*x509.Certificate) (err error) {
 		if peer, err = verifyServer(chain[0], n.creds.ca); err == nil && n.knowsRemoved(peer.id) {
 			err = fmt.Errorf("node %s was removed from the pool", peer.id)
 		}

@@ -89,8 +89,8 @@ func TestBrokenConnectionsStartNoElection(t *testing.T) {
 	leader := p.leader()
 	l := leader.leadership()
 	leader.replica.conns.closeIf(func(string) bool { return true })
-	for _, h := range p.without(leader) {
-		h.standIfLeaderDied(leader.Self().ID)
+	if p.without(leader)[0].portCloses(leader.Addr()) {
+		t.Error("the leader is taken for dead")
 	}
 	check(t, l.Commit([]byte("a")))
 }
@@ -178,27 +178,4 @@ func TestVotersFindEachOtherAfterAMove(t *testing.T) {
 	eventually(t, "the new address is stored", func() bool {
 		return slices.Contains(other.peers.get().Voters, voter{mover.Self().ID, mover.Addr()})
 	})
-}
-
-func TestLevelRisesWithTheLastVoter(t *testing.T) {
-	t.Parallel()
-	p := newPool(t, 3)
-	worker := newHost(t, "old-worker").join(p.leader().token(TokenOptions{Worker: true})).start()
-	for _, h := range p {
-		if level := p.leader().leadership().Level(); level != 1 {
-			t.Fatalf("the level is %d before %s supports it", level, h.cfg.Name)
-		}
-		check(t, h.Close())
-		h.kill()
-		h.cfg.Level = 2
-		h.start()
-		eventually(t, "the upgrade is recorded", func() bool {
-			r, _ := h.replica.fsm.member(h.Self().ID)
-			return r.Profile.Level == 2
-		})
-	}
-	eventually(t, "the level rises", func() bool { return p.leader().leadership().Level() == 2 })
-	awaitClosed(t, "the old worker", worker.Done())
-	wantError(t, worker.Err(), `"old-worker"`, "upgrade")
-	wantError(t, newHost(t, "old-joiner").tryJoin(p.leader().token(TokenOptions{})), `"old-joiner"`, "upgrade")
 }

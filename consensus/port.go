@@ -10,21 +10,34 @@ import (
 	"time"
 )
 
-// Limits on strangers: connections that have shown neither a certificate nor a token. Each also has only silenceLimit
-// in which to do so.
+// Limits on strangers: connections that have shown neither a valid certificate nor a token. Each also has only
+// silenceLimit in which to do so.
 const (
 	maxStrangers        = 1024
 	maxStrangersPerHost = 64
 	maxStrangerBytes    = 32 << 10
 )
 
-func dialTLS(ctx context.Context, addr string, config *tls.Config) (*tls.Conn, error) {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: silenceLimit}, Config: config}
-	conn, err := dialer.DialContext(ctx, "tcp", addr)
+// dialer opens a TCP connection.
+type dialer func(ctx context.Context, addr string) (net.Conn, error)
+
+func dialTCP(ctx context.Context, addr string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", addr)
+}
+
+func dialTLS(ctx context.Context, dial dialer, addr string, config *tls.Config) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
+	defer cancel()
+	raw, err := dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
-	return conn.(*tls.Conn), nil
+	conn := tls.Client(raw, config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		raw.Close()
+		return nil, err
+	}
+	return conn, nil
 }
 
 // hangUp closes a connection at once; tls.Conn.Close can wait seconds on a peer that does not read.
@@ -131,12 +144,13 @@ func (n *Node) serveConn(raw net.Conn, config *tls.Config, leaveLobby func()) er
 	if session.NegotiatedProtocol == protoJoin {
 		return n.serveJoin(conn)
 	}
-	if len(session.VerifiedChains) == 0 {
-		return errors.New("the peer showed no certificate")
+	// verifyClient has checked the certificate.
+	peer := holderOf(session.PeerCertificates[0])
+	if session.NegotiatedProtocol == protoRenew {
+		return n.serveRenewal(conn, peer)
 	}
 	rationed.trusted = true
 	leaveLobby()
-	peer := holderOf(session.VerifiedChains[0][0])
 	switch session.NegotiatedProtocol {
 	case protoRaft:
 		return n.replica.conns.serve(conn, peer)

@@ -8,10 +8,11 @@ import (
 
 // The protocols of the pool port, told apart by ALPN.
 const (
-	protoRaft = "muster-raft/1"
-	protoLink = "muster-link/1"
-	protoJoin = "muster-join/1"
-	protoCall = "muster-call/1"
+	protoRaft  = "muster-raft/1"
+	protoLink  = "muster-link/1"
+	protoJoin  = "muster-join/1"
+	protoCall  = "muster-call/1"
+	protoRenew = "muster-renew/1"
 )
 
 const (
@@ -50,6 +51,12 @@ type joinRequest struct {
 	UID     int    `cbor:"3,keyasint"`
 	// Applicant's rights are ignored: they come from the token.
 	Applicant record `cbor:"4,keyasint"`
+}
+
+// renewal gets one answer, whose Grant has only a certificate.
+type renewal struct {
+	Version int    `cbor:"1,keyasint"`
+	Name    string `cbor:"2,keyasint"`
 }
 
 // answer has Try and an epoch from a node that does not lead. The leader sets Reign, and one of Refusal, Leader and Grant.

@@ -107,7 +107,7 @@ func (r *raftConns) serve(conn *tls.Conn, peer holder) error {
 	select {
 	case r.accepted <- c:
 		<-c.closed
-		r.node.standIfLeaderDied(peer.id)
+		r.node.replica.noteHangUp(peer.id)
 	case <-c.closed:
 	}
 	return nil

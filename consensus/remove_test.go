@@ -36,7 +36,7 @@ func TestRemovedVoterIsReplacedAndLockedOut(t *testing.T) {
 	gone := p.voters().without(leader)[0]
 	rest := p.without(gone)
 	gone.kill()
-	caller := &Node{id: gone.id, creds: gone.creds, peers: gone.peers}
+	caller := &Node{cfg: gone.Node.cfg, id: gone.id, creds: gone.creds, peers: gone.peers}
 	var held []*raftProbe
 	for _, h := range rest {
 		held = append(held, dialRaft(t, caller, h))

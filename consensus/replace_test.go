@@ -48,11 +48,8 @@ func TestDeadVoterStaysWithoutASpare(t *testing.T) {
 	l.ReplaceVotersAfter(time.Nanosecond)
 	dead.kill()
 	eventually(t, "it is missed", func() bool { return l.transport.progress(dead.id.ID).failing })
-	l.seating.Lock()
-	moved, err := steward{l, map[string]time.Time{}, map[string]time.Time{}}.moveOne()
-	l.seating.Unlock()
-	if moved || err != nil || len(l.voters()) != 3 {
-		t.Errorf("moved: %v, error %v, voters %v", moved, err, l.voters())
+	if l.keepHouse(t); len(l.voters()) != 3 {
+		t.Errorf("voters are %v", l.voters())
 	}
 	p = p.grow("")
 	eventually(t, "a newcomer takes its place", func() bool { return l.roles()[dead.id.ID] == roleOutsider })

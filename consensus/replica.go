@@ -1,7 +1,9 @@
 package consensus
 
 import (
+	"context"
 	"fmt"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -28,8 +30,10 @@ type replica struct {
 	transport *transport
 	// started is closed once raft is set.
 	started chan struct{}
-	// lastLeader is replaced, even by an equal value, whenever Raft is seen to have a leader anew.
-	lastLeader atomic.Pointer[voter]
+	// lastLeader outlasts the start of an election, when Raft forgets it. mourned is set while it is known to be dead.
+	lastLeader, mourned atomic.Pointer[voter]
+	// leaderHungUp tells that a connection from lastLeader has ended.
+	leaderHungUp chan struct{}
 }
 
 func raftConfig(id string, logger hclog.Logger) *raft.Config {
@@ -47,20 +51,26 @@ func raftConfig(id string, logger hclog.Logger) *raft.Config {
 
 func (n *Node) startReplica(folder string, f *fsm) error {
 	logger := newRaftLogger(n.ctx, n.log)
-	store, err := openLog(folder, false)
-	if err != nil {
-		return err
-	}
+	// The snapshots first, since that drops an unfinished one, which may be what has filled the disk.
 	snapshots, err := openSnapshots(folder, logger)
 	if err != nil {
-		store.Close()
 		return err
 	}
-	r := &replica{fsm: f, conns: newRaftConns(n), started: make(chan struct{})}
+	store, err := openLog(folder, false)
+	if err != nil {
+		return writeFailed(filepath.Join(folder, logFile), err)
+	}
+	r := &replica{fsm: f, conns: newRaftConns(n), started: make(chan struct{}), leaderHungUp: make(chan struct{}, 1)}
 	r.transport = newTransport(n, r.conns, logger)
 	n.replica = r
 
-	log := must(raft.NewLogCache(cachedEntries, watchedLog{store, n.stop}))
+	snapshots.onFault = n.stop
+	store.onFault = func(err error) {
+		f.abort(err)
+		r.conns.closeIf(func(string) bool { return true })
+	}
+
+	log := must(raft.NewLogCache(cachedEntries, store))
 	if r.raft, err = raft.NewRaft(raftConfig(n.id.ID, logger), f, log, store, snapshots, r.transport); err != nil {
 		r.transport.Close()
 		store.Close()
@@ -81,13 +91,18 @@ func (n *Node) startReplica(folder string, f *fsm) error {
 	n.tasks.Go(func() { n.watchRaft(observations) })
 	n.tasks.Go(n.leadWhenElected)
 	n.tasks.Go(n.snapshotOnDemand)
+	n.tasks.Go(n.succeedDeadLeaders)
 	n.tasks.Go(func() {
 		<-n.ctx.Done()
 		r.conns.closeIf(func(string) bool { return true })
 		_ = r.raft.Shutdown().Error() // always nil
 		store.Close()
+		snapshots.dropUnfinished()
 	})
-	return n.standIfAlone()
+	if err := n.standIfAlone(); n.ctx.Err() == nil {
+		return err
+	}
+	return context.Cause(n.ctx)
 }
 
 func (n *Node) watchRaft(observations <-chan raft.Observation) {

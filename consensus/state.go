@@ -202,9 +202,12 @@ func (s *state) wasRemoved(id string) bool {
 	return slices.Contains(s.RemovedFull, id) || slices.Contains(s.RemovedWorkers, id)
 }
 
+// levelSlack is how many format levels a member that holds no log may be behind the pool.
+const levelSlack = 1
+
 // checkProfile says why the member id may not be as p describes.
 func (s *state) checkProfile(id string, p profile) error {
-	if p.Level < s.Level {
+	if p.Level < s.Level-levelSlack {
 		return refuse(refusedRequest, "node %q knows format levels up to %d, and the pool is at level %d: upgrade that node", p.Name, p.Level, s.Level)
 	}
 	if s.Members[id].Profile.Name == p.Name {

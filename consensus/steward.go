@@ -26,9 +26,13 @@ type steward struct {
 	learning, resting map[string]time.Time
 }
 
+func newSteward(l *Leadership) steward {
+	return steward{l, map[string]time.Time{}, map[string]time.Time{}}
+}
+
 // steward keeps house until the Leadership ends.
 func (l *Leadership) steward() {
-	s := steward{l, map[string]time.Time{}, map[string]time.Time{}}
+	s := newSteward(l)
 	for active := time.Now(); l.ctx.Err() == nil; {
 		l.seating.Lock()
 		moved, err := s.moveOne()
@@ -93,7 +97,8 @@ func (s steward) judge(c *candidate) {
 	}
 }
 
-// candidates lists the full members. An outsider is ready if it holds a link, any other if it answers Raft.
+// candidates lists the full members. An outsider is ready if it holds a link and can read the log, any other if it
+// answers Raft.
 func (l *Leadership) candidates() []candidate {
 	var members []candidate
 	l.fsm.view(func(s *state) {
@@ -103,13 +108,13 @@ func (l *Leadership) candidates() []candidate {
 			}
 		}
 	})
-	roles := l.roles()
+	roles, level := l.roles(), l.Level()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range members {
 		c := &members[i]
 		if c.role = roles[c.id]; c.role == roleOutsider {
-			c.ready = l.links[c.id] != nil
+			c.ready = l.linkedLevel(c.id) >= level
 			continue
 		}
 		p := l.transport.progress(c.id)
@@ -117,6 +122,17 @@ func (l *Leadership) candidates() []candidate {
 		c.caughtUp = c.ready && p.caughtUp
 	}
 	return members
+}
+
+// linkedLevel is the format level of the binary that a member runs now, or 0 if it holds no link. The caller holds l.mu.
+func (l *Leadership) linkedLevel(id string) int {
+	if id == l.node.id.ID {
+		return l.node.cfg.Level
+	}
+	if k := l.links[id]; k != nil {
+		return k.peer.Level
+	}
+	return 0
 }
 
 func (l *Leadership) roles() map[string]role {
@@ -227,13 +243,15 @@ func (l *Leadership) followMoves() error {
 	return nil
 }
 
-// raiseLevel moves the pool to the highest format level that every holder of the log has reported.
+// raiseLevel moves the pool to the highest format level that every holder of the log knows. One that is away holds
+// it back, since it may be being rolled back.
 func (l *Leadership) raiseLevel() error {
 	level := math.MaxInt
+	l.mu.Lock()
 	for _, s := range l.servers() {
-		r, _ := l.fsm.member(string(s.ID))
-		level = min(level, r.Profile.Level)
+		level = min(level, l.linkedLevel(string(s.ID)))
 	}
+	l.mu.Unlock()
 	if level <= l.Level() {
 		return nil
 	}

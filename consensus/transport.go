@@ -11,8 +11,12 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// maxRetryPause bounds how long a follower that has come back waits for the log.
-const maxRetryPause = 250 * time.Millisecond
+const (
+	// maxRetryPause bounds how long a follower that has come back waits for the log.
+	maxRetryPause = 250 * time.Millisecond
+	// idleConns is how many connections to each peer Raft keeps for later.
+	idleConns = 2
+)
 
 // progress is how a follower is doing, which Raft keeps to itself.
 type progress struct {
@@ -39,7 +43,7 @@ type transport struct {
 func newTransport(n *Node, conns *raftConns, logger hclog.Logger) *transport {
 	return &transport{
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-			Stream: conns, Logger: logger, MaxPool: 2, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
+			Stream: conns, Logger: logger, MaxPool: idleConns, Timeout: rpcTimeout, MsgpackUseNewTimeFormat: true,
 			// No pipeline: it would bypass AppendEntries below, and commits are batched before they get here.
 			MaxRPCsInFlight: 1,
 		}),
@@ -74,6 +78,24 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 			return err
 		}
 	}
+}
+
+func (t *transport) RequestVote(id raft.ServerID, target raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	return pastStaleConns(func() error { return t.NetworkTransport.RequestVote(id, target, req, resp) })
+}
+
+func (t *transport) RequestPreVote(id raft.ServerID, target raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	return pastStaleConns(func() error { return t.NetworkTransport.RequestPreVote(id, target, req, resp) })
+}
+
+// pastStaleConns repeats a request that may have gone to an idle connection whose peer has restarted since. Raft asks
+// for each vote only once, so each such connection would cost a whole election timeout.
+func pastStaleConns(ask func() error) error {
+	start, err := time.Now(), ask()
+	for try := 0; err != nil && try < idleConns && time.Since(start) < electionTimeout; try++ {
+		err = ask()
+	}
+	return err
 }
 
 // addressIfLeading returns where id is now, or nothing if this node no longer leads it in that term.

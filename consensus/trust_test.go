@@ -66,12 +66,12 @@ func TestOnlyFullMembersReachRaft(t *testing.T) {
 		certs    []tls.Certificate
 		answered bool
 	}{
-		"full member":    {[]tls.Certificate{full.creds.own}, true},
-		"worker":         {[]tls.Certificate{worker.creds.own}, false},
-		"another pool":   {[]tls.Certificate{stranger.creds.own}, false},
+		"full member":    {[]tls.Certificate{*full.creds.own.Load()}, true},
+		"worker":         {[]tls.Certificate{*worker.creds.own.Load()}, false},
+		"another pool":   {[]tls.Certificate{*stranger.creds.own.Load()}, false},
 		"no certificate": {nil, false},
 	} {
-		conn, err := dialTLS(deadline(t), leader.Addr(), clientConfig(protoRaft, tc.certs, func([]*x509.Certificate) error { return nil }))
+		conn, err := dialTLS(deadline(t), dialTCP, leader.Addr(), clientConfig(protoRaft, tc.certs, func([]*x509.Certificate) error { return nil }))
 		check(t, err)
 		greetAs(conn, 1)
 		if err := newRaftProbe(t, conn).ask(); (err == nil) != tc.answered {
@@ -136,7 +136,7 @@ func TestLinkNeedsTheEnrolledKey(t *testing.T) {
 	leader.replica.fsm.view(func(s *state) { ca.key = s.CAKey })
 	key := newKey()
 	cert := must(ca.issue(record{ID: h.Self().ID, Key: publicKey(key)}, time.Now(), time.Hour))
-	h.creds.own = tls.Certificate{Certificate: [][]byte{cert}, PrivateKey: key}
+	h.creds.own.Store(&tls.Certificate{Certificate: [][]byte{cert}, PrivateKey: key, Leaf: must(x509.ParseCertificate(cert))})
 	_, err := h.Connect(deadline(t))
 	wantError(t, err, "with the key")
 }
@@ -171,7 +171,7 @@ func TestOlderLeaderIsRefused(t *testing.T) {
 func TestStrangersAreCutShort(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "n0").open()
-	conn := must(dialTLS(deadline(t), h.Addr(), clientConfig(protoJoin, nil, func([]*x509.Certificate) error { return nil })))
+	conn := must(dialTLS(deadline(t), dialTCP, h.Addr(), clientConfig(protoJoin, nil, func([]*x509.Certificate) error { return nil })))
 	defer conn.Close()
 	must(conn.Write([]byte{0x7f, 0xff, 0xff, 0xff}))
 	check(t, conn.SetDeadline(time.Now().Add(silenceLimit/2)))

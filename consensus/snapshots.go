@@ -1,0 +1,122 @@
+package consensus
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+// Raft's names for a snapshot that it is still writing, and for the file of a snapshot's data.
+const (
+	unfinishedSuffix = ".tmp"
+	snapshotFile     = "state.bin"
+)
+
+// loadSnapshot returns the description of the snapshot, whose Index is 0 if there is none.
+func loadSnapshot(folder string, f *fsm) (none raft.SnapshotMeta, _ error) {
+	dir := filepath.Join(folder, snapshotsDir)
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return none, nil
+	} else if err != nil {
+		return none, err
+	}
+	store, err := raft.NewFileSnapshotStoreWithLogger(folder, math.MaxInt, hclog.NewNullLogger())
+	if err != nil {
+		return none, err
+	}
+	listed, err := store.List()
+	if err != nil {
+		return none, err
+	}
+	readable := map[string]bool{}
+	for _, meta := range listed {
+		// The description has no checksum, but the name repeats what matters most.
+		readable[meta.ID] = strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index))
+	}
+	for _, e := range entries {
+		if e.IsDir() && !strings.HasSuffix(e.Name(), unfinishedSuffix) && !readable[e.Name()] {
+			return none, damaged(filepath.Join(dir, e.Name()), errors.New("its description is unreadable or wrong"))
+		}
+	}
+	if len(listed) == 0 {
+		return none, nil
+	}
+	path := filepath.Join(dir, listed[0].ID)
+	_, r, err := store.Open(listed[0].ID) // verifies the checksum
+	if err != nil {
+		return none, damaged(path, err)
+	}
+	defer r.Close()
+	if err := f.load(r); err != nil {
+		return none, fmt.Errorf("snapshot %s: %w", path, err)
+	}
+	return *listed[0], nil
+}
+
+// snapshotStore reports failed writes, which Raft would only try again for ever.
+type snapshotStore struct {
+	*raft.FileSnapshotStore
+	dir     string
+	onFault func(error)
+}
+
+// openSnapshots keeps one snapshot, since an older one is never used.
+func openSnapshots(folder string, logger hclog.Logger) (*snapshotStore, error) {
+	s := &snapshotStore{dir: filepath.Join(folder, snapshotsDir), onFault: func(error) {}}
+	s.dropUnfinished()
+	err := os.MkdirAll(s.dir, 0o700)
+	if err == nil {
+		err = syncDir(folder)
+	}
+	if err == nil {
+		s.FileSnapshotStore, err = raft.NewFileSnapshotStoreWithLogger(folder, 1, logger)
+	}
+	return s, s.check(err)
+}
+
+func (s *snapshotStore) dropUnfinished() {
+	entries, _ := os.ReadDir(s.dir)
+	for _, e := range entries {
+		if path := filepath.Join(s.dir, e.Name()); strings.HasSuffix(path, unfinishedSuffix) {
+			// Raft leaves the file open after a failed write, so removing it would free no room.
+			_ = os.Truncate(filepath.Join(path, snapshotFile), 0)
+			os.RemoveAll(path)
+		}
+	}
+}
+
+func (s *snapshotStore) check(err error) error {
+	if err != nil {
+		err = writeFailed(s.dir, err)
+		s.onFault(err)
+	}
+	return err
+}
+
+func (s *snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, c raft.Configuration, cIndex uint64, t raft.Transport) (raft.SnapshotSink, error) {
+	sink, err := s.FileSnapshotStore.Create(version, index, term, c, cIndex, t)
+	if err != nil {
+		return nil, s.check(err)
+	}
+	return snapshotSink{sink, s}, nil
+}
+
+type snapshotSink struct {
+	raft.SnapshotSink
+	store *snapshotStore
+}
+
+func (s snapshotSink) Write(p []byte) (int, error) {
+	n, err := s.SnapshotSink.Write(p)
+	return n, s.store.check(err)
+}
+
+func (s snapshotSink) Close() error { return s.store.check(s.SnapshotSink.Close()) }
