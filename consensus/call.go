@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/raft"
 )
 
 // standing is what two nodes tell each other in a call, and at the start of a Raft connection. The caller speaks first.
@@ -24,6 +26,7 @@ type standing struct {
 	Try []string `cbor:"7,keyasint,omitempty"`
 	// Mourns is the id of the leader, if the speaker has just seen it die.
 	Mourns string `cbor:"8,keyasint,omitempty"`
+	Stands bool   `cbor:"9,keyasint,omitempty"`
 }
 
 // compareLogs is positive if a's log is more up to date than b's.
@@ -40,7 +43,7 @@ func (n *Node) standing() standing {
 	stats := r.Stats() // the only way to the last term
 	number := func(name string) uint64 { return must(strconv.ParseUint(stats[name], 10, 64)) }
 	s.LastTerm = max(number("last_log_term"), number("last_snapshot_term"))
-	s.LastIndex, s.Leads = r.LastIndex(), n.replica.leadsIn(r.CurrentTerm())
+	s.LastIndex, s.Leads, s.Stands = r.LastIndex(), r.State() == raft.Leader, r.State() == raft.Candidate
 	if dead := n.replica.mourned.Load(); dead != nil {
 		s.Mourns = dead.ID
 	}

@@ -68,7 +68,8 @@ func (n *Node) portCloses(addr string) bool {
 		select {
 		case <-time.After(pause):
 		case <-n.replica.leaderHungUp:
-			pause = time.Millisecond
+			poke(n.replica.leaderHungUp) // start over, since it may be another leader by now
+			return false
 		case <-ctx.Done():
 			return false
 		}
@@ -103,7 +104,7 @@ func (n *Node) succeed(dead *voter) {
 type canvass struct {
 	own    standing
 	quorum int
-	// patient leaves time for a better heir to notice the death.
+	// patient leaves time for a better heir to notice the death, and for an election that is under way.
 	patient bool
 }
 
@@ -117,7 +118,7 @@ func (c canvass) favours(answers []*standing) bool {
 		}
 		mourns := a.Mourns == c.own.Mourns
 		better := cmp.Or(compareLogs(*a, c.own), cmp.Compare(c.own.Name, a.Name)) > 0
-		if a.Leads || better && (mourns || c.patient) {
+		if a.Leads || a.Stands && c.patient || better && (mourns || c.patient) {
 			return false
 		}
 		if mourns {

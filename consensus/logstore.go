@@ -60,10 +60,13 @@ func openLog(folder string, readOnly bool) (*logStore, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := s.BoltStore.Get(promisesKey)
-	if err == nil {
-		err = s.promises.unseal(data)
-	}
+	err = guarded(func() error {
+		data, err := s.BoltStore.Get(promisesKey)
+		if err != nil {
+			return err
+		}
+		return s.promises.unseal(data)
+	})
 	if err != nil {
 		s.Close()
 		return nil, fmt.Errorf("its term and vote: %w", err)
