@@ -29,16 +29,20 @@ const (
 
 const usualPeriod = 100 * time.Millisecond
 
-func (g Group) limitCPU(milli int64) error {
-	if g.CPU == "" || milli == 0 {
-		return nil
-	}
+// bandwidth returns a quota and its period, in microseconds.
+func bandwidth(milli int64) (quotaUS, periodUS int64) {
 	period := usualPeriod
 	if period/1000*time.Duration(milli) < minQuota {
 		period = maxPeriod
 	}
-	periodUS := period.Microseconds()
-	quotaUS := periodUS / 1000 * milli
+	return period.Microseconds() / 1000 * milli, period.Microseconds()
+}
+
+func (g Group) limitCPU(milli int64) error {
+	if g.CPU == "" || milli == 0 {
+		return nil
+	}
+	quotaUS, periodUS := bandwidth(milli)
 	if g.isV2(g.CPU) {
 		// The library's conversion from shares is a curve, on which 500m would
 		// not get twice the time of 250m.

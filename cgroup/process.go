@@ -41,16 +41,28 @@ func (g Group) Signal(sig syscall.Signal) error {
 	return g.fail("signal", g.signalNew(sig, map[int]bool{}))
 }
 
-// signalNew signals the processes that are not in seen, and adds them to it.
-func (g Group) signalNew(sig syscall.Signal, seen map[int]bool) error {
+// Processes lists the live processes of the group and of those nested in it.
+// One of another pid namespace is listed as 0.
+func (g Group) Processes() ([]int, error) {
+	pids, err := g.processes()
+	return pids, g.fail("read", err)
+}
+
+func (g Group) processes() ([]int, error) {
 	dir := g.tracker()
 	if dir == "" {
-		return nil
+		return nil, nil
 	}
 	pids, err := cgroups.GetAllPids(dir)
 	if gone(err) {
-		return nil
+		return nil, nil
 	}
+	return pids, err
+}
+
+// signalNew signals the processes that are not in seen, and adds them to it.
+func (g Group) signalNew(sig syscall.Signal, seen map[int]bool) error {
+	pids, err := g.processes()
 	for _, pid := range pids {
 		// A process of another pid namespace is listed as 0, which kill
 		// would take for the caller's own process group.

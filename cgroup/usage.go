@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"math"
 	"time"
 
 	"github.com/opencontainers/cgroups/fscommon"
@@ -24,7 +25,7 @@ func (g Group) Usage() (Usage, error) {
 	var u Usage
 	var r counters
 	if g.Unified != "" {
-		u.CPU = time.Duration(r.keyed(g.Unified, "cpu.stat", "usage_usec")) * time.Microsecond
+		u.CPU = time.Duration(min(r.keyed(g.Unified, "cpu.stat", "usage_usec"), math.MaxInt64/1000)) * time.Microsecond
 	} else {
 		u.CPU = time.Duration(r.single(g.CPUAcct, "cpuacct.usage"))
 	}
@@ -90,5 +91,5 @@ func (r *counters) keep(n uint64, err error) int64 {
 	if r.err == nil && !gone(err) {
 		r.err = err
 	}
-	return int64(n)
+	return int64(min(n, math.MaxInt64))
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/signal"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,21 +13,20 @@ import (
 type children struct {
 	// reaping is held to reap, and shared by those who need a pid to stay what it is.
 	reaping sync.RWMutex
-	exits   sync.Map // pid to chan unix.WaitStatus
+	living  sync.Map // pid to *child
 	reaped  broadcast
 }
 
-func reapChildren() *children {
-	c := new(children)
+// watch begins to reap. Every child whose exit matters must be known by then.
+func (c *children) watch() {
 	died := make(chan os.Signal, 1)
 	signal.Notify(died, unix.SIGCHLD)
 	go func() {
-		for range died {
+		for ; ; <-died {
 			c.reap()
 			c.reaped.notify()
 		}
 	}()
-	return c
 }
 
 func (c *children) reap() {
@@ -38,36 +38,54 @@ func (c *children) reap() {
 		if pid <= 0 {
 			return
 		}
-		if exit, ok := c.exits.LoadAndDelete(pid); ok {
-			exit.(chan unix.WaitStatus) <- status
+		if found, ok := c.living.LoadAndDelete(pid); ok {
+			found.(*child).settle(status)
 		}
 	}
 }
 
 // A child is a process that the keeper started itself.
 type child struct {
-	pid  int
-	exit chan unix.WaitStatus
+	pid    int
+	exit   atomic.Pointer[unix.WaitStatus]
+	reaped chan struct{}
 }
 
+func (c *child) settle(status unix.WaitStatus) {
+	c.exit.Store(&status)
+	close(c.reaped)
+}
+
+// status is nil until the child has been reaped.
+func (c *child) status() *unix.WaitStatus { return c.exit.Load() }
+
 // start calls fork, during which no child is reaped.
-func (c *children) start(fork func() (pid int, err error)) (child, error) {
+func (c *children) start(fork func() (pid int, err error)) (*child, error) {
 	c.reaping.RLock()
 	defer c.reaping.RUnlock()
 	pid, err := fork()
 	if err != nil {
-		return child{}, err
+		return nil, err
 	}
-	exit := make(chan unix.WaitStatus, 1)
-	c.exits.Store(pid, exit)
-	return child{pid, exit}, nil
+	return c.adopt(pid, nil), nil
+}
+
+// adopt enters a child, which has been reaped already if exit is set.
+func (c *children) adopt(pid int, exit *unix.WaitStatus) *child {
+	adopted := &child{pid: pid, reaped: make(chan struct{})}
+	if exit != nil {
+		adopted.settle(*exit)
+	} else {
+		c.living.Store(pid, adopted)
+	}
+	return adopted
 }
 
 // signal does nothing once the child has been reaped, when its pid may be another's.
-func (c *children) signal(to child, sig unix.Signal) {
+func (c *children) signal(to *child, sig unix.Signal) {
 	c.reaping.RLock()
 	defer c.reaping.RUnlock()
-	if exit, _ := c.exits.Load(to.pid); exit == to.exit {
+	if to.status() == nil {
 		_ = unix.Kill(to.pid, sig) // Only a setuid program is out of reach, and nothing can be done about it.
 	}
 }

@@ -52,7 +52,7 @@ func (f Folder) Connect(ctx context.Context) (*Client, error) {
 		if err := f.spawn(); errors.Is(err, errTaken) {
 			time.Sleep(handoverPause)
 		} else if err != nil {
-			return nil, fmt.Errorf("start the keeper: %w", err)
+			return nil, fmt.Errorf("start the keeper: %w", explain(err))
 		}
 	}
 }
@@ -70,7 +70,7 @@ func (f Folder) spawn() error {
 	}
 	defer ready.Close()
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{os.Args[0], Command, string(f)}, Dir: "/",
+		Path: ownBinary, Args: []string{os.Args[0], Command, string(f)}, Dir: "/",
 		Stdout: theirs, Stderr: log, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	err = cmd.Start()
@@ -116,7 +116,7 @@ func (c *Client) Leave() {
 	time.AfterFunc(answerWait, func() { c.conn.Close() })
 }
 
-// Next waits until a process starts or ends. After an error the client is closed.
+// Next waits until a process starts, gets stuck or ends. After an error the client is closed.
 func (c *Client) Next() (Status, error) {
 	e, err := wire.Receive[event](c.conn)
 	if err != nil {

@@ -5,8 +5,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/muster/muster/internal/keeper/output"
 )
 
 // exec starts a process with its parent's plan, in its parent's cgroup.
@@ -19,13 +17,29 @@ func (k *keeper) exec(call *Exec) *Refusal {
 		return errOver
 	}
 	<-parent.launched
+	k.steps.RLock()
 	parent.mu.Lock()
 	defer parent.mu.Unlock()
+	p, refusal := k.admitExec(call, parent)
+	if p == nil {
+		k.steps.RUnlock()
+		return refusal
+	}
+	err := p.launch()
+	if err == nil {
+		parent.execs[p] = true
+	}
+	go p.live(err)
+	return nil
+}
+
+// admitExec returns neither if the process exists already. It needs parent.mu.
+func (k *keeper) admitExec(call *Exec, parent *process) (*process, *Refusal) {
 	switch {
 	case parent.exited || parent.streams == nil:
-		return errOver
+		return nil, errOver
 	case parent.paused || parent.want.Load().Paused:
-		return refuse(Unfit, "the task is paused: resume it first")
+		return nil, refuse(Unfit, "the task is paused: resume it first")
 	}
 	plan := parent.spec.Plan
 	plan.Args, plan.Output, plan.Truncate = call.Args, "", false
@@ -39,19 +53,14 @@ func (k *keeper) exec(call *Exec) *Refusal {
 	})
 	p.isExec, p.parent = true, parent
 	if !k.admit(p) {
-		return nil
+		return nil, nil
 	}
-	err := p.launch()
-	if err == nil {
-		parent.execs[p] = true
-	}
-	go p.live(err)
-	return nil
+	return p, nil
 }
 
 var errOver = refuse(Over, "the process has ended")
 
-// leaveParent follows an exec's end. What is kept of it goes once nobody has read it for a while.
+// leaveParent follows an exec's end.
 func (p *process) leaveParent() {
 	if parent := p.parent; parent != nil {
 		parent.mu.Lock()
@@ -59,10 +68,6 @@ func (p *process) leaveParent() {
 		parent.mu.Unlock()
 		parent.nudge()
 	}
-	p.readers.whenAway(func() {
-		p.keeper.forget(p.name)
-		p.keeper.complain("discard the output of an exec", output.Remove(p.keeper.folder.ExecOutput(p.name)))
-	})
 }
 
 // abandon kills an exec whose reader has gone: nobody else could ever end it.

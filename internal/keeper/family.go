@@ -36,11 +36,21 @@ func (p *process) signalAllLocked(sig unix.Signal) {
 		p.keeper.complain("kill a task", group.Kill())
 	default:
 		// A start stage that was not born in the cgroup may have yet to join it.
-		if bornIn, _ := group.Entry(); bornIn == "" && len(p.failure) == 0 {
+		if bornIn, _ := group.Entry(); bornIn == "" && !p.outcome.known() {
 			p.keeper.children.signal(p.child, sig)
 		}
 		p.keeper.complain("signal a task", group.Signal(sig))
 	}
+}
+
+func (p *process) processGroups() []int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pgids := []int{p.child.pid}
+	for exec := range p.execs {
+		pgids = append(pgids, exec.child.pid)
+	}
+	return pgids
 }
 
 func (p *process) setPaused(paused bool) {

@@ -27,17 +27,17 @@ const socketName = "socket"
 var errTaken = errors.New("another keeper holds the folder")
 
 // lock never closes its descriptor, so that it is the process's exit that frees the folder.
-func (f Folder) lock() error {
-	fd, err := unix.Open(f.path("lock"), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
+func (f Folder) lock() (fd int, err error) {
+	fd, err = unix.Open(f.path("lock"), unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600)
 	if err == nil {
 		err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB)
 	}
 	if errors.Is(err, unix.EWOULDBLOCK) {
-		return errTaken
+		return 0, errTaken
 	} else if err != nil {
-		return fmt.Errorf("lock %s: %w", f.path("lock"), err)
+		return 0, fmt.Errorf("lock %s: %w", f.path("lock"), err)
 	}
-	return nil
+	return fd, nil
 }
 
 // atSocket calls use with an address that fits in 108 bytes, however long the folder's path is.

@@ -34,7 +34,8 @@ type keeper struct {
 	descriptors uint64
 	null        *os.File
 	listener    *net.UnixListener
-	children    *children
+	children    children
+	lock        int
 	leaseTimer  int
 
 	starting, ending gate
@@ -42,15 +43,21 @@ type keeper struct {
 	syncing          sync.Mutex
 	// serving is held for an agent's whole connection, so that the next agent learns of all that this one asked for.
 	serving sync.Mutex
-	idle    chan struct{}
+	// steps is shared for each step in a process's life, and held by an upgrade, which so finds
+	// all between two steps. It is taken before any other lock but serving, and never twice.
+	steps sync.RWMutex
+	idle  chan struct{}
 
 	mu        sync.Mutex
 	processes map[string]*process
 	live      int
 	agent     *outbox[event]
 	expecting bool
+	upgrading bool
 	leaving   bool
-	root      cgroup.Group
+	// unrecorded names the exits that the disk had no room for, which would be lost with the keeper.
+	unrecorded map[string]bool
+	root       cgroup.Group
 	// lease is the instant of [SinceBoot] until which fenced processes may run.
 	lease time.Duration
 }
@@ -61,11 +68,11 @@ type gate chan struct{}
 func (g gate) enter() { g <- struct{}{} }
 func (g gate) leave() { <-g }
 
+// open starts afresh, unless this process has just been a keeper under another binary.
 func open(folder Folder, log *slog.Logger) (k *keeper, err error) {
+	handover, upgraded := os.LookupEnv(handoverVariable)
+	os.Unsetenv(handoverVariable)
 	if err := settle(); err != nil {
-		return nil, err
-	}
-	if err := folder.lock(); err != nil {
 		return nil, err
 	}
 	var limit unix.Rlimit
@@ -73,9 +80,9 @@ func open(folder Folder, log *slog.Logger) (k *keeper, err error) {
 		return nil, fmt.Errorf("read the limit on open files: %w", err)
 	}
 	k = &keeper{
-		folder: folder, log: log, descriptors: limit.Cur, children: reapChildren(),
+		folder: folder, log: log, descriptors: limit.Cur,
 		starting: make(gate, parallelism), ending: make(gate, parallelism),
-		idle: make(chan struct{}), processes: map[string]*process{}, expecting: true,
+		idle: make(chan struct{}), processes: map[string]*process{}, unrecorded: map[string]bool{}, expecting: true,
 	}
 	if k.bootID, err = BootID(); err != nil {
 		return nil, err
@@ -84,6 +91,16 @@ func open(folder Folder, log *slog.Logger) (k *keeper, err error) {
 		return nil, err
 	}
 	if err := k.watchLease(); err != nil {
+		return nil, err
+	}
+	defer k.children.watch()
+	if upgraded {
+		err = k.resume(handover)
+		k.complain("go on after an upgrade", err) // Nobody reads stdout any more.
+		return k, err
+	}
+	closeInherited()
+	if k.lock, err = folder.lock(); err != nil {
 		return nil, err
 	}
 	if err := k.recoverRecords(); err != nil {
@@ -103,6 +120,7 @@ func (k *keeper) run() {
 	})
 	go k.accept()
 	<-k.idle
+	k.steps.Lock() // The last process to end may still be removing its cgroup.
 	k.listener.Close()
 	os.Remove(k.folder.path(socketName))
 
@@ -121,7 +139,7 @@ func (k *keeper) run() {
 
 // leaveIfIdle needs k.mu.
 func (k *keeper) leaveIfIdle() {
-	if k.live == 0 && k.agent == nil && !k.expecting && !k.leaving {
+	if k.live+len(k.unrecorded) == 0 && k.agent == nil && !k.expecting && !k.upgrading && !k.leaving {
 		k.leaving = true
 		close(k.idle)
 	}
@@ -151,11 +169,14 @@ func (k *keeper) admit(p *process) bool {
 	return true
 }
 
-// announce changes a process's status, and tells the agent.
+// announce changes a process's status, unless it has ended, and tells the agent.
 func (k *keeper) announce(p *process, change func(*Status)) {
 	defer p.changed.notify()
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	if p.status.End != nil {
+		return
+	}
 	change(&p.status)
 	if k.agent != nil && !p.isExec {
 		k.agent.put(event{p.status})
@@ -187,6 +208,7 @@ func (k *keeper) forget(name string) {
 	ended := p != nil && p.status.End != nil
 	if ended {
 		delete(k.processes, name)
+		delete(k.unrecorded, name)
 	}
 	k.mu.Unlock()
 	if ended {

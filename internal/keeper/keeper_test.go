@@ -130,7 +130,9 @@ func TestRecordedPidIsKilledOnlyIfItIsTheSameProcess(t *testing.T) {
 }
 
 // firstFormat is a record of boot "b" and pid 7, which exited with 3 at time 9.
-const firstFormat = "\xa2\x01\x01\x03\x61b" + "\xa1\x07\x07" + "\xa1\x0a\xa2\x01\x09\x03\x03"
+const firstFormat = "\xa2\x01\x01\x03\x61\x62\xbd\xd6\xbb\x58" +
+	"\xa1\x07\x07\xf6\xde\xed\x21" +
+	"\xa1\x0a\xa2\x01\x09\x03\x03\xd2\x85\xb6\xa7"
 
 func TestRecordsOutliveTheKeeper(t *testing.T) {
 	f := newFolder(t)

@@ -24,6 +24,9 @@ const oomScore = "-999"
 // Main runs a keeper in the folder that args names, and returns its exit code.
 // It closes stdout once it listens, and prints there why it cannot.
 func Main(args []string) int {
+	if len(args) == 2 && args[0] == probeArg {
+		return answerProbe(args[1])
+	}
 	if len(args) != 1 {
 		fmt.Fprintln(os.Stderr, "the keeper is started by the agent: run `muster agent`")
 		return 2
@@ -33,7 +36,7 @@ func Main(args []string) int {
 		err = unix.Dup3(int(k.null.Fd()), unix.Stdout, 0)
 	}
 	if err != nil {
-		fmt.Println(err)
+		fmt.Println(explain(err))
 		if errors.Is(err, errTaken) {
 			return exitTaken
 		}
@@ -43,11 +46,15 @@ func Main(args []string) int {
 	return 0
 }
 
+// Signals meant for the agent, such as from `killall muster`, must not cost the tasks their parent.
+var straySignals = []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGPIPE}
+
+// catchStraySignals does not ignore them, or a start stage would miss a stop that comes early.
+func catchStraySignals() { signal.Notify(make(chan os.Signal, 1), straySignals...) }
+
 // settle makes this process fit to outlive whatever started it.
 func settle() error {
-	closeInherited()
-	// Signals meant for the agent, such as from `killall muster`, must not cost the tasks their parent.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGPIPE)
+	catchStraySignals()
 	_ = os.WriteFile("/proc/self/comm", []byte("muster-keeper"), 0)   // It is only for ps.
 	_ = os.WriteFile("/proc/self/oom_score_adj", []byte(oomScore), 0) // It takes privilege.
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {

@@ -4,13 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/keeper/output"
 	"github.com/muster/muster/internal/keeper/stage"
@@ -33,11 +31,15 @@ type process struct {
 	readers readers
 
 	// launched is closed once the start has succeeded or failed. The fields below it are then fixed.
-	launched chan struct{}
-	spec     Spec
-	child    child
-	streams  *streams // nil if the process was not started by this keeper
-	failure  chan string
+	launched  chan struct{}
+	spec      Spec
+	child     *child
+	streams   *streams // nil if the process was not started by this keeper
+	outcome   *outcome
+	orphan    *orphan // set if it is a dead keeper's
+	offRecord bool    // set if its start could not be recorded
+
+	course course // changed only by its supervisor, under keeper.steps
 
 	// mu keeps an exec from starting in a group that is being frozen or emptied.
 	// An exec's is taken after its parent's.
@@ -81,10 +83,11 @@ var (
 )
 
 // live sees the process through from the outcome of its launch to its end.
+// It releases keeper.steps, which has been held for it since before it was admitted.
 func (p *process) live(launchErr error) {
 	switch {
 	case launchErr == nil:
-		p.finish(p.supervise())
+		defer p.supervise()
 	case errors.Is(launchErr, errStopped):
 		p.finish(End{})
 	case errors.Is(launchErr, errNoLease):
@@ -92,6 +95,7 @@ func (p *process) live(launchErr error) {
 	default:
 		p.finish(End{Cause: StartFailed, Code: stage.ExitOther, Message: launchErr.Error()})
 	}
+	p.keeper.steps.RUnlock()
 }
 
 func (p *process) launch() error {
@@ -105,7 +109,8 @@ func (p *process) launch() error {
 		before.Group = spec.Group
 	}
 	if err := appendRecord(k.folder.record(p.name), before); err != nil {
-		return fmt.Errorf("cannot record the start: %w", err)
+		p.offRecord = true
+		return fmt.Errorf("cannot record the start: %w", explain(err))
 	}
 	if p.want.Load().Stop != 0 {
 		return errStopped
@@ -132,13 +137,13 @@ func (p *process) launch() error {
 		}
 		return pid, err
 	})
-	streams.begin()
+	streams.closeTheirs()
 	if err != nil {
-		_ = streams.end() // Nothing has been written.
+		streams.end()
 		return err
 	}
-	p.streams, p.failure = streams, make(chan string, 1)
-	go func() { p.failure <- stage.Outcome(outcome) }()
+	p.streams, p.outcome, p.course = streams, awaitOutcome(outcome, nil), course{Seen: SinceBoot(), KillAt: never}
+	streams.begin()
 	k.complain("record a pid", appendRecord(k.folder.record(p.name), after))
 	k.announce(p, func(s *Status) { s.PID, s.Started = after.PID, after.Started })
 	return nil
@@ -174,67 +179,3 @@ func (p *process) handOver(file *os.File) error {
 	}
 	return nil
 }
-
-// finish records and announces the end, once no process is left.
-func (p *process) finish(end End) {
-	k := p.keeper
-	p.mu.Lock()
-	p.exited, p.over = true, true
-	p.mu.Unlock()
-	if p.streams != nil {
-		if err := p.streams.end(); err != nil && end.Message == "" {
-			end.Message = fmt.Sprintf("cannot keep its output: %v", err)
-			if end.Code == 0 {
-				end.Code = stage.ExitOther
-			}
-		}
-		end.Written = p.streams.spool.written.Load()
-	}
-
-	k.ending.enter()
-	if p.hasGroup() {
-		p.account(&end)
-	}
-	end.Time, end.Stopped = time.Now().UnixNano(), p.want.Load().Stop != 0 && !p.isExec
-	if p.spec.ScriptPath != "" {
-		os.Remove(p.spec.ScriptPath)
-	}
-	k.complain("record an exit", appendRecord(k.folder.record(p.name), record{End: &end}))
-	k.announce(p, func(s *Status) { s.End = &end })
-	// The cgroup is empty, so its removal can go on while the pool commits the end.
-	if p.hasGroup() {
-		runtime.Gosched() // or the news would wait on this thread until the kernel is done
-		k.complain("remove a cgroup", p.spec.Group.Remove())
-	}
-	k.ending.leave()
-
-	if p.isExec {
-		p.leaveParent()
-		return
-	}
-	name := p.name
-	time.AfterFunc(syncAfter, func() {
-		if k.find(name) != nil {
-			k.syncRecord(name)
-		}
-	})
-}
-
-// account adds what the cgroup has counted. A shell may exit with 0 after its
-// child was killed for want of memory, so it is the count that tells.
-func (p *process) account(end *End) {
-	usage, err := p.spec.Group.Usage()
-	if err != nil {
-		p.keeper.complain("read a task's usage", err)
-		return
-	}
-	end.Usage = &Usage{CPU: usage.CPU, PeakMemory: usage.PeakMemory}
-	if usage.OOMKills > 0 && end.Cause != Lost {
-		end.Cause = OutOfMemory
-		if end.Code == 0 {
-			end.Code = signalCode(unix.SIGKILL)
-		}
-	}
-}
-
-func signalCode(sig unix.Signal) int { return 128 + int(sig) }

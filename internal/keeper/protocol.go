@@ -67,6 +67,8 @@ type Status struct {
 	Started int64 `cbor:"5,keyasint,omitempty"`
 	// End is set once neither it nor any descendant is left.
 	End *End `cbor:"6,keyasint,omitempty"`
+	// Stuck says, until then, which processes have outlived SIGKILL.
+	Stuck string `cbor:"7,keyasint,omitempty"`
 }
 
 // End is how a process ended.
@@ -177,6 +179,8 @@ type request struct {
 	Input   *Input  `cbor:"4,keyasint,omitempty"`
 	Exec    *Exec   `cbor:"5,keyasint,omitempty"`
 	Signal  *Signal `cbor:"6,keyasint,omitempty"`
+	// Upgrade is how an [upgradeRequest] reads.
+	Upgrade bool `cbor:"7,keyasint,omitempty"`
 }
 
 type reply struct {

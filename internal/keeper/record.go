@@ -1,10 +1,14 @@
 package keeper
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/fxamacker/cbor/v2"
@@ -17,6 +21,7 @@ const recordVersion = 1
 // A record is what a later keeper needs to know of a process. Its file is a
 // sequence of these, each with the fields that are new: one before the start,
 // one after it and one at the end. Appending is cheap, and a cut-off entry loses only itself.
+// Each is followed by its CRC-32, in every version, since a garbled pid or cgroup could be a stranger's.
 type record struct {
 	Version    int          `cbor:"1,keyasint,omitempty"`
 	Label      []byte       `cbor:"2,keyasint,omitempty"`
@@ -32,8 +37,9 @@ type record struct {
 
 	End *End `cbor:"10,keyasint,omitempty"`
 
-	// intact is how many bytes of the file could be read.
+	// intact is how many bytes of the file could be read, and damage says why the rest could not.
 	intact int64
+	damage error
 }
 
 // appendRecord does not sync: after a power failure the leader knows from the boot id that the process is gone.
@@ -50,28 +56,45 @@ func appendRecord(path string, entry record) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
+	n, err := file.Write(seal(data))
+	if err != nil {
+		if info, statErr := file.Stat(); statErr == nil {
+			_ = file.Truncate(info.Size() - int64(n)) // At worst the next keeper finds it damaged.
+		}
+	}
 	return errors.Join(err, file.Close())
 }
 
-// readRecord returns version 0 for a file whose first entry never reached the disk.
+func seal(entry []byte) []byte {
+	return binary.BigEndian.AppendUint32(slices.Clip(entry), crc32.ChecksumIEEE(entry))
+}
+
+// readRecord returns version 0 for a file without a whole first entry. It fails only on a newer format.
 func readRecord(path string) (record, error) {
 	var r record
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return r, err
-	}
 	mode, err := cbor.DecOptions{UTF8: cbor.UTF8DecodeInvalid}.DecMode()
 	if err != nil {
 		return r, err
 	}
-	for rest, damage := data, error(nil); damage == nil && len(rest) > 0; {
-		if rest, damage = mode.UnmarshalFirst(rest, &r); damage == nil {
-			r.intact = int64(len(data) - len(rest))
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return record{damage: fmt.Errorf("the task's record cannot be read: %w", err)}, nil
+	}
+	for rest := data; len(rest) > 0 && r.damage == nil; rest = data[r.intact:] {
+		var entry cbor.RawMessage
+		_, err := mode.UnmarshalFirst(rest, &entry)
+		sealed := seal(entry)
+		if err == nil && bytes.HasPrefix(rest, sealed) && mode.Unmarshal(entry, &r) == nil && r.Version > 0 {
+			r.intact += int64(len(sealed))
+		} else {
+			r.damage = fmt.Errorf("the task's record %s is damaged from byte %d on", path, r.intact)
 		}
 	}
 	if r.Version > recordVersion {
 		return r, fmt.Errorf("%s has format %d, and this release knows %d: run the newer muster that wrote it", path, r.Version, recordVersion)
+	}
+	if r.intact == 0 {
+		r = record{damage: r.damage}
 	}
 	return r, nil
 }

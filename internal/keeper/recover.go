@@ -1,11 +1,11 @@
 package keeper
 
 import (
+	"errors"
+	"fmt"
 	"os"
-	"slices"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/cgroup"
@@ -28,17 +28,25 @@ func (k *keeper) recoverRecords() error {
 	}
 	k.complain("discard the output of exec", os.RemoveAll(k.folder.execs()))
 	for name, r := range records {
-		if r.Version == 0 {
+		if r.Version == 0 && r.damage == nil { // Its start was never made, or the host has lost power since.
 			os.Remove(k.folder.record(name))
 			continue
 		}
-		if r.End == nil {
-			// An entry that was cut off would swallow the one that follows.
+		k.complain("read all of a record", r.damage)
+		if r.damage != nil && r.Version != 0 {
+			// The damage would swallow the entry that follows.
 			k.complain("repair a record", os.Truncate(k.folder.record(name), r.intact))
 		}
 		k.recoverProcess(name, r)
 	}
 	return nil
+}
+
+// An orphan is a task of a keeper that has died.
+type orphan struct {
+	// Leader is its process group, if that is known to be still the task's.
+	Leader  int    `cbor:"1,keyasint,omitempty"`
+	Message string `cbor:"2,keyasint"`
 }
 
 func (k *keeper) recoverProcess(name string, r record) {
@@ -49,49 +57,56 @@ func (k *keeper) recoverProcess(name string, r record) {
 	p.isExec, p.status.PID, p.status.Started = r.Exec, r.PID, r.Started
 	close(p.launched)
 	k.admit(p)
+	var damage string
+	if r.damage != nil {
+		damage = fmt.Sprintf(", and %v", r.damage)
+	}
 	switch {
-	case r.End != nil && r.Exec:
-		k.announce(p, func(s *Status) { s.End = r.End })
-		k.forget(name)
 	case r.End != nil:
 		k.announce(p, func(s *Status) { s.End = r.End })
+		if r.Exec {
+			k.forget(name)
+		}
+	case r.Version == 0:
+		k.announce(p, func(s *Status) {
+			s.End = &End{Time: time.Now().UnixNano(), Cause: Lost, Message: "the node's keeper has restarted" + damage}
+		})
 	case r.BootID != k.bootID:
-		p.finish(End{Cause: Lost, Message: "the node restarted while it ran"})
+		p.finish(End{Cause: Lost, Message: "the node restarted while it ran" + damage})
 	default:
-		go func() {
-			k.killOrphans(r)
-			p.finish(End{Cause: Lost, Message: "the node's keeper died while it ran"})
-		}()
+		p.orphan = &orphan{Message: "the node's keeper died while it ran" + damage}
+		// To kill, 1 would stand for every process there is.
+		if r.PID > 1 && r.Ticks != 0 && startTicks(r.PID) == r.Ticks {
+			p.orphan.Leader = r.PID
+			_ = unix.Kill(-r.PID, unix.SIGKILL) // It may have ended just now.
+		}
+		go p.killOrphans()
 	}
 }
 
-// killOrphans returns when no process of a dead keeper's task is left. They are
+// killOrphans ends a dead keeper's task once no process of it is left. They are
 // not this keeper's children, so nothing tells it when they die.
-func (k *keeper) killOrphans(r record) {
-	sameLeader := r.Ticks != 0 && startTicks(r.PID) == r.Ticks
-	if sameLeader {
-		_ = unix.Kill(-r.PID, unix.SIGKILL) // It may have ended just now.
-	}
+func (p *process) killOrphans() {
+	k, group, leader := p.keeper, p.spec.Group, p.orphan.Leader
 	gone := func() bool {
 		k.ending.enter()
 		defer k.ending.leave()
-		if r.Group == (cgroup.Group{}) {
-			return !sameLeader || !groupLives(r.PID)
+		if group == (cgroup.Group{}) {
+			return leader == 0 || errors.Is(unix.Kill(-leader, 0), unix.ESRCH) || !groupLives(leader)
 		}
-		k.complain("kill a lost task", r.Group.Kill())
-		empty, _ := r.Group.Empty() // After an error it is asked again.
+		k.complain("kill a lost task", group.Kill())
+		empty, _ := group.Empty() // After an error it is asked again.
 		return empty
 	}
-	for recheck := firstRecheck; !gone(); recheck = min(2*recheck, lastRecheck) {
+	killed, stuck := time.Now(), k.statusOf(p).Stuck != ""
+	for recheck := firstRecheck; !gone(); recheck = min(2*recheck, stuckRecheck) {
+		if !stuck && time.Since(killed) >= StuckAfter {
+			stuck = true
+			go p.reportStuck(killed, group, []int{leader})
+		}
 		time.Sleep(recheck)
 	}
-}
-
-// groupLives leaves out zombies, which the init of a container may never reap.
-func groupLives(pgid int) bool {
-	all, err := procfs.AllProcs()
-	return err != nil || slices.ContainsFunc(all, func(proc procfs.Proc) bool {
-		stat, err := proc.Stat()
-		return err == nil && stat.PGRP == pgid && stat.State != "Z"
-	})
+	k.steps.RLock()
+	defer k.steps.RUnlock()
+	p.finish(End{Cause: Lost, Message: p.orphan.Message})
 }

@@ -17,10 +17,10 @@ const acceptPause = 50 * time.Millisecond
 
 func (k *keeper) accept() {
 	for {
-		stream, err := k.listener.Accept()
+		stream, err := k.listener.AcceptUnix()
 		switch {
 		case err == nil:
-			go k.serve(wire.NewConn(stream))
+			go k.serve(stream)
 		case errors.Is(err, net.ErrClosed):
 			return
 		default:
@@ -29,7 +29,8 @@ func (k *keeper) accept() {
 	}
 }
 
-func (k *keeper) serve(conn *wire.Conn) {
+func (k *keeper) serve(stream *net.UnixConn) {
+	conn := wire.NewConn(stream)
 	defer conn.Close()
 	call, err := wire.Receive[request](conn)
 	if err != nil {
@@ -37,6 +38,9 @@ func (k *keeper) serve(conn *wire.Conn) {
 	}
 	var refusal *Refusal
 	switch {
+	case call.Upgrade:
+		k.serveUpgrade(stream, conn)
+		return
 	case call.Version != protocolVersion:
 		refusal = refuse(Failed, "the running keeper (pid %d) speaks version %d, and this agent %d: "+
 			"run the release that started it until its tasks have ended", os.Getpid(), protocolVersion, call.Version)
@@ -126,6 +130,7 @@ func (k *keeper) obey(c command) {
 	switch {
 	case c.Start != nil:
 		if p := k.newProcess(*c.Start); k.admit(p) {
+			k.steps.RLock() // No upgrade comes between while an agent is served.
 			p.checkLease()
 			go func() { p.live(p.launch()) }()
 		}
@@ -198,7 +203,9 @@ func (k *keeper) serveFollower(conn *wire.Conn, call *Follow) *Refusal {
 
 func (p *process) progress() Progress {
 	progress := Progress{Status: p.keeper.statusOf(p)}
-	if p.streams != nil {
+	if end := progress.Status.End; end != nil {
+		progress.Written = end.Written
+	} else if p.streams != nil {
 		progress.Written = p.streams.spool.written.Load()
 	}
 	return progress

@@ -42,7 +42,7 @@ func (p *process) openStreams() (*streams, error) {
 	}
 	if err != nil {
 		s.closeTheirs()
-		_ = s.end() // Nothing has been written.
+		s.end()
 		return nil, fmt.Errorf("cannot connect the input and output: %w", err)
 	}
 	return s, nil
@@ -126,7 +126,6 @@ func (s *streams) closeTheirs() {
 
 // begin starts to carry output, once the child has its ends.
 func (s *streams) begin() {
-	s.closeTheirs()
 	for stream, source := range s.sources {
 		s.pumps.Go(func() { s.pump(output.Stream(stream), source) })
 	}
@@ -137,6 +136,8 @@ func (s *streams) begin() {
 
 // detach gives up on the reader. Closing a terminal hangs it up.
 func (s *streams) detach() {
+	s.process.keeper.steps.RLock()
+	defer s.process.keeper.steps.RUnlock()
 	s.spool.detach() // Closing waits for the pump, which may be waiting for the reader.
 	s.input.file.Close()
 	if s.process.isExec {
@@ -144,12 +145,9 @@ func (s *streams) detach() {
 	}
 }
 
-// broken reports whether output can no longer be kept.
-func (s *streams) broken() bool { return s.spool.failed.Load() }
-
 // end takes what is left in the pipes, and closes them. It does not wait for
-// their end, since a process that escaped may hold them open.
-func (s *streams) end() error {
+// their end, since a process that escaped may hold them open. It returns what went wrong with the output, or "".
+func (s *streams) end() string {
 	s.process.readers.whenAway(nil)
 	s.spool.hurry()
 	for _, source := range s.sources {
@@ -169,9 +167,6 @@ func (s *streams) end() error {
 // mostLeft is the most that a pipe can hold, unless root has enlarged it.
 const mostLeft = 1 << 20
 
-// A buffer is taken only when there is something to read, as most tasks are silent most of the time.
-var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
-
 func (s *streams) pump(stream output.Stream, source *os.File) {
 	raw, err := source.SyscallConn()
 	if err != nil {
@@ -179,12 +174,7 @@ func (s *streams) pump(stream output.Stream, source *os.File) {
 	}
 	var moved int
 	move := func(fd uintptr) (ready bool) {
-		buffer := buffers.Get().(*[64 << 10]byte)
-		defer buffers.Put(buffer)
-		n, err := unix.Read(int(fd), buffer[:])
-		if moved = n; n > 0 && !s.spool.write(stream, buffer[:n]) {
-			s.process.nudge()
-		}
+		moved, err = s.spool.take(stream, int(fd))
 		return !errors.Is(err, unix.EAGAIN)
 	}
 	for raw.Read(move) == nil {

@@ -2,6 +2,7 @@ package keeper
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,126 +20,160 @@ const (
 	lastRecheck  = 500 * time.Millisecond
 )
 
-// A supervisor makes a running process do what is wanted of it. Its instants are those of [SinceBoot].
-type supervisor struct {
-	*process
-	// ran is how long the process had run, pauses left out, at the instant seen.
-	ran, seen time.Duration
-	frozen    bool
-	sent      map[int]bool
-	stopping  bool
-	killAt    time.Duration
-	timedOut  bool
-	fenced    bool // it has been killed because it is lost
-	watchOOM  bool
+// A course is what has been done to a running process so far. Its instants are those of [SinceBoot].
+type course struct {
+	// Ran is how long the process had run, pauses left out, at the instant Seen.
+	Ran    time.Duration `cbor:"1,keyasint,omitempty"`
+	Seen   time.Duration `cbor:"2,keyasint"`
+	Frozen bool          `cbor:"3,keyasint,omitempty"`
+	// Sent lists the stop signals.
+	Sent []int `cbor:"4,keyasint,omitempty"`
+	// Stopping is set from the first of those, or the first process's exit. SIGKILL is then due at KillAt.
+	Stopping bool          `cbor:"5,keyasint,omitempty"`
+	KillAt   time.Duration `cbor:"6,keyasint"`
+	// Killed is when SIGKILL was first sent.
+	Killed   time.Duration `cbor:"7,keyasint,omitempty"`
+	TimedOut bool          `cbor:"8,keyasint,omitempty"`
+	// Lost is set if the kill was for [process.lose].
+	Lost bool `cbor:"9,keyasint,omitempty"`
 }
 
-// supervise returns when the process and all its descendants are gone.
-func (p *process) supervise() End {
-	s := supervisor{process: p, seen: SinceBoot(), sent: map[int]bool{}, killAt: never}
-	s.watchOOM = p.spec.MemoryLimited && p.hasGroup() && !p.spec.Group.DiesWhole()
-	status := s.awaitExit()
-	s.awaitRest()
+// A supervisor makes a running process do what is wanted of it.
+type supervisor struct {
+	*process
+	*course
+	watchOOM bool
+	stuck    bool
+}
 
+// supervise returns when the process and all its descendants are gone, and the end has been announced.
+func (p *process) supervise() {
+	s := supervisor{process: p, course: &p.course, stuck: p.keeper.statusOf(p).Stuck != ""}
+	s.watchOOM = p.spec.MemoryLimited && p.hasGroup() && !p.spec.Group.DiesWhole()
+	for recheck := firstRecheck; ; {
+		exited, news := p.child.status() != nil, (<-chan struct{})(p.child.reaped)
+		if exited {
+			news = p.keeper.children.reaped.next()
+		}
+		sleep, over := s.step(exited)
+		switch {
+		case over:
+			return
+		case exited && s.stuck:
+			news, sleep = nil, stuckRecheck
+		case exited:
+			sleep = min(sleep, recheck)
+		}
+		select {
+		case <-time.After(sleep):
+			if exited {
+				recheck = min(2*recheck, lastRecheck)
+			} else {
+				s.checkOOM()
+			}
+		case <-p.wake:
+		case <-news:
+		}
+	}
+}
+
+// step gives the other processes, once the first has exited, what is left of the grace after a stop signal, and otherwise none.
+func (s *supervisor) step(exited bool) (sleep time.Duration, over bool) {
+	s.keeper.steps.RLock()
+	defer s.keeper.steps.RUnlock()
+	if exited && !s.Stopping {
+		s.Stopping, s.KillAt = true, SinceBoot()
+	}
+	if exited && s.allGone(SinceBoot()-s.KillAt > lastRecheck) {
+		s.finish(s.end())
+		return 0, true
+	}
+	return s.enforce(), false
+}
+
+func (s *supervisor) end() End {
+	status := *s.child.status()
 	end := End{Code: status.ExitStatus()}
 	if status.Signaled() {
 		end = End{Cause: Signalled, Code: signalCode(status.Signal())}
 	}
-	if failure := <-p.failure; failure != "" {
+	switch failure := s.outcome.failure(); {
+	case failure != "":
 		end.Cause, end.Message = StartFailed, failure
-	} else if s.fenced && status.Signal() == unix.SIGKILL {
-		end = End{Cause: Lost, Message: *p.lost.Load()}
-	} else if s.timedOut {
+	case s.Lost && status.Signal() == unix.SIGKILL: // An exit of its own is still the truth.
+		end = End{Cause: Lost, Message: *s.lost.Load()}
+	case s.TimedOut:
 		end.Cause = TimedOut
 	}
 	return end
 }
 
-func (s *supervisor) awaitExit() unix.WaitStatus {
-	for {
-		select {
-		case <-time.After(s.enforce()):
-			s.checkOOM()
-		case <-s.wake:
-		case status := <-s.child.exit:
-			return status
-		}
-	}
-}
-
-// awaitRest gives the other processes what is left of the grace after a stop signal, and otherwise none.
-func (s *supervisor) awaitRest() {
-	if !s.stopping {
-		s.stopping, s.killAt = true, SinceBoot()
-	}
-	for recheck := firstRecheck; ; {
-		reaped := s.keeper.children.reaped.next()
-		if s.allGone(SinceBoot()-s.killAt > lastRecheck) {
-			return
-		}
-		select {
-		case <-time.After(min(s.enforce(), recheck)):
-			recheck = min(2*recheck, lastRecheck)
-		case <-s.wake:
-		case <-reaped:
-		}
-	}
-}
-
 // enforce does what is due, and returns how long nothing more will be.
 func (s *supervisor) enforce() time.Duration {
 	want, now := s.want.Load(), SinceBoot()
-	if !s.frozen {
-		s.ran += now - s.seen
+	if !s.Frozen {
+		s.Ran += now - s.Seen
 	}
-	s.seen = now
+	s.Seen = now
 
 	sleep := longestSleep
-	if s.lost.Load() != nil && now < s.killAt {
-		s.fenced = true
+	if s.lost.Load() != nil && now < s.KillAt {
+		s.Lost = true
 		s.stop(int(unix.SIGKILL), 0)
 	}
 	if want.Stop != 0 {
 		s.stop(want.Stop, want.Grace)
 	}
-	if left := want.TimeLimit - s.ran; want.TimeLimit > 0 && !s.stopping {
+	if left := want.TimeLimit - s.Ran; want.TimeLimit > 0 && !s.Stopping {
 		if left <= 0 {
-			s.timedOut = true
+			s.TimedOut = true
 			s.stop(int(unix.SIGTERM), want.Grace)
 		} else if !want.Paused {
 			sleep = min(sleep, left)
 		}
 	}
-	if s.streams.broken() {
-		s.stop(int(unix.SIGKILL), 0)
-	}
-	if frozen := want.Paused && !s.stopping; frozen != s.frozen {
-		s.frozen = frozen
+	if frozen := want.Paused && !s.Stopping; frozen != s.Frozen {
+		s.Frozen = frozen
 		s.setPaused(frozen)
 	}
-	if now >= s.killAt {
-		s.signalAll(unix.SIGKILL)
-	} else {
-		sleep = min(sleep, s.killAt-now)
+	if now >= s.KillAt {
+		return s.kill()
 	}
 	if s.watchOOM {
 		sleep = min(sleep, oomInterval)
 	}
-	return sleep
+	return min(sleep, s.KillAt-now)
+}
+
+// kill returns when to look again.
+func (s *supervisor) kill() time.Duration {
+	s.signalAll(unix.SIGKILL)
+	if s.Killed == 0 {
+		s.Killed = s.Seen
+	}
+	since := s.Seen - s.Killed
+	if since < StuckAfter {
+		return StuckAfter - since
+	}
+	if !s.stuck && !s.isExec { // An exec holds up its parent, which says so.
+		s.stuck = true
+		go s.reportStuck(time.Now().Add(-since), s.spec.Group, s.processGroups())
+	}
+	return longestSleep
 }
 
 func (s *supervisor) stop(sig int, grace time.Duration) {
-	if s.sent[sig] {
+	if slices.Contains(s.Sent, sig) {
 		return
 	}
-	s.sent[sig], s.stopping = true, true
+	s.Sent, s.Stopping = append(s.Sent, sig), true
 	s.signalAll(unix.Signal(sig))
 	if sig == int(unix.SIGKILL) {
 		grace = 0 // So it is repeated, for a process that had yet to join the cgroup.
 	} else {
 		s.signalAll(unix.SIGCONT) // A stopped process would sit out its grace.
 	}
-	s.killAt = min(s.killAt, s.seen+min(grace, never-s.seen))
+	s.KillAt = min(s.KillAt, s.Seen+min(grace, never-s.Seen))
 }
 
 func (s *supervisor) checkOOM() {
@@ -146,6 +181,8 @@ func (s *supervisor) checkOOM() {
 		return
 	}
 	if kills, _ := s.spec.Group.OOMKills(); kills > 0 { // After an error it is asked again.
+		s.keeper.steps.RLock()
+		defer s.keeper.steps.RUnlock()
 		s.stop(int(unix.SIGKILL), 0)
 	}
 }

@@ -36,6 +36,8 @@ type attempt struct {
 	fenced, lapsed bool
 	// written is where the output ended, once the attempt has.
 	written int64
+	// stuck says which processes have outlived SIGKILL.
+	stuck string
 }
 
 // attemptName names an attempt to the keeper, and names its cgroup.
@@ -124,6 +126,7 @@ func withStatus(record wire.Attempt, status keeper.Status) wire.Attempt {
 
 // update applies news of an attempt, and reports it. It needs r.mu.
 func (r *Runner) update(a *attempt, status keeper.Status) {
+	defer r.noteStuck(a, status.Stuck)
 	if a.ended() || status.End == nil && status.Started == a.record.Started {
 		return
 	}
@@ -133,6 +136,23 @@ func (r *Runner) update(a *attempt, status keeper.Status) {
 		a.written = status.End.Written
 	}
 	r.progressed(a, started)
+}
+
+// noteStuck reports, once, that an attempt has outlived SIGKILL. It needs r.mu.
+func (r *Runner) noteStuck(a *attempt, message string) {
+	if message == "" || a.stuck != "" || a.ended() {
+		return
+	}
+	a.stuck = message
+	r.log.Warn("a task that has been killed does not end", append(keyAttrs(a.key), "why", message)...)
+	r.reportStuck(a)
+}
+
+func (r *Runner) reportStuck(a *attempt) {
+	if a.stuck != "" && !a.ended() && a.stamp.Pool == r.stamp.Pool {
+		r.report.Stuck = append(r.report.Stuck, wire.Stuck{Key: a.key, Message: a.stuck})
+		r.announce()
+	}
 }
 
 // progressed follows a change of an attempt's record. It needs r.mu.

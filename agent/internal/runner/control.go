@@ -52,19 +52,16 @@ func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
 		return hello, err
 	}
 	r.discardOtherPools()
-	r.report, r.lease.asked = wire.Report{}, nil
-	hello.Report.AskLease = r.lease.ask()
+	r.lease.asked = nil
+	r.report = wire.Report{AskLease: r.lease.ask()}
 	for _, a := range r.attempts {
-		if a.stamp.Pool != link.Pool {
-			continue
-		}
-		jobs = append(jobs, a.key.Job)
-		if a.ended() {
-			hello.Report.Ended = append(hello.Report.Ended, a.record)
-		} else if a.record.Started != 0 {
-			hello.Report.Started = append(hello.Report.Started, a.key)
+		if a.stamp.Pool == link.Pool {
+			jobs = append(jobs, a.key.Job)
+			r.reportOn(a, a.record.Started != 0 && !a.ended())
+			r.reportStuck(a)
 		}
 	}
+	hello.Report, r.report = r.report, wire.Report{}
 	slices.Sort(jobs)
 	hello.Jobs = slices.Compact(jobs)
 	return hello, nil

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/wire"
 )
 
 const slowClaim = 5 * time.Second
@@ -95,6 +96,20 @@ func (l *cpuLedger) repair() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.fitShared()
+}
+
+// reapply repairs an attempt's group. The lock keeps the shared CPUs from changing meanwhile.
+func (l *cpuLedger) reapply(a *attempt, group cgroup.Group, room wire.Room) (repaired []string, err error) {
+	cpus := cpuset.New(room.CPUs...)
+	if cpus.IsEmpty() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.shared[a] == nil {
+			return nil, nil
+		}
+		cpus = l.all.Difference(l.owned)
+	}
+	return group.Repair(limits(room, cpus))
 }
 
 func (l *cpuLedger) release(a *attempt) error {

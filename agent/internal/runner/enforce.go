@@ -86,16 +86,8 @@ func (r *Runner) treeName() (string, error) {
 		id = []byte(rand.Text())
 		err = renameio.WriteFile(path, id, 0o600, renameio.WithTempDir(string(r.folder)))
 	}
-	return "muster-" + digest(r.cfg.Dir+string(id)), err
-}
-
-// removeStale removes the groups that were made for tasks that never reached the keeper. It needs r.mu.
-func (r *Runner) removeStale(tree *cgroup.Tree) {
-	groups, err := tree.Groups()
-	r.complain("list the tasks' cgroups", err)
-	for _, group := range groups {
-		if a := r.attempts[group.Name]; a == nil || a.ended() {
-			r.complain("remove a stale cgroup", group.Remove())
-		}
+	if err != nil {
+		return "", fmt.Errorf("keep the id of the node's cgroups in %s: %w", path, err)
 	}
+	return "muster-" + digest(r.cfg.Dir+string(id)), nil
 }

@@ -19,6 +19,7 @@ func (r *Runner) adopt(a *attempt, inherited bool) {
 	if !inherited {
 		// The leader had no use for what it heard of the attempt before it assigned it.
 		r.reportOn(a, a.record.Started != 0)
+		r.reportStuck(a)
 	}
 }
 

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"strconv"
@@ -27,14 +29,8 @@ import (
 // patience is generous because the tests also run under software emulation.
 const patience = 60 * time.Second
 
-// descriptorsVariable lowers a keeper's limit on open files.
-const descriptorsVariable = "RUNNER_TEST_DESCRIPTORS"
-
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && os.Args[1] == keeper.Command {
-		if n, err := strconv.ParseUint(os.Getenv(descriptorsVariable), 10, 64); err == nil {
-			_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: n, Max: n})
-		}
 		os.Exit(keeper.Main(os.Args[2:]))
 	}
 	// Under the race detector each keeper would linger for a second.
@@ -97,6 +93,9 @@ type node struct {
 	*Runner
 	config Config
 	link   wire.Stamp
+	logged logBook
+	// complains is set where the keeper has reason to.
+	complains bool
 	// work is where tasks run, and is open to every user.
 	work string
 	jobs uint64
@@ -113,7 +112,43 @@ type node struct {
 	arrived chan struct{}
 }
 
-func newNode(t testing.TB, enforce Enforce) *node {
+// A logBook keeps what the agent has logged.
+type logBook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBook) Write(line []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(line)
+}
+
+func (b *logBook) count(part string) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.Count(b.text.String(), part)
+}
+
+// isolated runs the test again in a process of its own, which a shell starts after setup, and reports whether this is that one.
+func isolated(t *testing.T, setup string, sys *syscall.SysProcAttr) bool {
+	const variable = "RUNNER_TEST_ISOLATED"
+	if os.Getenv(variable) != "" {
+		return true
+	}
+	self, err := os.Executable()
+	must(t, err)
+	cmd := exec.Command("sh", "-ec", setup+`; exec "$@"`, "sh", self, "-test.v", "-test.run=^"+t.Name()+"$")
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), variable+"=1"), sys
+	if out, err := cmd.CombinedOutput(); err != nil || !bytes.Contains(out, []byte("--- PASS: "+t.Name())) {
+		t.Fatalf("%v:\n%s", err, out)
+	}
+	return false
+}
+
+func newNode(t testing.TB, enforce Enforce) *node { return newNodeIn(t, enforce, t.TempDir()) }
+
+func newNodeIn(t testing.TB, enforce Enforce, dir string) *node {
 	cpus, err := cgroup.AllowedCPUs()
 	must(t, err)
 	work, err := os.MkdirTemp("", "runner-test-")
@@ -122,9 +157,9 @@ func newNode(t testing.TB, enforce Enforce) *node {
 	n := &node{t: t, work: work, link: wire.Stamp{Pool: "pool", Epoch: 1, Term: 1}, arrived: make(chan struct{}, 1)}
 	n.config = Config{
 		// The path is too long for a socket's address.
-		Dir:  filepath.Join(t.TempDir(), strings.Repeat("d", 120)),
+		Dir:  filepath.Join(dir, strings.Repeat("d", 120)),
 		Node: "here", Socket: "/run/test.sock", CPUs: cpus, Enforce: enforce,
-		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
+		Logger: slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), &n.logged), nil)),
 	}
 	t.Cleanup(n.destroy)
 	n.open()
@@ -193,7 +228,7 @@ func (n *node) destroy() {
 		}
 	}
 	eventually(n.t, "the keeper has gone", func() bool { return !alive(pid) })
-	if log, _ := os.ReadFile(filepath.Join(string(n.folder), "log")); len(log) > 0 {
+	if log, _ := os.ReadFile(filepath.Join(string(n.folder), "log")); len(log) > 0 && !n.complains {
 		n.t.Errorf("the keeper complained:\n%s", log)
 	}
 }

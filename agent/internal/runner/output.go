@@ -10,6 +10,9 @@ import (
 	"github.com/muster/muster/internal/wire"
 )
 
+// unknown stands for an end of the output that the keeper cannot be asked for.
+const unknown = math.MaxInt64
+
 // A tail serves one OutputCall. It reads the files itself, and asks the keeper only when to.
 type tail struct {
 	runner   *Runner
@@ -63,15 +66,17 @@ func (t *tail) lookAtTask(ctx context.Context) error {
 			return err
 		}
 	}
-	record := t.runner.recordOf(a)
+	t.runner.mu.Lock()
+	record, written := a.record, a.written
+	t.runner.mu.Unlock()
 	if record.Ended != 0 {
-		t.end = &record
+		t.end, t.written = &record, written
 	}
 	if record.Ended != 0 || record.Started == 0 || t.ask(ctx) == nil {
 		return nil
 	}
 	// The keeper has forgotten the attempt since, or has died. Either way its end is near.
-	t.written = math.MaxInt64
+	t.written = unknown
 	if !t.replied {
 		return nil
 	}
@@ -119,8 +124,10 @@ func (t *tail) sendWritten() error {
 	}
 	for t.end != nil || t.reader.Offset() < t.written {
 		piece, err := t.reader.Next()
-		if err != nil || len(piece.Data) == 0 {
+		if err != nil {
 			return err
+		} else if len(piece.Data) == 0 {
+			return t.sendMissing()
 		}
 		out := wire.Output{Stdout: piece.Data, Dropped: piece.Dropped}
 		if piece.Stream == output.Stderr {
@@ -131,6 +138,14 @@ func (t *tail) sendWritten() error {
 		}
 	}
 	return nil
+}
+
+// sendMissing owns up to the newest output where that could not be kept, as on a full disk.
+func (t *tail) sendMissing() error {
+	if t.written == unknown || t.written <= t.reader.Offset() {
+		return nil
+	}
+	return t.send(wire.Output{Dropped: t.reader.SkipTo(t.written)})
 }
 
 func (t *tail) send(out wire.Output) error {

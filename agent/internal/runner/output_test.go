@@ -98,14 +98,14 @@ func TestWaitingForAReaderDoesNotDelayAStop(t *testing.T) {
 	equal(t, "bytes dropped", tk.read().dropped, 0)
 }
 
-func TestOutputThatCannotBeKeptFailsTheTask(t *testing.T) {
+func TestOutputThatCannotBeKeptIsDropped(t *testing.T) {
 	n := newNode(t, EnforceAuto)
-	tk := n.shell("read go; echo hello; sleep 1000")
+	tk := n.shell("read go; echo hello")
 	tk.Attach = &wire.Attach{}
 	tk.start()
 	must(t, os.MkdirAll(n.store(n.link.Pool).Output(tk.Key)+".out", 0o700))
 	n.do(wire.Call{Input: &wire.InputCall{Process: tk.process(), EOF: true}})
-	contains(t, tk.endsWith(wire.Signalled, 137).Message, "cannot keep its output")
+	contains(t, tk.endsWith(wire.Exited, 0).Message, "6 bytes of its output were dropped")
 }
 
 func TestOutputFile(t *testing.T) {

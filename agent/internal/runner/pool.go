@@ -61,7 +61,7 @@ func (r *Runner) readStamp() (wire.Stamp, error) {
 // advance takes note of a stamp, unless it is older than the newest seen. It needs r.mu.
 func (r *Runner) advance(stamp wire.Stamp) error {
 	newest := r.stamp
-	if stamp == newest {
+	if stamp == newest && !r.stampUnsaved {
 		return nil
 	}
 	if stamp.Pool == newest.Pool && cmp.Or(cmp.Compare(stamp.Epoch, newest.Epoch), cmp.Compare(stamp.Term, newest.Term)) < 0 {
@@ -73,7 +73,11 @@ func (r *Runner) advance(stamp wire.Stamp) error {
 	if err == nil {
 		err = renameio.WriteFile(r.stampFile(), data, 0o600, renameio.WithTempDir(r.tasksDir()))
 	}
-	r.complain("save the pool's id", err) // A full disk must not keep the node from stopping tasks.
+	// A full disk must not keep the node from stopping tasks. The next orders try again.
+	if !r.stampUnsaved {
+		r.complain("save the pool's id", err)
+	}
+	r.stampUnsaved = err != nil
 	return nil
 }
 

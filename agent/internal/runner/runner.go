@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"k8s.io/utils/cpuset"
 
@@ -60,14 +61,16 @@ type Runner struct {
 	// news wakes Control when report has grown.
 	news chan struct{}
 
-	mu          sync.Mutex
-	closed      bool
-	keeper      *keeper.Client
-	enforcement enforcement
-	stamp       wire.Stamp // the newest seen
-	attempts    map[string]*attempt
-	report      wire.Report
-	lease       lease
+	mu           sync.Mutex
+	closed       bool
+	keeper       *keeper.Client
+	enforcement  enforcement
+	stamp        wire.Stamp // the newest seen
+	stampUnsaved bool
+	attempts     map[string]*attempt
+	report       wire.Report
+	lease        lease
+	drift        *time.Timer // nil while no comparison is due
 	// ordered is closed, and replaced, when orders have been applied.
 	ordered chan struct{}
 }

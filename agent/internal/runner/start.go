@@ -68,6 +68,7 @@ func (r *Runner) handOver(ctx context.Context, a *attempt, spec keeper.Spec) boo
 	}
 	a.abort, a.group, spec.Want, spec.Label = nil, spec.Group, *a.want, a.label()
 	r.keeper.Start(spec)
+	r.watchDrift(driftInterval)
 	return true
 }
 

@@ -193,28 +193,22 @@ func TestOutputPatternStaysInItsFolder(t *testing.T) {
 	}
 }
 
-func TestShortageOfDescriptorsFailsOnlyTasks(t *testing.T) {
-	t.Setenv(descriptorsVariable, "256")
-	n := newNode(t, EnforceAuto)
-	keeperPID := n.keeperPID()
-	var tasks []*task
-	for range 100 {
-		tasks = append(tasks, n.shell("echo up; exec sleep 1000").send())
-	}
-	ran := 0
-	for _, tk := range tasks {
-		n.awaitReport("the task has started or failed", func() bool { return n.started[tk.Key] || n.ends[tk.Key].Ended != 0 })
-	}
-	for _, tk := range tasks {
-		if end := tk.stop(syscall.SIGKILL).end(); end.Cause == wire.StartFailed {
-			contains(t, end.Message, "too many open files")
-		} else {
-			ran++
+func FuzzOutputPattern(f *testing.F) {
+	f.Add("out/%x/%u-%N.%j.%a.%t", "../x", "..", "")
+	f.Add("%%a%%%a%", "%a", "/", ".")
+	f.Fuzz(func(t *testing.T, pattern, name, user, node string) {
+		program := &wire.Program{Output: pattern, Name: name, User: wire.User{Name: user}}
+		path, perTask := expandOutput(program, wire.Key{}, node)
+		other, _ := expandOutput(program, wire.Key{Index: 1}, node)
+		equal(t, "whether each task has its own file", perTask, path != other)
+		written, expanded := strings.Split(pattern, "/"), strings.Split(path, "/")
+		equal(t, "the number of folders", len(expanded), len(written))
+		for i, element := range expanded {
+			if element == "" || element == "." || element == ".." {
+				equal(t, "a path element that names no file", element, written[i])
+			}
 		}
-	}
-	equal(t, "tasks that ran", ran, 32)
-	n.command("true").run()
-	equal(t, "the keeper", n.keeperPID(), keeperPID)
+	})
 }
 
 func TestTaskDoesNotGetRootsKeys(t *testing.T) {

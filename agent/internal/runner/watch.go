@@ -1,6 +1,8 @@
 package runner
 
 import (
+	"cmp"
+	"errors"
 	"time"
 
 	"github.com/muster/muster/internal/keeper"
@@ -14,9 +16,17 @@ const (
 
 // connect finds or starts a keeper, and takes over what it has.
 func (r *Runner) connect() (*keeper.Client, error) {
+	// Any other error means that no keeper runs, or shows again in Connect.
+	upgraded, err := r.folder.Upgrade(r.ctx, "/proc/self/exe")
+	if refusal, ok := errors.AsType[*keeper.Refusal](err); ok {
+		r.log.Warn("the keeper goes on with another binary than the agent's", "error", refusal)
+	}
 	client, err := r.folder.Connect(r.ctx)
 	if err != nil {
 		return nil, err
+	}
+	if upgraded {
+		r.log.Info("upgraded the keeper to the agent's binary", "pid", client.PID, "tasks", len(client.Known))
 	}
 	enforcement, err := r.openCgroups(client.PID)
 	if enforcement.tree != nil {
@@ -36,8 +46,13 @@ func (r *Runner) connect() (*keeper.Client, error) {
 }
 
 func (r *Runner) takeOver(client *keeper.Client, enforcement enforcement) error {
-	known := map[string]*attempt{}
+	// The keeper could not read the records of those without a label.
+	known, damaged := map[string]*attempt{}, map[string]keeper.End{}
 	for _, status := range client.Known {
+		if len(status.Label) == 0 && status.End != nil {
+			damaged[status.Name] = *status.End
+			continue
+		}
 		a, err := attemptOf(status)
 		if err != nil {
 			return err
@@ -54,36 +69,52 @@ func (r *Runner) takeOver(client *keeper.Client, enforcement enforcement) error 
 	if r.lease.until != 0 { // Otherwise the keeper's own is the newest.
 		client.Renew(r.lease.until)
 	}
+	for _, status := range client.Known {
+		if a := known[status.Name]; a != nil {
+			r.resume(a, status)
+		}
+	}
+	for name, end := range damaged {
+		r.log.Warn("the keeper found a damaged record", "name", name, "error", end.Message)
+		if a := cmp.Or(r.attempts[name], r.attemptNamed(name)); a != nil {
+			r.attempts[name] = a
+		} else {
+			client.Forget([]string{name})
+		}
+	}
+	if enforcement.tree != nil {
+		r.sweepStrays(enforcement.tree, known, damaged)
+	}
 	for name, a := range r.attempts {
-		switch {
-		case a.ended() || a.abort != nil:
-		case known[name] != nil:
-			if a.want != nil {
-				client.Steer(name, *a.want)
-			}
+		switch end, isDamaged := damaged[name]; {
+		case a.ended() || a.abort != nil || known[name] != nil:
+		case isDamaged:
+			r.endHere(a, end)
 		case a.program != nil:
 			// The keeper records a start before it makes it, so this one never was.
 			r.start(a)
 		default:
-			r.endHere(a, keeper.End{Cause: keeper.Lost, Message: "the node's keeper died, and its record of the task is gone"})
+			r.endHere(a, recordGone)
 		}
-	}
-	for _, status := range client.Known {
-		a := r.attempts[status.Name]
-		if a == nil {
-			a = known[status.Name]
-			r.attempts[a.name] = a
-			if status.End == nil {
-				r.cpus.adopt(a, a.record.Room.CPUs, a.group)
-			}
-		}
-		r.update(a, status)
 	}
 	r.complain("set the CPUs of shared tasks", r.cpus.repair())
-	if enforcement.tree != nil {
-		r.removeStale(enforcement.tree)
-	}
+	r.watchDrift(0)
 	return nil
+}
+
+// resume takes over an attempt that the keeper has. It needs r.mu.
+func (r *Runner) resume(found *attempt, status keeper.Status) {
+	a := r.attempts[found.name]
+	switch {
+	case a == nil:
+		a, r.attempts[found.name] = found, found
+		if status.End == nil {
+			r.cpus.adopt(a, a.record.Room.CPUs, a.group)
+		}
+	case a.want != nil && !a.ended():
+		r.keeper.Steer(a.name, *a.want)
+	}
+	r.update(a, status)
 }
 
 // watch passes on the keeper's news, and replaces a keeper that dies.

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 )
+
+const maxOffset = math.MaxInt64
 
 // A Piece is a run of bytes from one stream.
 type Piece struct {
@@ -39,6 +42,13 @@ func NewReader(base string, offset int64) *Reader {
 
 // Offset is where the next piece starts.
 func (r *Reader) Offset() int64 { return r.offset }
+
+// SkipTo passes over bytes that were written but are not there, and returns how many.
+func (r *Reader) SkipTo(offset int64) int64 {
+	skipped := max(offset-r.offset, 0)
+	r.offset += skipped
+	return skipped
+}
 
 // Close releases the open segment.
 func (r *Reader) Close() { r.segment.close() }
@@ -80,9 +90,19 @@ func (r *Reader) read() (piece Piece, err error) {
 		rest := r.buffer[:n]
 		for {
 			head, width := binary.Uvarint(rest)
+			if head == gapMark && width > 0 && len(piece.Data) == 0 {
+				gap, more := binary.Uvarint(rest[width:])
+				// The frame after it must be whole too: if that cannot be written, the count is taken back.
+				if more <= 0 || gap > uint64(maxOffset-s.offset) || !startsWithFrame(rest[width+more:]) {
+					break
+				}
+				s.offset += int64(gap)
+				s.position += int64(width + more)
+				rest = rest[width+more:]
+				continue
+			}
 			stream, size := Stream(head&1), int64(head>>1)
-			// A frame is cut off while it is being written, and by a power failure, which may also leave zeros.
-			if width <= 0 || size == 0 || size > int64(len(rest)-width) || len(piece.Data) > 0 && stream != piece.Stream {
+			if !startsWithFrame(rest) || size > maxOffset-s.offset || len(piece.Data) > 0 && stream != piece.Stream {
 				break
 			}
 			data := rest[width:][:size]
@@ -101,6 +121,13 @@ func (r *Reader) read() (piece Piece, err error) {
 		}
 	}
 	return piece, nil
+}
+
+// startsWithFrame is false for one that is cut off, as it is while it is being
+// written, and by a power failure, which may also leave zeros.
+func startsWithFrame(data []byte) bool {
+	head, width := binary.Uvarint(data)
+	return width > 0 && head>>1 > 0 && head>>1 <= uint64(len(data)-width)
 }
 
 // following opens the segment to go on with, or returns nil if there is none after the open one.
@@ -140,7 +167,7 @@ func openSegment(path string) (*segment, error) {
 	switch {
 	case errors.Is(err, io.EOF):
 		err = nil
-	case err != nil || string(header[:len(magic)]) != magic:
+	case err != nil || string(header[:len(magic)]) != magic || int8(header[len(magic)+1]) < 0:
 	case header[len(magic)] > version:
 		err = fmt.Errorf("%s has format %d, and this release knows %d: upgrade muster", path, header[len(magic)], version)
 	default:

@@ -5,6 +5,7 @@
 // newest bytes are kept in two segments, BASE.out and the one before it,
 // BASE.old. A segment starts with "mout", a version byte and its offset in eight
 // bytes. Frames follow: a varint of twice the length plus the [Stream], and the bytes.
+// Where bytes could not be written, the varint is 1, and a second one counts them.
 package output
 
 import (
@@ -13,6 +14,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Stream is stdout or stderr.
@@ -29,6 +31,7 @@ const (
 	version    = 1
 	headerSize = len(magic) + 1 + 8
 	maxFrame   = 64 << 10
+	gapMark    = 1
 
 	currentSuffix  = ".out"
 	previousSuffix = ".old"
@@ -36,49 +39,78 @@ const (
 
 // A Writer appends to the current segment. It makes no file for a process that writes nothing.
 type Writer struct {
-	base       string
-	file       *os.File
-	start, end int64
+	base string
+	file *os.File
+	at   Position
+}
+
+// A Position is how far a writer has come.
+type Position struct {
+	// Start and End are the offsets of the current segment, which holds Kept of the bytes between them.
+	Start int64 `cbor:"1,keyasint,omitempty"`
+	End   int64 `cbor:"2,keyasint,omitempty"`
+	Kept  int64 `cbor:"3,keyasint,omitempty"`
+	// Size is that of its file, and Gap counts the skipped bytes that the file does not mention yet.
+	Size int64 `cbor:"4,keyasint,omitempty"`
+	Gap  int64 `cbor:"5,keyasint,omitempty"`
 }
 
 // NewWriter returns a writer of the files that start with base.
 func NewWriter(base string) *Writer { return &Writer{base: base} }
 
-// Segment returns the offsets at which the current segment starts and ends.
-func (w *Writer) Segment() (start, end int64) { return w.start, w.end }
+// ResumeWriter returns a writer that goes on where another stopped.
+func ResumeWriter(base string, at Position) *Writer { return &Writer{base: base, at: at} }
 
-// Write appends data. After an error the writer is good only for closing.
+// Position returns how far the writer has come.
+func (w *Writer) Position() Position { return w.at }
+
+// Write appends data. After an error the position tells how much of it, and the writer is still good.
 func (w *Writer) Write(stream Stream, data []byte) error {
-	for len(data) > 0 {
-		n := min(len(data), maxFrame)
-		frame := make([]byte, 0, headerSize+binary.MaxVarintLen32+n)
-		if w.file == nil {
-			if err := w.create(); err != nil {
-				return err
-			}
-			frame = binary.BigEndian.AppendUint64(append(append(frame, magic...), version), uint64(w.start))
+	if err := w.open(); err != nil {
+		return err
+	}
+	for chunk := range slices.Chunk(data, maxFrame) {
+		frame := make([]byte, 0, headerSize+2*binary.MaxVarintLen64+len(chunk))
+		if w.at.Size == 0 {
+			frame = binary.BigEndian.AppendUint64(append(append(frame, magic...), version), uint64(w.at.Start))
 		}
-		frame = binary.AppendUvarint(frame, uint64(n)<<1|uint64(stream))
-		if _, err := w.file.Write(append(frame, data[:n]...)); err != nil {
+		if w.at.Gap > 0 {
+			frame = binary.AppendUvarint(append(frame, gapMark), uint64(w.at.Gap))
+		}
+		frame = append(binary.AppendUvarint(frame, uint64(len(chunk))<<1|uint64(stream)), chunk...)
+		if _, err := w.file.WriteAt(frame, w.at.Size); err != nil {
+			_ = w.file.Truncate(w.at.Size) // It takes back the part of this frame that fitted.
 			return err
 		}
-		w.end += int64(n)
-		data = data[n:]
+		n := int64(len(chunk))
+		w.at = Position{Start: w.at.Start, End: w.at.End + n, Kept: w.at.Kept + n, Size: w.at.Size + int64(len(frame))}
 	}
 	return nil
 }
 
-func (w *Writer) create() (err error) {
+// Skip passes over bytes that could not be written. A reader finds them dropped.
+func (w *Writer) Skip(n int64) {
+	w.at.End += n
+	w.at.Gap += n
+}
+
+func (w *Writer) open() (err error) {
+	if w.file != nil {
+		return nil
+	}
 	if err := os.MkdirAll(filepath.Dir(w.base), 0o700); err != nil {
 		return err
 	}
-	w.file, err = os.OpenFile(w.base+currentSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	flags := os.O_WRONLY | os.O_CREATE
+	if w.at.Size == 0 {
+		flags |= os.O_TRUNC
+	}
+	w.file, err = os.OpenFile(w.base+currentSuffix, flags, 0o600)
 	return err
 }
 
 // Rotate drops the previous segment, and puts the current one, which must not be empty, in its place.
 func (w *Writer) Rotate() error {
-	w.start = w.end
 	if err := w.Close(); err != nil {
 		return err
 	}
@@ -86,7 +118,12 @@ func (w *Writer) Rotate() error {
 	if err := removeFile(w.base + previousSuffix); err != nil {
 		return err
 	}
-	return os.Rename(w.base+currentSuffix, w.base+previousSuffix)
+	// Somebody may have deleted it to make room.
+	if err := os.Rename(w.base+currentSuffix, w.base+previousSuffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	w.at = Position{Start: w.at.End, End: w.at.End}
+	return nil
 }
 
 // Close closes the current segment.

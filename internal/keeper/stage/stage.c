@@ -73,8 +73,10 @@ static int read_plan(void)
 	if (pread(PLAN_FD, data, st.st_size, 0) != st.st_size || data[0] != TAG_MAGIC || strcmp(data + 1, STAGE_NAME))
 		return 0;
 	for (char *entry = data; entry < data + st.st_size; entry += strlen(entry) + 1)
-		if ((unsigned char)*entry < TAG_COUNT)
+		if (*entry && (unsigned char)*entry < TAG_COUNT)
 			stage_add(&plan[(unsigned char)*entry], entry + 1);
+	if (!text(TAG_DIR) || !text(TAG_UMASK) || !text(TAG_OOM_SCORE) || (text(TAG_UID) && !text(TAG_GID)))
+		stage_fail(EXIT_OTHER, "the keeper's plan for the start is incomplete");
 	return 1;
 }
 

@@ -14,7 +14,6 @@ import "C"
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -60,7 +59,8 @@ type User struct {
 
 // Start starts a child in group, as leader of a new session, and returns without
 // waiting for it to exec. If terminal is set, stdio[0] becomes its controlling
-// terminal. The caller reaps the child, and passes status to [Outcome].
+// terminal. The caller reaps the child, and closes status. That ends when the child has
+// become the program, or holds why it could not.
 //
 // Set inUse if group already has processes. Until its exec a child shares the
 // caller's memory and blocks its thread, so if it were born there the caller
@@ -106,14 +106,6 @@ func statusChannel() (status, report *os.File, err error) {
 		return nil, nil, fmt.Errorf("make a socket pair: %w", err)
 	}
 	return os.NewFile(uintptr(fds[0]), "status"), os.NewFile(uintptr(fds[1]), "report"), nil
-}
-
-// Outcome waits until the child has become the program or has died, and closes
-// status. It returns why the program could not be started, or "".
-func Outcome(status *os.File) string {
-	defer status.Close()
-	message, _ := io.ReadAll(status) // The exit code is still there if the message is not.
-	return strings.ToValidUTF8(string(message), "?")
 }
 
 // file writes the plan as stage.h describes it. Both ends are the same binary, so the format has no version.
