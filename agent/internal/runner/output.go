@@ -22,6 +22,7 @@ type tail struct {
 	reader   *output.Reader
 	follower *keeper.Follower
 	replied  bool
+	inGap    bool // the last piece had only Dropped
 	// written is where the output ended when the keeper was last asked, and end is set if it will not grow.
 	written int64
 	end     *wire.Attempt
@@ -141,8 +142,9 @@ func (t *tail) sendWritten() error {
 }
 
 // sendMissing owns up to the newest output where that could not be kept, as on a full disk.
+// A follower hears of such a gap when it opens, and of the rest when it closes.
 func (t *tail) sendMissing() error {
-	if t.written == unknown || t.written <= t.reader.Offset() {
+	if t.written == unknown || t.written <= t.reader.Offset() || t.inGap && t.end == nil {
 		return nil
 	}
 	return t.send(wire.Output{Dropped: t.reader.SkipTo(t.written)})
@@ -150,5 +152,6 @@ func (t *tail) sendMissing() error {
 
 func (t *tail) send(out wire.Output) error {
 	t.replied, out.Offset = true, t.reader.Offset()
+	t.inGap = out.Dropped > 0 && len(out.Stdout)+len(out.Stderr) == 0
 	return wire.Send(t.conn, wire.Reply{Output: &out})
 }

@@ -83,12 +83,13 @@ func TestFullDisk(t *testing.T) {
 	goesOn, ends := n.shell("echo before; read a; %s; read a; echo after", flood), n.shell("read a; %s; exit 4", flood)
 	goesOn.Attach, ends.Attach = &wire.Attach{}, &wire.Attach{}
 	goesOn.start().follow().line()
-	ends.start()
+	follower := ends.start().follow()
 	fill()
 
 	n.do(goesOn.input(wire.InputCall{Data: []byte("\n")}))
 	n.do(ends.input(wire.InputCall{Data: []byte("\n")}))
 	contains(t, ends.endsWith(wire.Exited, 4).Message, "3000000 bytes of its output were dropped: the disk of the node's data directory is full")
+	equal(t, "bytes that a follower is told of", follower.toEnd().dropped, 3000000)
 	eventually(t, "reading says what was dropped", func() bool {
 		s := goesOn.read()
 		return s.dropped+int64(s.stdout.Len()) == 3000007

@@ -56,8 +56,7 @@ func (tk *task) stuck() string {
 func TestTaskThatOutlivesSIGKILL(t *testing.T) {
 	needRoot(t)
 	if !cgroups.IsCgroup2HybridMode() {
-		t.Log("only a hybrid host has a way to keep a process from dying")
-		return
+		t.Skip("only a hybrid host has a way to keep a process from dying")
 	}
 	other := otherBinary(t)
 	for _, enforce := range []Enforce{EnforceAuto, EnforceNone} {

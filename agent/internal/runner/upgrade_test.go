@@ -169,9 +169,10 @@ func TestUpgradeKeepsDeadlines(t *testing.T) {
 		s.line()
 		signalled.stop(syscall.SIGTERM)
 		s.line()
-		limited := n.shell("trap '' TERM; exec sleep 1000")
+		limited := n.shell("trap '' TERM; echo up; exec sleep 1000").start()
+		limited.follow().line()
 		limited.TimeLimit, limited.Grace = 2*paused.TimeLimit, paused.TimeLimit
-		limited.start()
+		limited.send()
 		n.upgrade(other)
 
 		limited.endsWith(wire.TimedOut, 137)
@@ -183,7 +184,7 @@ func TestUpgradeKeepsDeadlines(t *testing.T) {
 		signalled.stop(syscall.SIGKILL).end()
 		equal(t, "how often the stop signal came", strings.Count(signalled.read().all(), "term"), 1)
 
-		n.command("sleep", "1000").start()
+		n.command("sleep", "1000").start() // Without a task the keeper would leave.
 		n.leaseFor(300 * time.Millisecond)
 		n.upgrade(other)
 		fenced.endsWith(wire.Lost, 0)
