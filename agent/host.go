@@ -80,8 +80,8 @@ func offeredCPUs(cfg Config, online []topology.CPU, allowed []int) ([]wire.CPU, 
 
 func parseReserved(list string, online []topology.CPU) (cpuset.CPUSet, error) {
 	// The library makes every number of a range, so a huge one is refused before it sees it.
-	for _, number := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '-' || r == ' ' }) {
-		if id, err := strconv.Atoi(number); err != nil || id > online[len(online)-1].ID {
+	for _, number := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '-' }) {
+		if id, err := strconv.Atoi(strings.TrimSpace(number)); err != nil || id > online[len(online)-1].ID {
 			return cpuset.New(), fmt.Errorf("--reserved-cpus %q must list CPUs of this host, from 0 to %d, as in 0-1,8", list, online[len(online)-1].ID)
 		}
 	}

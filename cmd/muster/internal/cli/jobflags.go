@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -99,7 +100,7 @@ func parseFailure(s string) (f api.Failure, err error) {
 
 func parseFactor(s string) (float64, error) {
 	n, err := strconv.ParseFloat(s, 64)
-	if err != nil || n < 1 {
+	if err != nil || n < 1 || math.IsNaN(n) || math.IsInf(n, 0) {
 		return 0, errors.New("it must be a number of at least 1, such as 1.5")
 	}
 	return n, nil
