@@ -41,7 +41,8 @@
 # Default: auto.
 #enforce: required
 
-# If true, the node runs no tasks, as suits a login host. Default: false.
+# If true, the node runs no tasks, as suits a login host; cpus, mem and
+# reservedCpus must then be left out. Default: false.
 #submitOnly: false
 
 # The pool's log, the node's key and the output of its tasks. Use a local disk.

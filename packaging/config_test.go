@@ -1,12 +1,17 @@
 package packaging
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"runtime"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -45,6 +50,26 @@ func TestConfigIsValid(t *testing.T) {
 
 	text, err := os.ReadFile("agent.yaml")
 	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "all.yaml"), example.ReplaceAll(text, []byte("$1")), 0o600))
+	all := strings.Replace(example.ReplaceAllString(string(text), "$1"), "TOKEN", token(t, muster), 1)
+	if runtime.NumCPU() == 1 {
+		all = strings.Replace(all, "\nreservedCpus:", "\n#", 1) // It would leave none.
+	}
+	must(t, os.WriteFile(filepath.Join(dir, "all.yaml"), []byte(all), 0o600))
 	output(t, dir, muster, "agent", "--config", "all.yaml", "--check")
+}
+
+// token asks an agent for one, since the check refuses a made-up token.
+func token(t *testing.T, muster string) string {
+	dir := filepath.Dir(muster)
+	socket := filepath.Join(dir, "socket")
+	node := exec.Command(muster, "agent", "--data-dir", dir, "--socket", socket, "--listen", "127.0.0.1:0", "--enforce", "none")
+	must(t, node.Start())
+	defer func() { must(t, errors.Join(node.Process.Signal(syscall.SIGTERM), node.Wait())) }()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		out, err := exec.Command(muster, "token", "--socket", socket).Output()
+		if err == nil || time.Now().After(deadline) {
+			must(t, err)
+			return string(out)
+		}
+	}
 }

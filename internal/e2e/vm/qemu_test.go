@@ -17,27 +17,29 @@ import (
 
 const qemu = "qemu-system-x86_64"
 
-// machine has 2 sockets of 2 cores of 2 threads, and a NUMA node to each socket.
-// With thread=multi the guest's kernel sometimes panics, and with -cpu max it
-// sees no hyperthreads.
+// machine is common to all guests. With thread=multi the guest's kernel
+// sometimes panics, and with -cpu max it sees no hyperthreads.
 const machine = `
 	-accel tcg,thread=single -machine q35 -cpu Nehalem -m 1G
+	-nic none -nodefaults -display none -serial stdio -no-reboot`
+
+// twoSockets have 2 cores of 2 threads and a NUMA node each.
+const twoSockets = `
 	-smp 8,sockets=2,cores=2,threads=2
 	-object memory-backend-ram,id=m0,size=512M -numa node,nodeid=0,cpus=0-3,memdev=m0
 	-object memory-backend-ram,id=m1,size=512M -numa node,nodeid=1,cpus=4-7,memdev=m1
-	-numa dist,src=0,dst=1,val=21
-	-nic none -nodefaults -display none -serial stdio -no-reboot`
+	-numa dist,src=0,dst=1,val=21`
 
 // kernelArgs keep all but emergencies off the console, where the report of an
 // OOM kill would cut into a test's line, and make a panic end QEMU.
 const kernelArgs = "console=ttyS0 loglevel=1 panic=-1"
 
-// boot runs a guest until it powers off, streams its console to the test's
-// output, and says whether its suite passed.
-func boot(t *testing.T, kernel, initramfs string, timeout time.Duration) error {
+// boot runs a guest until it powers off or reboots, streams its console to the
+// test's output, and says whether its suite passed.
+func boot(t *testing.T, timeout time.Duration, args ...string) error {
 	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, qemu, append(strings.Fields(machine), "-kernel", kernel, "-initrd", initramfs, "-append", kernelArgs)...)
+	cmd := exec.CommandContext(ctx, qemu, append(strings.Fields(machine), args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // for when go test's own timeout strikes
 	console, err := cmd.StdoutPipe()
 	must(t, err)

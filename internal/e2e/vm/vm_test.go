@@ -30,19 +30,22 @@ var suites = []suite{
 }
 
 func TestGuest(t *testing.T) {
-	for _, tool := range []string{qemu, "busybox", "cpio"} {
-		if _, err := exec.LookPath(tool); err != nil {
-			t.Fatalf("%v: install qemu-system-x86, busybox-static and cpio", err)
-		}
-	}
+	needTools(t, "qemu-system-x86, busybox-static and cpio", qemu, "busybox", "cpio")
 	repo := filepath.Dir(output(t, "", "go", "env", "GOMOD"))
 	kernel := findKernel(t, filepath.Join(repo, ".cache"))
 	for _, s := range suites {
 		t.Run(s.name, func(t *testing.T) {
-			if err := boot(t, kernel, buildInitramfs(t, repo, s), s.timeout); err != nil {
-				t.Fatal(err)
-			}
+			args := append(strings.Fields(twoSockets), "-kernel", kernel, "-initrd", buildInitramfs(t, repo, s), "-append", kernelArgs)
+			must(t, boot(t, s.timeout, args...))
 		})
+	}
+}
+
+func needTools(t *testing.T, packages string, tools ...string) {
+	for _, tool := range tools {
+		if _, err := exec.LookPath(tool); err != nil {
+			t.Fatalf("%v: install %s", err, packages)
+		}
 	}
 }
 
