@@ -18,10 +18,12 @@ const waitLimit = 30 * time.Second
 func (l *Leadership) Accept() (*Link, error) {
 	select {
 	case k := <-l.accepted:
-		return k, nil
+		if l.ctx.Err() == nil {
+			return k, nil
+		}
 	case <-l.ctx.Done():
-		return nil, ErrNotLeader
 	}
+	return nil, ErrNotLeader
 }
 
 // serveLink is the server's side of the exchange that hello describes. It returns when the link ends.

@@ -37,7 +37,8 @@ type Config struct {
 	Advertise string
 	// UID is the user that the agent runs as.
 	UID int
-	// Level is the highest format level that this binary knows.
+	// Level is the highest format level that this binary knows. A member may be one level behind the pool, and is then
+	// not chosen to hold the log.
 	Level int
 	// Machine is the state to replicate. Join does not use it.
 	Machine StateMachine

@@ -40,9 +40,10 @@ func (n *Node) Connect(ctx context.Context) (*Link, error) {
 // refused stops the node because the leader will not have it.
 func (n *Node) refused(r *refusal) error {
 	var err error = r
-	if r.Code == refusedRemoved {
+	switch r.Code {
+	case refusedRemoved:
 		err = errors.Join(n.removedError(), n.peers.update(func(p *peers) { p.Expelled = true }))
-	} else if r.Code == refusedUnknown {
+	case refusedUnknown:
 		err = errors.Join(r, n.peers.update(func(p *peers) { p.Unknown = true }))
 	}
 	n.stop(err)

@@ -3,6 +3,7 @@ package consensus
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -50,6 +51,7 @@ func TestDamagedLogIsNeverAnotherState(t *testing.T) {
 			if !reflect.DeepEqual(got, state) {
 				t.Fatalf("%s gives another state", what)
 			}
+			check(t, must(openLog(folder, false)).Close())
 			return
 		}
 		refusals++
@@ -70,8 +72,11 @@ func TestDamagedLogIsNeverAnotherState(t *testing.T) {
 		try(fmt.Sprint("a cut at ", size), good[:size])
 		try(fmt.Sprint("a cut at ", size+page/2-1), good[:size+page/2-1])
 	}
-	flip(0, 80)
-	flip(page, page+80)
+	flip(0, metaSize)
+	flip(page, page+metaSize)
+	for at := 2 * page; at < 12*page; at += page {
+		flip(at, at+pageHeadSize)
+	}
 	// Every copy of the last entry and of the vote, with their keys and what surrounds them.
 	for _, mark := range []string{"the last command", "LastVoteCand"} {
 		for at := range good {
@@ -115,5 +120,35 @@ func TestDamageFoundWhileRunningStopsTheNode(t *testing.T) {
 		if last := learner.replica.raft.LastIndex(); last > cachedEntries {
 			t.Errorf("%s was sent %d entries", learner.cfg.Name, last)
 		}
+	}
+}
+
+// The check of pages must pass whatever bbolt really writes.
+func TestHealthyLogPassesTheCheck(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	check(t, createLog(folder))
+	store, random := must(openLog(folder, false)), rand.New(rand.NewPCG(1, 1))
+	defer store.Close()
+	first, next := uint64(1), uint64(1)
+	for range 100 {
+		switch held, dice := next-first, random.IntN(5); {
+		case held > 0 && dice == 0:
+			last := min(first+random.Uint64N(held+held/2), next-1)
+			check(t, store.DeleteRange(first, last))
+			first = last + 1
+		case held > 0 && dice == 1:
+			from := first + random.Uint64N(held)
+			check(t, store.DeleteRange(from, next-1))
+			next = from
+		default:
+			logs := make([]*raft.Log, 1<<random.IntN(10))
+			for i := range logs {
+				logs[i] = &raft.Log{Index: next, Data: make([]byte, (1<<random.IntN(19))/len(logs))}
+				next++
+			}
+			check(t, store.StoreLogs(logs))
+		}
+		check(t, checkBoltFile(store.path))
 	}
 }

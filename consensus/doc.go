@@ -7,5 +7,8 @@
 // [Leadership] whenever this node does. All of the application's traffic runs over the streams of those links.
 //
 // A full member may be chosen to vote, and so to hold the log and the CA's key: it is trusted with the whole pool.
-// A worker only ever holds a link.
+// A worker only ever holds a link. Certificates last a year, and renew themselves.
+//
+// [Restore] and [Recover] make one node the only voter of an existing pool, in a new epoch. The other full members then
+// stop with [ErrNewEpoch], and follow once they are opened again.
 package consensus

@@ -74,7 +74,7 @@ func (l *Leadership) callAbsent() {
 		var calls sync.WaitGroup
 		for _, c := range l.candidates() {
 			r, _ := l.fsm.member(c.id)
-			if c.role != roleOutsider || r.Profile.Addr == "" {
+			if c.role != roleOutsider || c.ready || r.Profile.Addr == "" {
 				continue
 			}
 			lines <- struct{}{}

@@ -80,8 +80,8 @@ func TestFullDiskLosesNoEntry(t *testing.T) {
 	leader.start()
 	var acknowledged []string
 	commitUntilStopped := func(d smallDisk) {
-		d.fill(32 << 10)
-		for l := leader.leadership(); d.Err() == nil; {
+		l := leader.leadership()
+		for d.fill(32 << 10); d.Err() == nil; {
 			data := randomBytes(3000)
 			if l.Commit(data) == nil {
 				acknowledged = append(acknowledged, summary(data))

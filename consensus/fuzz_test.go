@@ -79,7 +79,7 @@ func FuzzEntries(f *testing.F) {
 	})
 }
 
-func FuzzBoltHead(f *testing.F) {
+func FuzzBoltFile(f *testing.F) {
 	folder := f.TempDir()
 	if err := createLog(folder); err != nil {
 		f.Fatal(err)
@@ -88,7 +88,7 @@ func FuzzBoltHead(f *testing.F) {
 	f.Add(must(os.ReadFile(path)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		check(t, os.WriteFile(path, data, 0o600))
-		if checkBoltHead(path) == nil && len(data) < 80 {
+		if checkBoltFile(path) == nil && len(data) < 2*metaSize {
 			t.Errorf("%d bytes pass for a log", len(data))
 		}
 	})

@@ -76,12 +76,12 @@ func (id *identity) replace(dir, asideName string, known peers, startLog func(fo
 		return "", err
 	}
 	old := nodeFolders(dir)
-	if err := os.Mkdir(aside, 0o700); err != nil {
+	if err := os.MkdirAll(aside, 0o700); err != nil {
 		return "", err
 	}
 	// A second name, since a directory without an identity would found a new pool.
 	err := os.Link(filepath.Join(dir, identityFile), filepath.Join(aside, identityFile))
-	if err == nil || errors.Is(err, fs.ErrNotExist) {
+	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist) {
 		if err = syncDir(aside); err == nil {
 			err = id.install(dir, known, startLog)
 		}

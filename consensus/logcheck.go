@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/fnv"
-	"os"
 	"path/filepath"
 	"runtime/debug"
 
@@ -19,7 +17,7 @@ func scanLog(folder string, after uint64, visit func(*raft.Log) error) error {
 	var store *logStore
 	var indexes []uint64
 	err := guarded(func() (err error) {
-		if err := checkBoltHead(path); err != nil {
+		if err := checkBoltFile(path); err != nil {
 			return err
 		}
 		if indexes, err = storedIndexes(path); err == nil {
@@ -64,40 +62,6 @@ func guarded(read func() error) (err error) {
 		}
 	}()
 	return read()
-}
-
-// checkBoltHead insists on both of bbolt's meta pages. With one, bbolt may go back a transaction in silence, which would
-// drop acknowledged entries. A crash cannot tear one, since it lies within a sector.
-func checkBoltHead(path string) error {
-	// Offsets in a meta page, in version 2 of bbolt's format.
-	const start, pageSizeAt, pageCountAt, sumAt, end = 16, 24, 56, 72, 80
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	var pageSize int64
-	for number := range int64(2) {
-		page := make([]byte, end)
-		if _, err := f.ReadAt(page, number*pageSize); isEOF(err) {
-			return errors.New("it is cut short")
-		} else if err != nil {
-			return err
-		}
-		sum := fnv.New64a()
-		if sum.Write(page[start:sumAt]); sum.Sum64() != binary.NativeEndian.Uint64(page[sumAt:]) {
-			return fmt.Errorf("meta page %d: %w", number, errChecksum)
-		}
-		pageSize = int64(binary.NativeEndian.Uint32(page[pageSizeAt:]))
-		if want := pageSize * int64(binary.NativeEndian.Uint64(page[pageCountAt:])); info.Size() < want {
-			return fmt.Errorf("it is cut short, to %d bytes of at least %d", info.Size(), want)
-		}
-	}
-	return nil
 }
 
 // storedIndexes lists the keys of raft-boltdb's entries. If they were out of order, opening the file for writing would

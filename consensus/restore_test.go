@@ -163,6 +163,26 @@ func TestRestoreOverAnyDirectory(t *testing.T) {
 	}
 }
 
+func TestRestoreAfterACrashInTheLastOne(t *testing.T) {
+	t.Parallel()
+	h := newHost(t, "n0").open()
+	h.commit("a")
+	backup := h.backup()
+	h.commit("b")
+	h.kill()
+	// All is written, but the identity does not name the new folder yet.
+	path := filepath.Join(h.cfg.Dir, identityFile)
+	aside, folder := h.restore(backup), h.id.folder(h.cfg.Dir)
+	check(t, os.Rename(h.id.folder(aside), folder))
+	check(t, os.Remove(path))
+	check(t, os.Link(filepath.Join(aside, identityFile), path))
+	h.open().awaitJournal("a", "b")
+	h.kill()
+	h.restore(backup)
+	h.open().commit("c")
+	h.awaitJournal("a", "c")
+}
+
 func TestForgottenNodesJoinAgainUnderTheirIDs(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "n0").open()
