@@ -63,6 +63,9 @@ func (tr trial) run(t *testing.T) (*evidence, []violation) {
 			w.kinds = append(w.kinds, slices.Repeat([]workKind{kind}, kind.weight)...)
 		}
 	}
+	if w.spread {
+		w.prime(*seed)
+	}
 	w.start(ctx, *seed)
 
 	// The first fault should find tasks to harm.

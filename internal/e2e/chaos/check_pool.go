@@ -29,6 +29,9 @@ func (d *dossier) nothingCrashes(complain complain) {
 }
 
 func (d *dossier) poolHeals(complain complain) {
+	for _, stall := range d.Stalls {
+		complain("nobody led from %.3f to %.3f, with no fault in force", stall.From.Seconds(), stall.Until.Seconds())
+	}
 	voters := 0
 	for _, n := range d.Nodes {
 		if votes(n) {

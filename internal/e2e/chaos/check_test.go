@@ -147,6 +147,7 @@ var checkCases = []struct {
 	{"a process is left", func(e *evidence) { e.Leftovers = []string{"process 7"} }, []string{"left behind"}},
 	{"a booking is left", func(e *evidence) { e.Nodes[3].Status.Booked.Mem = 1 }, []string{"left behind"}},
 	{"an agent exited", func(e *evidence) { e.Crashes = []string{"exit 1"} }, []string{"crash"}},
+	{"nobody led between faults", func(e *evidence) { e.Stalls = []span{{sec, 61 * sec}} }, []string{"unhealed"}},
 	{"a node stays away", func(e *evidence) { e.Nodes[4].Status.State = api.NodeUnreachable }, []string{"unhealed"}},
 	{"a voter is missing", func(e *evidence) { e.Nodes[2].Status.Role = api.RoleMember }, []string{"unhealed"}},
 	{"a digest differs", func(e *evidence) { e.Digests["c"] = "y" }, []string{"replicas differ"}},

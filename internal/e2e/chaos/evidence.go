@@ -19,6 +19,8 @@ type evidence struct {
 	Submissions []submission
 	Attempts    []attempt
 	Events      []event
+	// Stalls are the times that no leader came forth, though no fault was in force.
+	Stalls []span
 	// Unreachable counts the times that the pool was seen to start calling a node so.
 	Unreachable int
 
@@ -134,5 +136,5 @@ const (
 	loggedElection = "this node leads the pool"
 	loggedLostNode = "node is lost"
 	loggedDemotion = "node is no longer a voter"
-	loggedUpgrade  = "the keeper has upgraded itself"
+	loggedUpgrade  = "upgraded the keeper to the agent's binary"
 )

@@ -27,16 +27,22 @@ type injector struct {
 	noQuorumSince instant
 }
 
-// play returns once every fault has been healed.
+// play returns once every fault has been healed. A fault that has to wait puts off all later ones.
 func (in *injector) play(schedule []fault) {
 	var faults sync.WaitGroup
-	began := time.Now()
+	var last time.Duration
 	for i, f := range schedule {
-		time.Sleep(time.Until(began.Add(f.At)))
+		time.Sleep(f.At - last)
+		last = f.At
 		if f.For >= outlast { // It must find the pool in order, to have its whole effect.
 			faults.Wait()
-			eventually(in.led)
-			began = time.Now().Add(-f.At)
+			if healed := now(); !eventually(in.led) {
+				in.note(func(e *evidence) { e.Stalls = append(e.Stalls, span{healed, now()}) })
+			}
+		}
+		// Without this wait most faults would fall on a pool that has no leader, and so does nothing.
+		for latest := time.Now().Add(3 * time.Second); f.Aim == atLeader && !in.led() && time.Now().Before(latest); {
+			time.Sleep(10 * time.Millisecond)
 		}
 		faults.Go(func() { in.inject(f) })
 		if (i+1)%50 == 0 {
@@ -49,10 +55,6 @@ func (in *injector) play(schedule []fault) {
 func (in *injector) inject(f fault) {
 	dice := rand.New(rand.NewPCG(f.Dice, 0))
 	partition := slices.Contains([]faultKind{isolate, split, sever, mute, deafen}, f.Kind)
-	// It is worth a short wait to hit a leader in its first moments.
-	for latest := time.Now().Add(2 * time.Second); f.Aim == atLeader && !in.led() && time.Now().Before(latest); {
-		time.Sleep(10 * time.Millisecond)
-	}
 	order, n := dice.Perm(poolSize), (*node)(nil)
 	for n = in.choose(f.Aim, order, !partition); n == nil; n = in.choose(f.Aim, order, !partition) {
 		time.Sleep(20 * time.Millisecond)

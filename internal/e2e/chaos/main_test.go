@@ -3,6 +3,7 @@
 package chaos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,7 +86,8 @@ func sandbox() (err error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNET, Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL, Setsid: true,
 	}
-	return cmd.Run()
+	err = cmd.Run()
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 func binaryPath(name string) string { return filepath.Join(home, "bin", name) }
@@ -101,7 +103,7 @@ func provideBinary(ctx context.Context) error {
 const sourceRoot = "../../.."
 
 func build(ctx context.Context, path string, flags ...string) error {
-	args := append([]string{"build", "-C", sourceRoot, "-buildvcs=false", "-o", path}, flags...)
+	args := append([]string{"build", "-C", sourceRoot, "-buildvcs=false", "-ldflags=-w", "-o", path}, flags...)
 	return run(exec.CommandContext(ctx, "go", append(args, "./cmd/muster")...))
 }
 

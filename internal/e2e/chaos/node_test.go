@@ -119,7 +119,7 @@ func (n *node) keeper() (pid int) {
 		if err != nil {
 			continue
 		}
-		if args, _ := p.CmdLine(); len(args) < 2 || args[1] != "keeper" {
+		if args, _ := p.CmdLine(); len(args) != 3 || args[1] != "keeper" || args[2] != n.path("data/keeper") {
 			continue
 		}
 		if stat, err := p.Stat(); err == nil && (pid == 0 || stat.Starttime < born) {

@@ -107,9 +107,8 @@ func (p *planner) burst() {
 			lasts = between(p.dice, 3*time.Second, 7*time.Second) // about as long as a link bears silence
 		}
 		p.add(p.deal(), pick(p.dice, atLeader, atLeader, atLeader, atFollower, atBusiest, atAny), lasts)
-		p.now += between(p.dice, 0, 1400*time.Millisecond)
+		p.now += between(p.dice, 0, time.Second)
 	}
-	p.now += 3 * time.Second
 }
 
 // siege is one long fault, with short ones around it. The first two of a schedule, and every other one
@@ -127,17 +126,22 @@ func (p *planner) siege(round int) {
 		lasts, quiet = between(p.dice, lostAfter-time.Second, outlast), lostAfter-2*time.Second
 	}
 	p.add(kind, target, lasts)
+	sides := 6
+	if round == 0 { // One upgrade is sure to find tasks, and to be left in peace.
+		p.add(upgrade, atBystander, 0)
+		sides, quiet = sides-1, 4*time.Second
+	}
 	p.now += quiet
-	for range 6 {
-		p.now += between(p.dice, 0, (lasts-quiet)/6)
+	for range sides {
+		p.now += between(p.dice, 0, (lasts-quiet)/time.Duration(sides))
 		p.add(pick(p.dice, killAgent, restart, upgrade, stopAgent, killKeeper, killNode, sever, mute), pick(p.dice, others...), p.brief())
 	}
-	p.now = began + lasts + time.Second
+	p.now = began + lasts
 }
 
 // blackout takes a majority of the voters away, and troubles the other nodes meanwhile.
 func (p *planner) blackout() {
-	lasts := between(p.dice, 6*time.Second, lostAfter+3*time.Second)
+	lasts := between(p.dice, 5*time.Second, lostAfter+2*time.Second)
 	for _, aim := range []aim{atLeader, atFollower} {
 		p.add(pick(p.dice, killAgent, stopAgent, killNode, isolate), aim, lasts)
 		p.now += between(p.dice, 0, 500*time.Millisecond)
@@ -146,5 +150,4 @@ func (p *planner) blackout() {
 		p.add(p.deal(), atBystander, p.brief())
 		p.now += lasts / 2
 	}
-	p.now += time.Second
 }

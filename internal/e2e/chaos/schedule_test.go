@@ -36,7 +36,7 @@ func TestLongSchedule(t *testing.T) {
 		if !slices.IsSortedFunc(schedule, func(a, b fault) int { return cmp.Compare(a.At, b.At) }) {
 			t.Errorf("seed %d is out of order", seed)
 		}
-		if last := schedule[499].At; last > 14*time.Minute {
+		if last := schedule[499].At; last > 11*time.Minute { // Waits for a leader add about a third.
 			t.Errorf("seed %d takes %s", seed, last)
 		}
 		if n := count(schedule, func(f fault) bool { return f.Aim == atLeader }); n < 500*3/2/poolSize {

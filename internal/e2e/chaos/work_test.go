@@ -24,15 +24,14 @@ type workKind struct {
 
 var workKinds = []workKind{
 	{"plain", 6, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(2 * time.Second)}) }},
-	{"long", 2, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(3 * lostAfter)}) }},
+	{"long", 2, func(c *client) { c.submit(api.Job{}, script{Lasts: c.long()}) }},
+	{"long-retried", 1, func(c *client) { c.submit(api.Job{Retries: 1}, script{Lasts: c.long()}) }},
+	{"fenced", 3, func(c *client) { c.submit(api.Job{Fence: true, Retries: 2}, script{Lasts: c.long()}) }},
 	{"pinned", 1, func(c *client) {
 		c.submit(api.Job{Resources: api.Resources{CPUs: api.CPU}}, script{Lasts: c.upTo(2 * time.Second)})
 	}},
 	{"retried", 3, func(c *client) {
-		c.submit(api.Job{Retries: 2}, script{Lasts: c.upTo(pick(c.dice, time.Second, 2*lostAfter)), Failures: pick(c.dice, 0, 0, 1, 3)})
-	}},
-	{"fenced", 3, func(c *client) {
-		c.submit(api.Job{Fence: true, Retries: 2}, script{Lasts: 2*lostAfter + c.upTo(2*lostAfter)})
+		c.submit(api.Job{Retries: 2}, script{Lasts: c.upTo(3 * time.Second), Failures: pick(c.dice, 0, 0, 1, 3)})
 	}},
 	{"array", 1, func(c *client) {
 		array, err := api.ParseArray(pick(c.dice, "0-3", "0-7%3"))
@@ -77,6 +76,16 @@ const (
 	requestPatience = 8 * time.Second
 )
 
+// prime puts every kind of work on every node, so that the first fault finds it wherever it lands.
+func (w *workload) prime(seed uint64) {
+	for i, n := range w.nodes {
+		c := &client{workload: w, via: n, dice: rand.New(rand.NewPCG(seed, ^uint64(i))), local: true}
+		for _, kind := range workKinds {
+			c.do(kind)
+		}
+	}
+}
+
 // start lets the clients submit until ctx ends.
 func (w *workload) start(ctx context.Context, seed uint64) {
 	for i := range clientsPerNode * poolSize {
@@ -89,9 +98,7 @@ func (w *workload) start(ctx context.Context, seed uint64) {
 				case <-w.nudges:
 				case <-time.After(c.upTo(longestPause)):
 				}
-				kind := pick(c.dice, w.kinds...)
-				c.kind = kind.name
-				kind.submit(c)
+				c.do(pick(c.dice, w.kinds...))
 			}
 		})
 	}
@@ -120,16 +127,26 @@ type client struct {
 	*workload
 	via  *node
 	dice *rand.Rand
-	kind string
+	// local ties its jobs to its own node.
+	local bool
+	doing string
+}
+
+func (c *client) do(kind workKind) {
+	c.doing = kind.name
+	kind.submit(c)
 }
 
 func (c *client) upTo(most time.Duration) time.Duration { return between(c.dice, 0, most) }
+
+// long is enough for a task to be running still when its node comes back from being lost.
+func (c *client) long() time.Duration { return between(c.dice, outlast+3*time.Second, 2*outlast) }
 
 func (c *client) submit(job api.Job, does script) *submission {
 	s := &submission{Tasks: job.Array.Len(), Retries: job.Retries, Fenced: job.Fence}
 	c.journalMu.Lock()
 	c.journal = append(c.journal, s)
-	s.Name = fmt.Sprint(c.kind, "-", len(c.journal))
+	s.Name = fmt.Sprint(c.doing, "-", len(c.journal))
 	for _, after := range job.After {
 		s.After = c.names[after.Job.ID]
 	}
@@ -151,6 +168,9 @@ func (c *client) submit(job api.Job, does script) *submission {
 		var names []string
 		for _, i := range c.dice.Perm(poolSize)[:pick(c.dice, 1, 1, 2, 2, poolSize)] {
 			names = append(names, c.nodes[i].name)
+		}
+		if c.local {
+			names = []string{c.via.name}
 		}
 		c.expect(job.Require.UnmarshalText([]byte("node in (" + strings.Join(names, ",") + ")")))
 	}
