@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -25,7 +27,7 @@ func pair(b *testing.B, rounds int, floorName string, muster, floor func(), befo
 	}
 	median := func(d []time.Duration) float64 {
 		slices.Sort(d)
-		return d[len(d)/2].Seconds() * 1000
+		return (d[len(d)/2] + d[(len(d)-1)/2]).Seconds() * 1000 / 2
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(times[0]), "ms-muster")
@@ -66,7 +68,7 @@ func BenchmarkFailover(b *testing.B) {
 	p := startPool(b, rehearsal...)
 	var leader *node
 	var others []*node
-	pair(b, 9, "submit", func() {
+	pair(b, 10, "submit", func() {
 		leader.stop(syscall.SIGKILL)
 		others[0].submit("true", "--hold")
 	}, func() { others[0].submit("true", "--hold") }, func() {
@@ -75,4 +77,30 @@ func BenchmarkFailover(b *testing.B) {
 		}
 		leader, others = p.split()
 	})
+}
+
+// BenchmarkBusyPool keeps 16 processes spinning for each CPU of each of three voters that share
+// the host. It counts elections over a minute, and times submissions beside those on the idle pool.
+func BenchmarkBusyPool(b *testing.B) {
+	p := startPool(b)
+	elections := func() int { return strings.Count(p[0].log()+p[1].log()+p[2].log(), "this node leads") }
+	submitFor := func(d time.Duration) float64 {
+		count := 0
+		for end := time.Now().Add(d); time.Now().Before(end); count++ {
+			p[count%3].submit("true", "--hold")
+		}
+		return d.Seconds() * 1000 / float64(count)
+	}
+	idle, before := submitFor(2*time.Second), elections()
+	tasks := 3 * runtime.NumCPU()
+	id := p[0].submit("for i in $(seq 16); do (while :; do :; done) & done; wait", "--array", fmt.Sprint("1-", tasks))
+	eventually(b, "every CPU is busy", func() bool { return p[0].status(id).Counts.Running == tasks })
+	busy := submitFor(time.Duration(b.N) * time.Minute)
+	p[0].ok("cancel", id)
+	p[0].try("wait", id)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(elections()-before), "elections")
+	b.ReportMetric(busy, "ms-submit")
+	b.ReportMetric(busy/idle, "x-idle")
+	equal(b, "elections", elections(), before)
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -152,6 +153,8 @@ type client struct {
 	dir    string
 	socket string
 	user   *syscall.Credential
+	// program, if set, takes the place of the binary under test.
+	program string
 }
 
 func (c client) as(uid uint32, groups ...uint32) client {
@@ -160,7 +163,7 @@ func (c client) as(uid uint32, groups ...uint32) client {
 }
 
 func (c client) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd := exec.CommandContext(ctx, cmp.Or(c.program, binary), args...)
 	cmd.Dir, cmd.SysProcAttr = c.dir, &syscall.SysProcAttr{Credential: c.user}
 	cmd.Env = []string{"PATH=" + filepath.Dir(binary) + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + c.dir, "MUSTER_SOCKET=" + c.socket}
 	return cmd

@@ -168,3 +168,29 @@ func (p pool) split() (leader *node, others []*node) {
 	}
 	return leader, others
 }
+
+// whileRunning returns a context that ends when the agent does.
+func (n *node) whileRunning() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(n.t.Context())
+	go func(exited <-chan struct{}) {
+		select {
+		case <-exited:
+			cancel()
+		case <-ctx.Done():
+		}
+	}(n.exited)
+	return ctx, cancel
+}
+
+func (p pool) awaitEqualReplicas() {
+	p[0].t.Helper()
+	eventually(p[0].t, "the voters hold the same state", func() bool {
+		answers := map[string]bool{}
+		for _, n := range p {
+			status, answer := n.request("GET", "/v1/agent/replica", "", "")
+			equal(n.t, "status", status, 200)
+			answers[answer] = true
+		}
+		return len(answers) == 1
+	})
+}
