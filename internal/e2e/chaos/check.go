@@ -54,7 +54,7 @@ type dossier struct {
 	submission map[string]submission
 	jobs       map[string][]job
 	runs       map[taskName][]attempt
-	lostAt     map[string][]instant // by node
+	lostAt     map[string][]instant // by node, where it deserved that
 }
 
 type taskName struct {
@@ -75,7 +75,11 @@ func newDossier(e *evidence) *dossier {
 		d.runs[task] = append(d.runs[task], a)
 	}
 	for _, line := range e.Events {
-		if line.Message == loggedLostNode {
+		// Losing the leader or the quorum is no cause to give up a node that nothing has touched.
+		troubled := func(f injection) bool {
+			return f.touches(line.Node) && f.From <= line.At && f.Until >= line.At-lostAfter-slack
+		}
+		if line.Message == loggedLostNode && slices.ContainsFunc(e.Faults, troubled) {
 			d.lostAt[line.Node] = append(d.lostAt[line.Node], line.At)
 		}
 	}

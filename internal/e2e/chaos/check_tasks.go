@@ -77,7 +77,7 @@ func (d *dossier) killsHaveCauses(complain complain) {
 	for _, a := range d.Attempts {
 		s := d.submission[a.Name]
 		if cancelled := s.mayBeCancelled() && s.Cancel.From <= a.Seen+slack; a.Ended == 0 && !cancelled && !d.mayLose(s, a.Node, a.Seen) {
-			complain("%s was killed, though it was not cancelled, its keeper lived and its node was not lost", a)
+			complain("%s was killed, though it was not cancelled, its keeper lived and its node was not rightly lost", a)
 		}
 	}
 }

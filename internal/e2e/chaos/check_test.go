@@ -25,7 +25,7 @@ func sound() *evidence {
 	for i, role := range []api.NodeRole{api.RoleLeader, api.RoleVoter, api.RoleVoter, api.RoleMember, api.RoleMember} {
 		e.Nodes = append(e.Nodes, api.Node{Name: string(rune('a' + i)), Status: &api.NodeStatus{State: api.NodeReady, Role: role}})
 	}
-	e.Events = []event{{At: 120 * sec, Message: loggedLostNode, Node: "e"}}
+	e.loseNode("e", 120*sec)
 	add := func(s submission, end api.Task, a attempt) {
 		s.From, s.Answer, s.ID, s.Tasks = 100*sec, acknowledged, api.JobID(len(e.Jobs)+1), 1
 		a.Name, a.Job, a.Seen = s.Name, s.ID, max(a.Seen, a.Ended)
@@ -63,6 +63,7 @@ func (e *evidence) inject(kind faultKind, node string, at instant) {
 }
 
 func (e *evidence) loseNode(node string, at instant) {
+	e.inject(isolate, node, at-lostAfter)
 	e.Events = append(e.Events, event{At: at, Message: loggedLostNode, Node: node})
 }
 
@@ -129,6 +130,12 @@ var checkCases = []struct {
 	{"a task was killed", (*evidence).kill, causeless},
 	{"a task went with its keeper", func(e *evidence) { e.kill(); e.inject(killKeeper, "d", 130*sec) }, nil},
 	{"a task went with its lost node", func(e *evidence) { e.kill(); e.loseNode("d", 125*sec) }, nil},
+	{"a healthy node was lost while the leader was stopped", func(e *evidence) {
+		e.kill()
+		e.loseNode("d", 125*sec)
+		e.Faults = nil
+		e.inject(stopAgent, "a", 120*sec)
+	}, causeless},
 	{"a task went with its agent", func(e *evidence) { e.kill(); e.inject(killAgent, "d", 130*sec) }, causeless},
 	{"a task went with another's keeper", func(e *evidence) { e.kill(); e.inject(killKeeper, "a", 130*sec) }, causeless},
 	{"the keeper was killed at other times", func(e *evidence) {

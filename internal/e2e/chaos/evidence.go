@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -42,10 +43,14 @@ type injection struct {
 	span
 	Kind faultKind
 	Node string
-	// Others are the further nodes of a partition.
+	// Others are the nodes on the far side of a partition.
 	Others []string `json:",omitempty"`
 	// Leader names the node that was answering as such, if any was.
 	Leader string
+}
+
+func (f injection) touches(node string) bool {
+	return f.Node == node || f.Kind == split || slices.Contains(f.Others, node)
 }
 
 // An answer is what a client was told.

@@ -62,7 +62,7 @@ func newSchedule(seed uint64, n int) []fault {
 	for round := 0; len(p.faults) < n; round++ {
 		p.siege(round)
 		p.burst()
-		p.blackout()
+		p.blackout(round)
 		p.burst()
 	}
 	return p.faults[:n]
@@ -140,10 +140,13 @@ func (p *planner) siege(round int) {
 }
 
 // blackout takes a majority of the voters away, and troubles the other nodes meanwhile.
-func (p *planner) blackout() {
-	lasts := between(p.dice, 5*time.Second, lostAfter+2*time.Second)
+func (p *planner) blackout(round int) {
+	kinds, lasts := []faultKind{killAgent, stopAgent, killNode, isolate}, between(p.dice, 5*time.Second, lostAfter+2*time.Second)
+	if round%3 == 1 { // The leader may wake still leading, having heard nobody for lostAfter.
+		kinds, lasts = []faultKind{stopAgent}, lostAfter+time.Second
+	}
 	for _, aim := range []aim{atLeader, atFollower} {
-		p.add(pick(p.dice, killAgent, stopAgent, killNode, isolate), aim, lasts)
+		p.add(pick(p.dice, kinds...), aim, lasts)
 		p.now += between(p.dice, 0, 500*time.Millisecond)
 	}
 	for range 2 {
