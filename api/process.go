@@ -43,7 +43,7 @@ type Output struct {
 	Process *Process `json:"process,omitempty"`
 	Stdout  []byte   `json:"stdout,omitempty"`
 	Stderr  []byte   `json:"stderr,omitempty"`
-	// Dropped is about how many bytes are missing here, because they were past the limit of what is kept.
+	// Dropped is about how many bytes are missing here, because they were past the limit of what is kept, or the disk was full.
 	Dropped int64 `json:"dropped,omitempty"`
 	// Offset is where to ask for the stream again, to go on after this line.
 	Offset int64 `json:"offset"`

@@ -20,7 +20,7 @@ type outputWriter struct {
 
 func (w *outputWriter) write(out api.Output) error {
 	if out.Dropped > 0 {
-		w.noticef("about %s of output is missing here: it was past the limit of what a node keeps", api.Size(out.Dropped).Rounded())
+		w.noticef("about %s of output is missing here: it was past the limit of what a node keeps, or the node's disk was full", api.Size(out.Dropped).Rounded())
 	}
 	if len(out.Stdout) > 0 && w.err == nil {
 		if _, w.err = w.stdout.Write(out.Stdout); w.err != nil {
