@@ -34,7 +34,7 @@ func (in *injector) play(schedule []fault) {
 	for i, f := range schedule {
 		time.Sleep(f.At - last)
 		last = f.At
-		if f.For >= outlast { // It must find the pool in order, to have its whole effect.
+		if f.needsCalm() {
 			faults.Wait()
 			if healed := now(); !eventually(in.led) {
 				in.note(func(e *evidence) { e.Stalls = append(e.Stalls, span{healed, now()}) })

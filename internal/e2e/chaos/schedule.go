@@ -55,6 +55,11 @@ const (
 	fullRun = 40
 )
 
+// needsCalm reports whether a fault has its whole effect only on a pool that is in order.
+func (f fault) needsCalm() bool {
+	return f.For >= outlast || f.Kind == stopAgent && f.Aim == atLeader && f.For > lostAfter
+}
+
 // newSchedule draws n faults, in order of time. They come in episodes, because a new leader restarts
 // every clock of silence: under evenly spread faults, no node would ever be lost.
 func newSchedule(seed uint64, n int) []fault {
