@@ -37,6 +37,30 @@ type agent struct {
 
 // Run runs a node until ctx ends or it meets a fault. Tasks go on running afterwards, and the next Run takes them over.
 func Run(ctx context.Context, cfg Config) error {
+	var socket server.Socket
+	defer socket.Close()
+	for reloads := cfg.Reload; ; {
+		running, stop := context.WithCancel(ctx)
+		next := make(chan Config, 1)
+		go func() {
+			defer close(next)
+			defer stop()
+			select {
+			case changed := <-reloads:
+				next <- changed
+			case <-running.Done():
+			}
+		}()
+		err := runAs(running, cfg, &socket)
+		stop()
+		var again bool
+		if cfg, again = <-next; err != nil || !again || ctx.Err() != nil {
+			return err
+		}
+	}
+}
+
+func runAs(ctx context.Context, cfg Config, socket *server.Socket) error {
 	cfg, err := cfg.complete()
 	if err != nil {
 		return err
@@ -51,7 +75,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer lock.Close()
 	local := server.Agent{Describe: a.describe, Replica: a.replica, Join: a.join, Restore: a.restore, Recover: a.recover}
-	if a.server, err = server.Listen(cfg.Socket, local, cfg.Logger); err != nil {
+	if a.server, err = server.Listen(socket, cfg.Socket, local, cfg.Logger); err != nil {
 		return err
 	}
 	defer a.server.Close()

@@ -42,6 +42,8 @@ type Config struct {
 	Enforce string `json:"enforce,omitempty"`
 	// SubmitOnly makes the node a login host: it answers commands, and takes no tasks.
 	SubmitOnly bool `json:"submitOnly,omitempty"`
+	// Reload, if set, gives the running node new settings. Its tasks go on, and its socket stays open. Only the first Config's counts.
+	Reload <-chan Config `json:"-"`
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger `json:"-"`
 }

@@ -60,6 +60,7 @@ func TestReload(t *testing.T) {
 	configure("submitOnly: true\nlabels: {rack: two}")
 	must(t, agent.Process.Signal(syscall.SIGHUP))
 	await("RELOADING=1")
+	n.ok("get", "nodes") // it waits at the socket
 	await("READY=1")
 	eventually(t, "the label has changed", func() bool { return n.nodes()[0].Labels["rack"] == "two" })
 	equal(t, "pid", n.started(id).PID, pid)

@@ -157,3 +157,20 @@ func TestTaskThatOutlivesSIGKILL(t *testing.T) {
 	equal(t, "state", n.status(id).State, api.Cancelled)
 	equal(t, "stuck tasks", len(n.nodes()[0].Status.StuckTasks), 0)
 }
+
+// The only voter sleeps past lostAfter, which the death of a fenced task shows. It must not blame the others when it wakes.
+func TestPausedLeaderLosesNoNode(t *testing.T) {
+	t.Parallel()
+	a, b := startPair(t)
+	g := newGate(t)
+	plain := a.submit(g.wait(), "--require", "node=b")
+	a.started(plain)
+	fenced := a.started(a.submit(g.wait(), "--require", "node=b", "--fence"))
+	resume := a.freeze()
+	eventually(t, "the lease runs out", func() bool { return !alive(fenced.PID) })
+	b.refused("cannot reach a leader", "get", "nodes")
+	resume()
+	b.ok("run", "--require", "node=b", "--", "true")
+	g.open(t)
+	a.ok("wait", plain)
+}

@@ -17,8 +17,24 @@ type silence struct {
 	next time.Time
 }
 
-func (s *silence) begin(id state.NodeID, since time.Time) {
-	s.since[id], s.next = since, time.Now()
+// A leader that has itself been paused must not take that for its nodes' silence. So once a link has closed, and
+// once a look comes later than lateLook, a node still has timeToReturn. That only ever delays a loss.
+const (
+	timeToReturn = 5 * time.Second
+	lateLook     = 2 * time.Second
+)
+
+func (s *silence) begin(id state.NodeID, heard time.Time) {
+	now := time.Now()
+	s.since[id] = later(heard, now.Add(timeToReturn-api.UnreachableAfter))
+	s.lookAt(now)
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
 }
 
 func (s *silence) lookAt(t time.Time) {
@@ -31,8 +47,12 @@ func (s *silence) lookAt(t time.Time) {
 func (l *Leader) silentNodes() (commands []state.Command, next state.Time) {
 	s, now := &l.silence, time.Now()
 	if !s.next.IsZero() && !s.next.After(now) {
+		late := now.Sub(s.next) > lateLook
 		s.next = time.Time{}
 		for _, id := range slices.Sorted(maps.Keys(s.since)) {
+			if late {
+				s.since[id] = later(s.since[id], now.Add(timeToReturn-l.lostAfter))
+			}
 			if c := l.judgeSilence(id, now); c != nil {
 				commands = append(commands, c)
 			}

@@ -6,14 +6,10 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/muster/muster/agent/internal/leader"
@@ -34,9 +30,9 @@ type Server struct {
 	changed chan struct{} // closed, and replaced, when uplink is
 }
 
-// Listen makes the socket, which every local user may use, and serves it until Close.
-func Listen(path string, agent Agent, log *slog.Logger) (*Server, error) {
-	listener, err := listen(path)
+// Listen opens a socket at a path, unless it is open there, and serves it until Close.
+func Listen(socket *Socket, path string, agent Agent, log *slog.Logger) (*Server, error) {
+	listener, err := socket.open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -77,43 +73,7 @@ func (s *Server) newHTTPServer(handler http.HandlerFunc) *http.Server {
 	}
 }
 
-func listen(path string) (net.Listener, error) {
-	if most := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > most {
-		return nil, fmt.Errorf("the socket's path %s is longer than the kernel's %d bytes: give a shorter --socket", path, most)
-	}
-	// The folder of a socket that all may use must not depend on the umask.
-	if dir := filepath.Dir(path); !exists(dir) {
-		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
-			return nil, fmt.Errorf("cannot make the socket's folder: %w", err)
-		}
-	}
-	if info, err := os.Lstat(path); err == nil {
-		if info.Mode().Type() != os.ModeSocket {
-			return nil, fmt.Errorf("%s exists and is not a socket: give another --socket", path)
-		}
-		if conn, err := net.Dial("unix", path); err == nil {
-			conn.Close()
-			return nil, fmt.Errorf("another agent answers at %s: stop it, or give another --socket", path)
-		}
-		os.Remove(path) // left by an agent that was killed; if it stays, listening says so
-	}
-	listener, err := net.Listen("unix", path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot make the socket: %w", err)
-	}
-	if err := os.Chmod(path, 0o666); err != nil {
-		listener.Close()
-		return nil, err
-	}
-	return listener, nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// Close removes the socket and drops its callers, who try again for a while.
+// Close drops the callers, who try again for a while.
 func (s *Server) Close() {
 	s.socket.Close()
 	s.listener.Close() // in case Serve has not got to it yet

@@ -25,37 +25,22 @@ func runAgent(ctx context.Context, cfg agent.Config, reload func() (agent.Config
 		stop() // so that a second signal ends a slow shutdown
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping)
 	})
-	hangUps := make(chan os.Signal, 1)
 	if reload != nil {
+		hangUps, changes := make(chan os.Signal, 1), make(chan agent.Config)
 		signal.Notify(hangUps, syscall.SIGHUP)
 		defer signal.Stop(hangUps)
+		go passOnSettings(ctx, hangUps, cfg, reload, changes)
+		cfg.Reload = changes
 	}
-	for {
-		running, restart := context.WithCancel(ctx)
-		next := make(chan agent.Config, 1)
-		go func(cfg agent.Config) {
-			defer close(next)
-			defer restart()
-			if changed, ok := awaitNewSettings(running, hangUps, cfg, reload); ok {
-				_, _ = daemon.SdNotify(false, daemon.SdNotifyReloading)
-				next <- changed
-			}
-		}(cfg)
-		err := agent.Run(running, cfg)
-		restart()
-		var again bool
-		if cfg, again = <-next; err != nil || !again || ctx.Err() != nil {
-			return err
-		}
-	}
+	return agent.Run(ctx, cfg)
 }
 
-// awaitNewSettings returns once a reload finds settings that are sound, and differ from those in use.
-func awaitNewSettings(ctx context.Context, hangUps <-chan os.Signal, old agent.Config, reload func() (agent.Config, error)) (agent.Config, bool) {
+// passOnSettings sends those that a reload finds to be sound, and to differ from those in use.
+func passOnSettings(ctx context.Context, hangUps <-chan os.Signal, old agent.Config, reload func() (agent.Config, error), changes chan<- agent.Config) {
 	for {
 		select {
 		case <-ctx.Done():
-			return old, false
+			return
 		case <-hangUps:
 		}
 		cfg, err := reload()
@@ -69,7 +54,12 @@ func awaitNewSettings(ctx context.Context, hangUps <-chan os.Signal, old agent.C
 			old.Logger.Info("reloaded; the settings have not changed")
 		default:
 			old.Logger.Info("reloading; tasks go on")
-			return cfg, true
+			_, _ = daemon.SdNotify(false, daemon.SdNotifyReloading)
+			select {
+			case changes <- cfg:
+				old = cfg
+			case <-ctx.Done():
+			}
 		}
 	}
 }
