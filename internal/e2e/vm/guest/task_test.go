@@ -31,13 +31,9 @@ func attempts(t *testing.T, id string) (all []api.Task) {
 	return all
 }
 
-// node waits for the agent, which has no socket for a moment while it reloads.
 func node(t *testing.T) (n api.Node) {
 	t.Helper()
-	eventually(t, "the agent describes its node", func() bool {
-		out, err := try("muster", "get", "node", "guest", "-o", "json")
-		return err == nil && json.Unmarshal([]byte(out), &n) == nil
-	})
+	must(t, json.Unmarshal([]byte(run(t, "muster", "get", "node", "guest", "-o", "json")), &n))
 	return n
 }
 
