@@ -34,6 +34,8 @@ type Action struct {
 // JobChange lists new values for some of a job's fields.
 type JobChange struct {
 	Name     *string    `json:"name,omitempty"`
+	Queue    *string    `json:"queue,omitempty"`
+	GPUs     *GPUs      `json:"gpus,omitempty"`
 	Labels   Labels     `json:"labels,omitempty"` // added to those there
 	Priority *int       `json:"priority,omitempty"`
 	Time     *Duration  `json:"time,omitempty"`  // 0 lifts the limit

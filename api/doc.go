@@ -14,7 +14,9 @@ type Object interface {
 
 // The kinds of object, as the kind field of a manifest spells them.
 const (
-	KindJob    = "Job"
-	KindNode   = "Node"
-	KindPolicy = "Policy"
+	KindJob         = "Job"
+	KindNode        = "Node"
+	KindPolicy      = "Policy"
+	KindQueue       = "Queue"
+	KindReservation = "Reservation"
 )

@@ -52,6 +52,23 @@ type Job struct {
 	Begin    time.Time `json:"begin,omitzero"`
 	Hold     bool      `json:"hold,omitempty"`
 
+	// Tasks makes the job a gang of so many tasks, which start together.
+	Tasks int `json:"tasks,omitempty"`
+	// Nodes spreads a gang evenly over so many nodes. Alone, it is a gang with one task on each.
+	Nodes int `json:"nodes,omitempty"`
+	// MinTasks makes a gang elastic: it runs with its first so many tasks, and with more where there is room.
+	MinTasks int    `json:"minTasks,omitempty"`
+	Launch   Launch `json:"launch,omitempty"`
+	// Roles makes a gang of unlike members, indexed in the order of their roles.
+	Roles []Role `json:"roles,omitempty"`
+
+	// Preemptible lets other jobs and reservations evict its tasks: true if nil.
+	Preemptible *bool   `json:"preemptible,omitempty"`
+	OnEvict     OnEvict `json:"onEvict,omitempty"`
+	Class       Class   `json:"class,omitempty"`
+	// Reservation names the reservation in whose room it runs. Once that is gone it is a job like any other.
+	Reservation string `json:"reservation,omitempty"`
+
 	// Retries is how many more attempts each task gets after a failure.
 	Retries int `json:"retries,omitempty"`
 	// RetryOn narrows the failures that are retried.
@@ -70,18 +87,39 @@ type Job struct {
 
 func (*Job) kind() string { return KindJob }
 
+// OnEvict says what becomes of an evicted task.
+type OnEvict string
+
+// What can follow an eviction. The default is to requeue, but for an attached job.
+const (
+	EvictRequeue OnEvict = "requeue" // it waits again, without using a retry
+	EvictFail    OnEvict = "fail"
+)
+
+// Class says how much a job matters beside others on a node.
+type Class string
+
+// The classes.
+const (
+	ClassBatch    Class = "batch"
+	ClassCritical Class = "critical" // for admins only, and never evicted by another job
+)
+
 // Resources is what one task asks for, or a sum of such requests.
 type Resources struct {
 	// CPUs is 1 where a job leaves it out. A whole number gets CPUs of its own; a fraction shares.
 	CPUs CPUs `json:"cpus,omitzero"`
-	// Mem is a hard limit. A task without one books 256M for each CPU and may use what is free.
+	// Mem is a hard limit. A task without one books its queue's default, else 256M for each CPU, and may use what is free.
 	Mem Size `json:"mem,omitzero"`
+	// GPUs is a whole number for a task.
+	GPUs GPUs `json:"gpus,omitzero"`
 }
 
 // Amounts is an amount of each resource that the pool reports; zeros are written out.
 type Amounts struct {
 	CPUs CPUs `json:"cpus"`
 	Mem  Size `json:"mem"`
+	GPUs GPUs `json:"gpus"`
 }
 
 // After makes a job wait for another.
@@ -216,4 +254,6 @@ type Why struct {
 	Message string `json:"message"`
 	// Remedy is what would change things, where something would.
 	Remedy string `json:"remedy,omitempty"`
+	// ExpectedStart is the latest that it should start, where time limits or the calendar tell.
+	ExpectedStart time.Time `json:"expectedStart,omitzero"`
 }

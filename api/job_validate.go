@@ -17,6 +17,8 @@ const (
 	maxPath = 4095
 	// minCPUs is the least quota that the kernel enforces in its usual period.
 	minCPUs = CPU / 100
+	// maxMem is beyond any pool, and leaves room to add amounts up.
+	maxMem = 1 << 17 * TiB
 )
 
 // Validate checks what can be checked without a pool.
@@ -32,6 +34,8 @@ func (j *Job) Validate() error {
 		j.Resources.validate(),
 		j.validateOrder(),
 		j.validateRetries(),
+		j.validateGang(),
+		j.validateEviction(),
 		j.Notify.validate(),
 	)
 }
@@ -43,13 +47,32 @@ func checkKind(got, want string) error {
 	return nil
 }
 
+// checkChoice accepts one of some words, or none.
+func checkChoice[T ~string](field string, word T, choices ...T) error {
+	if word != "" && !slices.Contains(choices, word) {
+		return fmt.Errorf("%s is %s; it must be one of %v", field, quote(string(word)), choices)
+	}
+	return nil
+}
+
+func (j *Job) validateEviction() error {
+	if j.Class == ClassCritical && j.Preemptible != nil && *j.Preemptible {
+		return errors.New("a critical job is never evicted, so it cannot be preemptible")
+	}
+	return cmp.Or(
+		checkChoice("onEvict", j.OnEvict, EvictRequeue, EvictFail),
+		checkChoice("class", j.Class, ClassBatch, ClassCritical),
+		checkLine("reservation", j.Reservation),
+	)
+}
+
 func (j *Job) validateProgram() error {
 	switch {
 	case len(j.Command) > 0 && j.Script != "":
 		return errors.New("a job has a command or a script, not both")
-	case len(j.Command) == 0 && strings.TrimSpace(j.Script) == "":
+	case len(j.Command) == 0 && strings.TrimSpace(j.Script) == "" && !j.rolesHaveCommands():
 		return errors.New("a job needs a command, or a script that is not empty")
-	case len(j.Command) > 0 && len(j.Args) > 0:
+	case j.Script == "" && len(j.Args) > 0:
 		return errors.New("args go with a script; put a command's arguments in command")
 	}
 	if err := checkText("the script", j.Script, MaxScript); err != nil {
@@ -117,6 +140,12 @@ func (r Resources) validate() error {
 	}
 	if r.Mem != 0 && r.Mem < MiB {
 		return fmt.Errorf("mem is %d bytes, and the least is 1M: give a unit, such as 512M or 2G", int64(r.Mem))
+	}
+	if r.Mem > maxMem {
+		return fmt.Errorf("mem is %s; the limit is %s", r.Mem, maxMem)
+	}
+	if r.GPUs < 0 || r.GPUs%GPU != 0 || CPUs(r.GPUs) > maxCPUs {
+		return fmt.Errorf("gpus is %s; it must be a whole number", r.GPUs)
 	}
 	return nil
 }

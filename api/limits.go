@@ -30,4 +30,17 @@ const (
 	MaxPriority = 1_000_000
 	// MaxObjects bounds the objects that are applied together.
 	MaxObjects = 10_000
+	// MaxGangTasks bounds the members of a gang, and MaxRoles their roles.
+	MaxGangTasks = 10_000
+	MaxRoles     = 64
+	// MaxQueues bounds the queues of a pool, and MaxQueueDepth the parts of a queue's name.
+	MaxQueues     = 10_000
+	MaxQueueDepth = 8
+	// MaxWeight bounds a queue's weight.
+	MaxWeight = 1_000_000
+	// MaxListed bounds a list of users, of queues or of routes.
+	MaxListed = 1000
+	// MaxReservations bounds the reservations of a pool, and MaxSlots the slots of one.
+	MaxReservations = 1000
+	MaxSlots        = 100_000
 )

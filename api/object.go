@@ -9,12 +9,14 @@ import (
 
 // NewObject returns an empty object of a kind, whose letter case does not matter.
 func NewObject(kind string) (Object, error) {
-	for _, o := range []Object{&Job{Kind: KindJob}, &Node{Kind: KindNode}, &Policy{Kind: KindPolicy}} {
+	for _, o := range []Object{
+		&Job{Kind: KindJob}, &Queue{Kind: KindQueue}, &Reservation{Kind: KindReservation}, &Node{Kind: KindNode}, &Policy{Kind: KindPolicy},
+	} {
 		if strings.EqualFold(kind, o.kind()) {
 			return o, nil
 		}
 	}
-	return nil, fmt.Errorf("kind %s is not known: use %s, %s or %s", quote(kind), KindJob, KindNode, KindPolicy)
+	return nil, fmt.Errorf("kind %s is not known: use %s, %s, %s, %s or %s", quote(kind), KindJob, KindQueue, KindReservation, KindNode, KindPolicy)
 }
 
 // AnyObject carries an object of any kind in JSON, where its kind field tells which.

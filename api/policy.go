@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 )
@@ -9,12 +10,40 @@ import (
 // a field left out returns to its default.
 type Policy struct {
 	Kind string `json:"kind"`
+	// Preempt lets a job evict those of lower priority in its queue.
+	Preempt bool `json:"preempt,omitempty"`
+	// Reclaim lets a queue evict from those that hold more than they deserve.
+	Reclaim bool `json:"reclaim,omitempty"`
+	// Backfill is [BackfillSafe] if empty.
+	Backfill Backfill `json:"backfill,omitempty"`
+	// Routes choose the queue of a job that names none; the first that matches wins. DefaultQueue takes the rest.
+	Routes       []Route `json:"routes,omitempty"`
+	DefaultQueue string  `json:"defaultQueue,omitempty"`
 	// Grace is the time from SIGTERM to SIGKILL when a task is stopped: 30s if nil.
 	Grace *Duration `json:"grace,omitempty"`
 	// LostAfter is how long a node may be silent before its tasks are given up: 10m if zero.
 	LostAfter Duration `json:"lostAfter,omitzero"`
 	History   History  `json:"history,omitzero"`
 	Limits    Limits   `json:"limits,omitzero"`
+}
+
+// Backfill says which jobs may pass one that does not fit.
+type Backfill string
+
+// The modes of backfill.
+const (
+	BackfillSafe   Backfill = "safe"   // those that cannot delay it
+	BackfillGreedy Backfill = "greedy" // any that fit, so that large jobs can starve
+	BackfillNone   Backfill = "none"   // none of its queue
+)
+
+// Route sends the jobs that match all of its other fields to Queue.
+type Route struct {
+	User  string `json:"user,omitempty"`
+	Group string `json:"group,omitempty"`
+	// Selector is matched against the job's labels.
+	Selector Selector `json:"selector,omitzero"`
+	Queue    string   `json:"queue"`
 }
 
 // History bounds the finished jobs that the pool remembers, with their output.
@@ -52,5 +81,16 @@ func (p *Policy) Validate() error {
 	case p.Limits.Output != 0 && p.Limits.Output < MiB:
 		return fmt.Errorf("limits.output is %d bytes, and the least is 1M: give a unit, such as 64M", int64(p.Limits.Output))
 	}
-	return checkKind(p.Kind, KindPolicy)
+	if len(p.Routes) > MaxListed {
+		return fmt.Errorf("routes has %d entries; the limit is %d", len(p.Routes), MaxListed)
+	}
+	for i, r := range p.Routes {
+		if err := cmp.Or(checkQueueName("queue", r.Queue), checkLine("user", r.User), checkLine("group", r.Group)); err != nil {
+			return fmt.Errorf("route %d: %w", i+1, err)
+		}
+	}
+	return cmp.Or(
+		checkKind(p.Kind, KindPolicy), checkQueueName("defaultQueue", cmp.Or(p.DefaultQueue, DefaultQueue)),
+		checkChoice("backfill", p.Backfill, BackfillSafe, BackfillGreedy, BackfillNone),
+	)
 }

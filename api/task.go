@@ -31,6 +31,7 @@ const (
 	ReasonEvicted     Reason = "evicted"      // the pool took its room back
 	ReasonStartFailed Reason = "start-failed" // the node could not start the program
 	ReasonCancelled   Reason = "cancelled"    // somebody cancelled it
+	ReasonGang        Reason = "gang"         // it was stopped, or not started, because of how another member ended
 )
 
 // Why a job waits. A job also ends with ReasonDependency when what it waits for can never happen.
@@ -42,10 +43,28 @@ const (
 	ReasonFenced      Reason = "fenced"      // an earlier attempt may be alive until its lease has run out
 	ReasonArrayLimit  Reason = "array-limit" // as many tasks run as the array allows
 	ReasonResources   Reason = "resources"   // the nodes that could run it are busy
+	ReasonBackfill    Reason = "backfill"    // the room that is free is promised to a job that it could delay
+	ReasonOrder       Reason = "order"       // a job ahead of it waits, and backfill is off
+	ReasonCapability  Reason = "capability"  // its queue holds all that it may
+	ReasonGuarantee   Reason = "guarantee"   // the room that is free is guaranteed to other queues
+	ReasonUserLimit   Reason = "user-limit"  // its user holds all that one may in the queue
+	ReasonReservation Reason = "reservation" // the room is reserved for others, or its own reservation has none for it yet
+	ReasonEvicting    Reason = "evicting"    // tasks that were evicted for it have yet to end
 	ReasonNoNode      Reason = "no-node"     // no node that takes work could run it, even if idle
 	ReasonStopping    Reason = "stopping"    // it was told to stop, and its processes are not gone yet
 	ReasonStuck       Reason = "stuck"       // its processes were killed, and the kernel has not let them die yet
 	ReasonUnreachable Reason = "unreachable" // a node on which it runs is silent
+)
+
+// What else can be found of a queue, beside the reasons for which its jobs wait.
+const (
+	ReasonClosing   Reason = "closing"
+	ReasonClosed    Reason = "closed"
+	ReasonIdle      Reason = "idle"       // it asks for nothing
+	ReasonSatisfied Reason = "satisfied"  // it has all that it asks for
+	ReasonShare     Reason = "share"      // what limits its deserved share
+	ReasonOverused  Reason = "overused"   // it holds more than it deserves
+	ReasonNoReclaim Reason = "no-reclaim" // it holds less than it deserves, and nothing is evicted for it
 )
 
 // Task is one attempt of one of a job's tasks.
@@ -61,7 +80,11 @@ type Task struct {
 	Node     string `json:"node,omitempty"`
 	PID      int    `json:"pid,omitempty"`
 	// CPUSet is the task's own CPUs, as in "0-3,8". It is empty for a fraction, which shares.
-	CPUSet    string    `json:"cpuset,omitempty"`
+	CPUSet string `json:"cpuset,omitempty"`
+	// GPUs are the numbers of the task's own on its node.
+	GPUs []int `json:"gpus,omitempty"`
+	// Role is its role in a gang.
+	Role      string    `json:"role,omitempty"`
 	Resources Amounts   `json:"resources,omitzero"`
 	Started   time.Time `json:"started,omitzero"`
 	Ended     time.Time `json:"ended,omitzero"`

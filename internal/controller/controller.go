@@ -1,8 +1,10 @@
 // Package controller works out what the passing of time demands of the state:
-// which finished jobs go, and which tasks must leave a draining node.
+// which finished jobs and reservations go, and which tasks must leave a draining node.
 package controller
 
 import (
+	"slices"
+
 	"github.com/muster/muster/internal/state"
 )
 
@@ -33,5 +35,17 @@ func (c *Controller) Observe(changes state.Changes) {
 func (c *Controller) Due(now state.Time) ([]state.Command, state.Time) {
 	evictions, nextEviction := c.evict(now)
 	deletions, nextDeletion := c.prune(now)
-	return append(evictions, deletions...), state.Sooner(nextEviction, nextDeletion)
+	expiries, nextExpiry := c.expire(now)
+	return slices.Concat(evictions, deletions, expiries), state.Sooner(nextEviction, state.Sooner(nextDeletion, nextExpiry))
+}
+
+func (c *Controller) expire(now state.Time) (commands []state.Command, next state.Time) {
+	for r := range c.state.Reservations() {
+		if r.End != 0 && r.End <= now {
+			commands = append(commands, &state.DeleteReservation{Name: r.Name})
+		} else {
+			next = state.Sooner(next, r.End)
+		}
+	}
+	return commands, next
 }

@@ -1,67 +1,191 @@
 package scheduler
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
-// A census is how every node judges one need.
-type census struct {
-	count [fits + 1]int
-	// best is the nearest that any node comes to a fit, and example the roomiest of the nodes that come so near.
-	best    verdict
-	example *state.Node
+// Submitter is whom a job is to run as, and the rights of whoever asks for that.
+type Submitter struct {
+	User state.User
+	// Groups names the user's groups.
+	Groups []string
+	Admin  bool
 }
 
-// takeCensus stops at the first node whose verdict is at least enough.
-func takeCensus(s *state.State, nd need, enough verdict) (c census) {
-	for n := range s.Nodes() {
-		v := nd.judge(n)
-		if c.count[v]++; c.example == nil || v > c.best || v == c.best && nd.cover(n, v) > nd.cover(c.example, v) {
-			c.best, c.example = v, n
-		}
-		if v >= enough {
-			break
+func (who Submitter) among(users []string) bool {
+	return slices.ContainsFunc(users, func(name string) bool {
+		group, isGroup := strings.CutPrefix(name, "@")
+		return name == who.User.Name || isGroup && slices.Contains(who.Groups, group)
+	})
+}
+
+// Admit turns a valid job into a spec, with its queue and that queue's defaults, or says why the pool refuses
+// it. It also returns the environment. For a change of a job, old is its spec, and what stays as it was is not checked again.
+func Admit(s *state.State, job *api.Job, who Submitter, old *state.Spec) (*state.Spec, []string, error) {
+	spec, env := state.NewSpec(job)
+	spec.Queue = cmp.Or(job.Queue, route(s, job, who))
+	if _, err := s.FindLeaf(spec.Queue); err != nil {
+		return nil, nil, err
+	}
+	fillDefaults(s, spec, job)
+	if old == nil || old.Queue != spec.Queue {
+		old = &state.Spec{Priority: -api.MaxPriority - 1, Time: -1}
+	} else {
+		spec.DefaultMem = old.DefaultMem
+	}
+	err := cmp.Or(checkQueues(s, spec, old, who), checkReservation(s, spec, old, who))
+	if err == nil && !job.Hold && (old.Queue == "" || old.Request(0, 0) != spec.Request(0, 0) || old.Require.String() != spec.Require.String() || old.Reservation != spec.Reservation) {
+		err = checkSize(s, spec, who.User)
+	}
+	return spec, env, err
+}
+
+func route(s *state.State, job *api.Job, who Submitter) string {
+	for _, r := range s.Policy.Routes {
+		if (r.User == "" || r.User == who.User.Name) && (r.Group == "" || slices.Contains(who.Groups, r.Group)) && r.Selector.Matches(job.Labels) {
+			return r.Queue
 		}
 	}
-	return c
+	return s.Policy.DefaultQueue
 }
 
-// cover is how much of the request a node has, in the resource that it is shortest of.
-func (nd need) cover(n *state.Node, v verdict) float64 {
-	has := n.Free()
-	if v != busy {
-		has = n.Capacity()
+func fillDefaults(s *state.State, spec *state.Spec, job *api.Job) {
+	cpus := job.Resources.CPUs
+	for q := range s.Path(spec.Queue) {
+		cpus, spec.DefaultMem, spec.Time = cmp.Or(cpus, q.Rules.DefaultCPUs), cmp.Or(spec.DefaultMem, q.Rules.DefaultMem), cmp.Or(spec.Time, q.Rules.DefaultTime)
 	}
-	return min(float64(has.CPUs)/float64(nd.request.CPUs), float64(has.Mem)/float64(nd.request.Mem))
+	spec.CPUs = cmp.Or(cpus, api.CPU)
+	for q := range s.Path(spec.Queue) {
+		if most := q.Rules.MaxTime; job.Time == 0 && most > 0 && (spec.Time == 0 || spec.Time > most) {
+			spec.Time = most
+		}
+	}
 }
 
-// Admit refuses a job that no known node could ever run. One whose selector
-// matches no node yet is let in, to wait for such a node.
-func Admit(s *state.State, spec *state.Spec, owner state.User) error {
-	nd := needOf(spec, owner, 0, func(state.NodeID) bool { return true })
-	switch c := takeCensus(s, nd, takesNoWork); {
-	case c.example == nil:
+func checkQueues(s *state.State, spec, old *state.Spec, who Submitter) error {
+	enters, maxPriority := old.Queue == "", (*int)(nil)
+	for q := range s.Path(spec.Queue) {
+		r := q.Rules
+		if r.MaxPriority != nil && (maxPriority == nil || *r.MaxPriority < *maxPriority) {
+			maxPriority = r.MaxPriority
+		}
+		switch {
+		case enters && len(r.Users) > 0 && !who.among(r.Users) && !who.Admin:
+			return api.Forbidden.Errorf("permission denied: queue %q is for %s, and not for %s", q.Name, state.FirstFew(r.Users, " and "), who.User.Name)
+		case enters && r.JobsPerUser > 0 && s.UserJobsIn(who.User.UID, q.Name) >= r.JobsPerUser:
+			return api.TooLarge.Errorf("%s has %d unfinished jobs in queue %q, which is its limit (perUser.jobs); an array counts as one job", who.User.Name, r.JobsPerUser, q.Name)
+		case spec.Time != old.Time && r.MaxTime > 0 && spec.Time > r.MaxTime:
+			return api.Invalid.Errorf("time is %s, and the maxTime of queue %q is %s", api.Duration(spec.Time), q.Name, api.Duration(r.MaxTime))
+		case r.PreemptibleOnly && !spec.Evictable() && (enters || old.Evictable()):
+			return api.Invalid.Errorf("queue %q takes only jobs that may be evicted: leave out preemptible: false and class: critical, or use another queue", q.Name)
+		}
+	}
+	// Even what the job has already: else a notify job, or one that an admin has raised, could be turned into any work.
+	switch most := *cmp.Or(maxPriority, new(api.DefaultMaxPriority)); {
+	case who.Admin:
+	case spec.Priority > most:
+		return api.Forbidden.Errorf("permission denied: only admins may submit or change a job with a priority above %d, the maxPriority of queue %q", most, spec.Queue)
+	case spec.Class == api.ClassCritical:
+		return api.Forbidden.Errorf("permission denied: only admins may submit or change a job of the class %s", spec.Class)
+	}
+	return nil
+}
+
+func checkReservation(s *state.State, spec, old *state.Spec, who Submitter) error {
+	if spec.Reservation == "" || spec.Reservation == old.Reservation {
+		return nil
+	}
+	switch r, err := s.FindReservation(spec.Reservation); {
+	case err != nil:
+		return api.Invalid.Errorf("%v", err)
+	case r.Buffer:
+		return api.Invalid.Errorf("reservation %s is a buffer, which only displaced tasks use, and those without asking", r.Name)
+	case len(r.Users)+len(r.Queues) > 0 && !who.among(r.Users) && !r.ForQueue(spec.Queue):
+		audience := slices.Clone(r.Users)
+		for _, name := range r.Queues {
+			audience = append(audience, "queue "+name)
+		}
+		return api.Forbidden.Errorf("permission denied: reservation %s is for %s", r.Name, state.FirstFew(audience, " and "))
+	}
+	return nil
+}
+
+// leastNeed is what a job needs to run at all.
+func leastNeed(s *state.State, spec *state.Spec, uid uint32) *need {
+	nd := baseNeed(s, spec, uid)
+	if spec.Gang == nil {
+		return nd.single(0, spec.Request(0, 0))
+	}
+	return nd.members(spec, spec.Gang.Min, func(position int) state.Resources { return spec.Request(position, 0) })
+}
+
+// checkSize refuses a job that could never run. One whose selector matches no node yet is let in, to wait for such a node.
+func checkSize(s *state.State, spec *state.Spec, owner state.User) error {
+	nd := leastNeed(s, spec, owner.UID)
+	if c := beyondLimits(s, spec, nd); c != nil {
+		return api.Invalid.Errorf("%s", c.Message)
+	}
+	c := takeCensus(s, nd, nil, takesNoWork)
+	switch {
+	case c.example == nil || c.best == submitOnly || c.best == unmatched:
+		return nil
 	case c.best == otherUser:
 		return api.Invalid.Errorf("no node can run a job of %s: %s", owner.Name, notRoot(c.example))
 	case c.best == tooSmall:
 		return api.Invalid.Errorf("%s", nd.tooLarge(spec, c.example))
 	}
+	r := s.Reservation(spec.Reservation)
+	if len(nd.parts) == 1 && r == nil {
+		return nil
+	}
+	if offers := allOffers(s, nd, r); nd.arrange(offers) == nil {
+		return api.Invalid.Errorf("%s", nd.beyond(offers, r))
+	}
 	return nil
 }
 
-func notRoot(n *state.Node) string {
-	return "an agent that is not root runs only its own user's jobs, as node " + n.Name + " does for " + n.OnlyUser.Name
+// beyondLimits says so if a need alone is more than a queue allows.
+func beyondLimits(s *state.State, spec *state.Spec, nd *need) *api.Finding {
+	for q := range s.Path(spec.Queue) {
+		for _, l := range []struct {
+			reason api.Reason
+			field  string
+			most   state.Resources
+		}{{api.ReasonCapability, "capability", q.Rules.Capability}, {api.ReasonUserLimit, "perUser limit", q.Rules.PerUser}} {
+			if k := l.most.Short(nd.total); k != state.Kinds {
+				return &api.Finding{
+					Reason: l.reason, Remedy: "ask for less, use another queue, or raise the limit with muster edit queue " + q.Name,
+					Message: fmt.Sprintf("%s asks for %s, and the %s of queue %q is %s: that is the largest that would fit",
+						nd.subject(), k.Format(nd.total.Of(k)), l.field, q.Name, k.Format(l.most.Of(k))),
+				}
+			}
+		}
+	}
+	return nil
 }
 
-func (nd need) tooLarge(spec *state.Spec, largest *state.Node) string {
-	text := "a task asks for " + nd.request.String()
-	if spec.Mem == 0 && nd.request.Mem > largest.Capacity().Mem {
-		text += " (the default of 256M for each CPU)"
+// allOffers is the whole of every node that suits a need or, inside a reservation, its part of each.
+func allOffers(s *state.State, nd *need, r *state.Reservation) (offers []offer) {
+	var rooms map[state.NodeID]state.Resources
+	if r != nil {
+		rooms = roomsByNode(r.Rooms)
 	}
-	text += ", more than any node"
-	if nd.require != "" {
-		text += " that matches " + nd.require
+	for n := range s.Nodes() {
+		room := n.Capacity()
+		if r != nil {
+			if room = rooms[n.ID]; r.Slot.Mem == 0 && room.CPUs > 0 {
+				room.Mem = n.Mem
+			}
+		}
+		if nd.suits(n) == fits && room.CPUs > 0 {
+			offers = append(offers, offer{n.ID, room})
+		}
 	}
-	return text + " has; the largest that would fit is " + largest.Capacity().String() + ", on " + largest.Name
+	return offers
 }

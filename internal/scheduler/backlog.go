@@ -2,6 +2,12 @@ package scheduler
 
 import (
 	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/tidwall/btree"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
@@ -9,22 +15,49 @@ import (
 
 // backlog is what the scheduler keeps of a job that has tasks to start.
 type backlog struct {
-	// retries holds the tasks whose retry is due, by their grown memory, which makes them differ in shape.
-	retries map[api.Size]*state.Positions
+	// retries holds the tasks whose retry is due.
+	retries map[variant]*state.Positions
 	queued  []slot
 	begin   state.Time // of its timer, if it has one
 }
 
-// An entry stands for the tasks of one job that are due and have one shape.
+// A variant is what can make the tasks of one job differ.
+type variant struct {
+	grown     api.Size
+	displaced bool
+}
+
+// compare puts those first that have waited longest.
+func (v variant) compare(o variant) int {
+	return cmp.Or(cmp.Compare(o.grown, v.grown), compareBools(o.displaced, v.displaced))
+}
+
+func compareBools(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+// An entry stands for the tasks of one job that are due, and of one variant.
 type entry struct {
 	priority int
 	job      api.JobID
-	grown    api.Size
+	variant
+	submitted state.Time
+	tasks     int
 }
 
-// compare is the order of scheduling. Grown tasks go first, since they have waited longest.
 func (e entry) compare(o entry) int {
-	return cmp.Or(cmp.Compare(o.priority, e.priority), cmp.Compare(e.job, o.job), cmp.Compare(o.grown, e.grown))
+	if e.priority != o.priority {
+		return cmp.Compare(o.priority, e.priority)
+	} else if e.job != o.job {
+		return cmp.Compare(e.job, o.job)
+	}
+	return e.variant.compare(o.variant)
 }
 
 type slot struct {
@@ -32,26 +65,56 @@ type slot struct {
 	class *class
 }
 
-func (sch *Scheduler) backlog(id api.JobID) *backlog {
-	b := sch.jobs[id]
-	if b == nil {
-		b = &backlog{}
-		sch.jobs[id] = b
-	}
-	return b
+// A class is the entries that fare alike: if the first cannot start, none can.
+type class struct {
+	kind
+	need    *need
+	entries *btree.BTreeG[entry]
+	first   entry
+	tasks   int
+	// wanted, for a gang, is what all of its waiting members ask for.
+	wanted state.Resources
+	slot   int // in its queue's classes
+
+	// possible says whether it would fit in the pool if nothing ran, as of a layout.
+	possible bool
+	layout   int
+	// predicted is its run time, as of its user's history.
+	predicted time.Duration
+	history   *state.PastRun
 }
 
-// refreshTask files a task that waits for a retry as due or under a timer, and any other nowhere.
-func (sch *Scheduler) refreshTask(id api.JobID, position int) {
+type kind struct {
+	user        *user
+	shape       *shape
+	limit       time.Duration
+	evictable   bool
+	displaced   bool
+	reservation string
+	// Each gang is a class of its own.
+	gang api.JobID
+}
+
+func (c *class) queue() *queue { return c.user.queue }
+
+func (sch *Scheduler) backlog(id api.JobID) *backlog {
+	if sch.jobs[id] == nil {
+		sch.jobs[id] = &backlog{}
+	}
+	return sch.jobs[id]
+}
+
+// refreshRetry files a task that waits for a retry as due or under a timer, and any other nowhere.
+func (sch *Scheduler) refreshRetry(id api.JobID, position int) {
 	if b := sch.jobs[id]; b != nil {
-		for grown, due := range b.retries {
+		for v, due := range b.retries {
 			if due.Remove(position); len(*due) == 0 {
-				delete(b.retries, grown)
+				delete(b.retries, v)
 			}
 		}
 	}
 	j := sch.state.Job(id)
-	if j == nil {
+	if j == nil || j.Spec.Gang != nil {
 		return
 	}
 	switch t, _ := j.Task(position); {
@@ -59,18 +122,68 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 	case t.NotBefore > sch.now:
 		sch.timers.Set(timer{t.NotBefore, id, position})
 	default:
-		b := sch.backlog(id)
+		b, v := sch.backlog(id), variant{t.GrownMem, t.Displaced}
 		if b.retries == nil {
-			b.retries = map[api.Size]*state.Positions{}
+			b.retries = map[variant]*state.Positions{}
 		}
-		b.retries[t.GrownMem] = cmp.Or(b.retries[t.GrownMem], &state.Positions{})
-		b.retries[t.GrownMem].Add(position)
+		b.retries[v] = cmp.Or(b.retries[v], &state.Positions{})
+		b.retries[v].Add(position)
 	}
 }
 
-// refreshJob gives a job one entry for each shape of which it has a task that may start now.
+// due lists what a job could start now.
+func (sch *Scheduler) due(j *state.Job) (entries []entry) {
+	if !j.HasPending() || j.Obstacle(sch.now) != "" {
+		return nil
+	}
+	e := entry{priority: j.Spec.Priority, job: j.ID, submitted: j.Submitted}
+	if j.Spec.Gang != nil {
+		for t := range j.Tasks(api.Pending) {
+			e.displaced = e.displaced || t.Displaced
+		}
+		e.tasks = j.Counts().Pending
+		return []entry{e}
+	}
+	counts, left := map[variant]int{}, cmp.Or(j.Spec.Array.Limit, math.MaxInt32)-j.Running
+	for v, positions := range sch.backlog(j.ID).retries {
+		counts[v] = positions.Len()
+	}
+	if e.tasks = min(j.Waiting.Len(), left); len(counts) == 0 && e.tasks > 0 {
+		return []entry{e}
+	}
+	counts[variant{}] += e.tasks
+	for _, v := range slices.SortedFunc(maps.Keys(counts), variant.compare) {
+		if e.variant, e.tasks = v, min(counts[v], left); e.tasks > 0 {
+			entries, left = append(entries, e), left-e.tasks
+		}
+	}
+	return entries
+}
+
+// needOf is what an entry's next start needs.
+func (sch *Scheduler) needOf(j *state.Job, e entry) *need {
+	if j.Spec.Gang != nil {
+		return gangNeed(sch.state, j)
+	}
+	return baseNeed(sch.state, j.Spec, j.Owner.UID).single(0, j.Spec.Request(0, e.grown))
+}
+
+// next is the position of the task that an entry starts first.
+func (sch *Scheduler) next(j *state.Job, e entry) int {
+	if due := sch.jobs[e.job].retries[e.variant]; due != nil {
+		return (*due)[0].From
+	}
+	return j.Waiting[0].From
+}
+
+// refreshJob gives a job an entry for each variant of which it has a task that may start, and that has no room claimed.
 func (sch *Scheduler) refreshJob(id api.JobID) {
 	j := sch.state.Job(id)
+	if j != nil && len(j.Claims) > 0 {
+		sch.claimants.Insert(id)
+	} else if sch.claimants.Len() > 0 {
+		sch.claimants.Delete(id)
+	}
 	open := j != nil && j.HasPending()
 	if !open && sch.jobs[id] == nil {
 		return
@@ -80,34 +193,86 @@ func (sch *Scheduler) refreshJob(id api.JobID) {
 		sch.timers.Delete(timer{b.begin, id, wholeJob})
 	}
 	old := b.queued
-	b.queued, b.begin = nil, 0
+	b.queued, b.begin, sch.divided = nil, 0, false
 	for _, s := range old {
-		sch.dequeue(s)
+		s.class.entries.Delete(s.entry)
+		s.class.tasks -= s.tasks
+		s.class.first, _ = s.class.entries.Min()
 	}
-	switch {
-	case !open:
+	if !open {
 		delete(sch.jobs, id)
-	case j.Obstacle(sch.now) == "":
-		if len(j.Waiting) > 0 && b.retries[0] == nil {
-			b.queued = append(b.queued, sch.enqueue(j, 0))
-		}
-		for grown := range b.retries {
-			b.queued = append(b.queued, sch.enqueue(j, grown))
-		}
-	case j.NotBefore() > sch.now:
+	} else if j.NotBefore() > sch.now {
 		b.begin = j.NotBefore()
 		sch.timers.Set(timer{b.begin, id, wholeJob})
+	} else {
+		sch.enqueue(j, b)
 	}
-	// Only now, so that a class that the job stays in remembers where it does not fit.
+	// Only now, so that a shape that the job keeps remembers where it does not fit.
 	for _, s := range old {
 		sch.dropIfEmpty(s.class)
 	}
 }
 
-// next is the position of the task that an entry starts first.
-func (sch *Scheduler) next(e entry) int {
-	if due := sch.jobs[e.job].retries[e.grown]; due != nil {
-		return (*due)[0].From
+func (sch *Scheduler) enqueue(j *state.Job, b *backlog) {
+	claims := map[state.Resources]int{}
+	for _, claim := range j.Claims {
+		claims[claim.Amount]++
 	}
-	return sch.state.Job(e.job).Waiting[0].From
+	for _, e := range sch.due(j) {
+		nd := sch.needOf(j, e)
+		claimed := min(claims[nd.total], e.tasks)
+		if e.tasks -= claimed; e.tasks == 0 || j.Spec.Gang != nil && len(j.Claims) > 0 {
+			claims[nd.total] -= claimed
+			continue
+		} else if claimed > 0 {
+			delete(claims, nd.total)
+		}
+		c := sch.classOf(j, e, nd)
+		c.entries.Set(e)
+		c.tasks += e.tasks
+		c.first, _ = c.entries.Min()
+		b.queued = append(b.queued, slot{e, c})
+	}
+}
+
+func (sch *Scheduler) classOf(j *state.Job, e entry, nd *need) *class {
+	q := sch.queues[j.Spec.Queue]
+	k := kind{q.user(j.Owner.UID), sch.shapeOf(nd), nd.limit, nd.evictable, e.displaced, j.Spec.Reservation, 0}
+	if j.Spec.Gang != nil {
+		k.gang = j.ID
+	}
+	c := sch.classes[k]
+	if c == nil {
+		c = &class{kind: k, need: nd, entries: sorted(entry.compare), slot: len(q.classes)}
+		sch.classes[k], q.classes = c, append(q.classes, c)
+		if k.shape.classes++; k.displaced || k.reservation != "" {
+			sch.special[c] = struct{}{}
+		}
+	}
+	if k.gang != 0 {
+		c.need, c.layout, c.wanted = nd, 0, sch.waitingMembers(j)
+	}
+	return c
+}
+
+func (sch *Scheduler) waitingMembers(j *state.Job) (sum state.Resources) {
+	for position := range j.Spec.Array.Len() {
+		if j.Due(position, sch.now) {
+			sum = sum.Plus(j.RequestOf(position))
+		}
+	}
+	return sum
+}
+
+func (sch *Scheduler) dropIfEmpty(c *class) {
+	if c.tasks > 0 || sch.classes[c.kind] != c {
+		return
+	}
+	q := c.queue()
+	last := q.classes[len(q.classes)-1]
+	q.classes[c.slot], last.slot = last, c.slot
+	q.classes = q.classes[:len(q.classes)-1]
+	delete(sch.classes, c.kind)
+	delete(sch.special, c)
+	sch.dropShape(c.shape)
 }

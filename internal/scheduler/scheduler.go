@@ -1,14 +1,15 @@
-// Package scheduler decides which task starts next, and where. It only
-// proposes: package state rechecks and records.
+// Package scheduler decides which task starts next, where, and who makes way
+// for it. It only proposes: package state rechecks and records.
 //
-// A pass costs what has changed, not what waits. Waiting tasks are grouped by
-// the shape of their request. A shape that fits nowhere is parked, and is
-// looked at again only for a node that has gained room.
+// Waiting tasks are grouped into classes whose members fare alike, so a pass
+// looks at each class once, however many jobs it holds. Classes share the shape
+// of their request, and a shape that fits nowhere is parked until a node gains room.
+// pass.go has the policy from top to bottom.
 package scheduler
 
 import (
 	"cmp"
-	"fmt"
+	"math"
 
 	"github.com/tidwall/btree"
 
@@ -16,22 +17,32 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
+// never is the end of what has no time limit.
+const never = state.Time(math.MaxInt64)
+
 // Scheduler holds indexes over one state. It holds nothing that [New] cannot
 // work out again, so a new leader makes the choices that the old one would have.
 type Scheduler struct {
 	state     *state.State
 	connected Connected
-	jobs      map[api.JobID]*backlog
-	classes   map[shape]*class
-	// active holds the classes that may fit somewhere, by their first entry.
-	active *btree.BTreeG[*class]
-	// limited holds those that can only fit on the nodes that they were woken for, if on any.
-	limited map[*class]struct{}
-	nodes   nodeIndex
-	timers  *btree.BTreeG[timer]
-	now     state.Time
+	now       state.Time
+	// stale is set if anything has changed since the last pass.
+	stale bool
 	// Probes counts the times that a request was held against a node: the cost of scheduling.
 	Probes int
+
+	tree
+	hostIndex
+	runIndex
+	shapeIndex
+	jobs    map[api.JobID]*backlog
+	classes map[kind]*class
+	// special holds the classes that may use a reservation, and claimants the jobs for which evictions hold room.
+	special   map[*class]struct{}
+	claimants btree.Set[api.JobID]
+	timers    *btree.BTreeG[timer]
+	// last is the latest pass, whose holds and promises stand until the next.
+	last *pass
 }
 
 // A timer marks when a job's begin time comes, or a task's retry.
@@ -50,76 +61,86 @@ type Connected func(state.NodeID) bool
 // New indexes a state, which it goes on reading. Every later change, of the
 // state or of a node's connection, must be passed to [Scheduler.Observe].
 func New(s *state.State, connected Connected) *Scheduler {
-	sch := &Scheduler{
-		state: s, connected: connected, jobs: map[api.JobID]*backlog{}, classes: map[shape]*class{}, limited: map[*class]struct{}{},
-		active: newTree(func(a, b *class) int { return a.first.compare(b.first) }),
-		timers: newTree(func(a, b timer) int {
+	sch := &Scheduler{state: s, connected: connected, now: s.Now}
+	sch.index()
+	return sch
+}
+
+func (sch *Scheduler) index() {
+	s := sch.state
+	*sch = Scheduler{
+		state: s, connected: sch.connected, now: sch.now, Probes: sch.Probes, stale: true,
+		tree: newTree(s), hostIndex: newHostIndex(), runIndex: newRunIndex(), shapeIndex: newShapeIndex(),
+		jobs: map[api.JobID]*backlog{}, classes: map[kind]*class{}, special: map[*class]struct{}{},
+		timers: sorted(func(a, b timer) int {
 			return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job), cmp.Compare(a.position, b.position))
 		}),
-		nodes: newNodeIndex(), now: s.Now,
 	}
+	sch.last = &pass{Scheduler: sch}
 	for n := range s.Nodes() {
 		sch.refreshNode(n.ID)
 	}
 	for j := range s.Unfinished() {
-		for t := range j.Tasks(api.Pending) {
-			sch.timers.Set(timer{t.NotBefore, j.ID, t.Position})
+		for _, in := range []api.State{api.Running, api.Pending} {
+			for t := range j.Tasks(in) {
+				sch.refreshTask(j.ID, t.Position)
+			}
 		}
 		sch.refreshJob(j.ID)
 	}
-	return sch
 }
 
-func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
+func sorted[T any](compare func(a, b T) int) *btree.BTreeG[T] {
 	return btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{NoLocks: true})
 }
 
 // Observe brings the indexes up to date.
 func (sch *Scheduler) Observe(changes state.Changes) {
-	for _, ref := range changes.Tasks {
-		sch.refreshTask(ref.Job, ref.Position)
+	if changes.Settings { // rare enough to start over
+		sch.index()
+		return
 	}
-	for _, id := range changes.Jobs {
-		sch.refreshJob(id)
+	if changes.Reservations {
+		sch.layout++
 	}
 	for _, id := range changes.Nodes {
 		sch.refreshNode(id)
 	}
+	for _, ref := range changes.Tasks {
+		sch.refreshTask(ref.Job, ref.Position)
+	}
+	for i, id := range changes.Jobs {
+		if i == 0 || id != changes.Jobs[i-1] {
+			sch.refreshJob(id)
+		}
+	}
+	if len(changes.Nodes)+len(changes.Tasks)+len(changes.Jobs) > 0 || changes.Reservations {
+		sch.stale = true
+	}
 }
 
-// Pass starts up to most tasks, by priority and then by job id, through
-// apply, which must apply each command to the state. A task that fits nowhere
-// is passed by those that do.
+// Pass starts up to most tasks or gangs, and evicts for others, through apply, which must apply each command to the state.
 //
-// It returns when the next pass is due if nothing changes: now if it stopped at most, and 0 for never.
+// It returns when the next pass is due if nothing changes: now if it has more to do, and 0 for never.
 func (sch *Scheduler) Pass(now state.Time, most int, apply func(state.Command) error) (state.Time, error) {
-	sch.now = max(now, sch.state.Now)
+	before := sch.now
+	sch.now = max(now, before, sch.state.Now)
 	for t, ok := sch.timers.Min(); ok && t.at <= sch.now; t, ok = sch.timers.Min() {
 		sch.timers.Delete(t)
-		sch.refreshTask(t.job, t.position)
+		if t.position != wholeJob {
+			sch.refreshRetry(t.job, t.position)
+		}
 		sch.refreshJob(t.job)
+		sch.stale = true
 	}
-	for c, ok := sch.active.Min(); ok; c, ok = sch.active.Min() {
-		if most == 0 {
-			return sch.now, nil
+	if turn := sch.nextReservationTurn(before); sch.stale || turn != 0 && turn <= sch.now {
+		sch.last.undo()
+		sch.last = &pass{Scheduler: sch, budget: most, apply: apply}
+		err := sch.last.run()
+		if sch.stale = sch.last.again(); sch.stale || err != nil {
+			return sch.now, err
 		}
-		n := sch.find(c)
-		if n == nil {
-			sch.park(c)
-			continue
-		}
-		start := &state.Start{Job: c.first.job, Position: sch.next(c.first), Node: n.ID}
-		if cpus := c.request.CPUs; cpus.Whole() {
-			start.CPUs = n.Layout().Pick(n.Owned, int(cpus/api.CPU))
-		}
-		if err := apply(start); err != nil {
-			return 0, fmt.Errorf("the scheduler proposed what the state refuses: %w", err)
-		}
-		most--
-		sch.refreshTask(start.Job, start.Position)
-		sch.refreshJob(start.Job)
-		sch.refreshNode(start.Node)
 	}
 	next, _ := sch.timers.Min()
-	return next.at, nil
+	return state.Sooner(next.at, sch.nextReservationTurn(sch.now)), nil
 }

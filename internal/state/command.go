@@ -30,6 +30,7 @@ var commands = [Format][]func() Command{{
 	kind[Start], kind[Began], kind[End], kind[Evict],
 	kind[RegisterNode], kind[MarkSilent], kind[DrainNode], kind[LabelNode], kind[RemoveNode],
 	kind[Policy], kind[Receipt], kind[MarkStuck], kind[NewEpoch],
+	kind[SetQueue], kind[CloseQueue], kind[DeleteQueue], kind[Promise], kind[Claim], kind[StartGang], kind[Reservation], kind[DeleteReservation],
 }}
 
 func kind[C any, P interface {

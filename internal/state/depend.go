@@ -26,6 +26,9 @@ func (s *State) checkAfter(spec *Spec) error {
 		if err != nil {
 			return api.Invalid.Errorf("after: %v", err)
 		}
+		if a.When == api.AfterEach && up.Spec.Gang != nil {
+			return api.Invalid.Errorf("after %d: each goes index by index, and that job is a gang, which may start all of its tasks again", up.ID)
+		}
 		if a.When != api.AfterEach || up.Spec.Array.SameIndexes(spec.Array.Array) {
 			continue
 		}

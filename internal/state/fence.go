@@ -21,7 +21,7 @@ func (s *State) loseTasks(id NodeID, message string, leaseEnd Time) {
 		} else {
 			t.LeaseEnd = 0
 		}
-		s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now)
+		s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now, nil)
 	}
 }
 

@@ -17,7 +17,9 @@ func (s *State) finishIfDone(j *Job) {
 	}
 	j.Ended, j.Paused, j.Held, j.HeldByRestore = s.Now, false, false, false
 	s.unfinished.Delete(j.ID)
-	s.countUnfinished(j.Owner, -1)
+	s.countUnfinished(j, -1)
+	s.dropPromise(j)
+	j.Claims = nil
 	s.finished.Set(ending{j.Ended, j.ID})
 	s.jobEnded(j)
 	if slices.Contains(j.Spec.NotifyWhen, j.State()) {

@@ -3,6 +3,7 @@ package state
 import (
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/tidwall/btree"
 
@@ -75,6 +76,11 @@ type Job struct {
 	// FencedUntil is when any attempt that an earlier epoch may have started has lost its lease.
 	FencedUntil Time `cbor:"26,keyasint,omitempty"`
 
+	// Claims is the room that evictions are freeing for it: one entry for each task or, in a gang, each node.
+	Claims   []Room  `cbor:"27,keyasint,omitempty"`
+	Gang     GangRun `cbor:"28,keyasint,omitzero"`
+	PausedAt Time    `cbor:"29,keyasint,omitempty"`
+
 	tasks  btree.Map[int, Task]
 	writer *byte
 }
@@ -115,6 +121,14 @@ type Task struct {
 	Inherited bool `cbor:"16,keyasint,omitempty"`
 	// Stuck is its node's account of processes that have outlived SIGKILL.
 	Stuck string `cbor:"17,keyasint,omitempty"`
+
+	GPUs fit.CPUSet `cbor:"18,keyasint,omitempty"`
+	// Reservation is that in whose room the attempt runs.
+	Reservation string `cbor:"19,keyasint,omitempty"`
+	// Displaced marks a task that a failed or drained node has cost its attempt.
+	Displaced bool `cbor:"20,keyasint,omitempty"`
+	// Frozen is how long the attempt was paused, up to the job's last resume.
+	Frozen time.Duration `cbor:"21,keyasint,omitempty"`
 }
 
 func (j *Job) clone() *Job {
@@ -207,6 +221,10 @@ func (j *Job) Obstacle(now Time) api.Reason {
 		return api.ReasonBegin
 	case j.FencedUntil > now:
 		return api.ReasonFenced
+	case j.Gang.Phase != GangRuns:
+		return api.ReasonStopping
+	case j.Gang.NotBefore > now:
+		return api.ReasonRetryDelay
 	case limit > 0 && j.Running >= limit:
 		return api.ReasonArrayLimit
 	}
@@ -214,7 +232,15 @@ func (j *Job) Obstacle(now Time) api.Reason {
 }
 
 // NotBefore is when time stops being an obstacle.
-func (j *Job) NotBefore() Time { return max(j.Spec.Begin, j.FencedUntil) }
+func (j *Job) NotBefore() Time { return max(j.Spec.Begin, j.FencedUntil, j.Gang.NotBefore) }
+
+// Deadline is when a running attempt reaches its time limit, or 0 if that is not known.
+func (j *Job) Deadline(t Task) Time {
+	if j.Spec.Time == 0 || j.Paused {
+		return 0
+	}
+	return t.Started.Add(j.Spec.Time + t.Frozen)
+}
 
 // setTask stores a record, and keeps the counts of records by state.
 func (s *State) setTask(j *Job, t Task) {
@@ -228,7 +254,7 @@ func (s *State) setTask(j *Job, t Task) {
 	case api.Cancelled:
 		j.Cancelled.Add(t.Position)
 	case api.Succeeded:
-		if j.Succeeded.Add(t.Position); !j.Spec.Array.IsZero() {
+		if j.Succeeded.Add(t.Position); !j.Spec.Array.IsZero() && j.Spec.Gang == nil {
 			j.tasks.Delete(t.Position)
 		}
 	}

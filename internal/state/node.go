@@ -24,6 +24,8 @@ type Host struct {
 	OnlyUser *User `cbor:"8,keyasint,omitempty"`
 	// SubmitOnly marks a login host, which offers nothing.
 	SubmitOnly bool `cbor:"9,keyasint,omitempty"`
+	// GPUs is their number; they are numbered from 0.
+	GPUs int `cbor:"10,keyasint,omitempty"`
 }
 
 // CPU is one hardware thread, and what it shares with others.
@@ -46,6 +48,8 @@ type Node struct {
 	// Owned is the CPUs that tasks have for themselves.
 	Owned fit.CPUSet `cbor:"7,keyasint,omitempty"`
 	Tasks int        `cbor:"8,keyasint,omitempty"`
+	// OwnedGPUs is the GPUs that tasks have.
+	OwnedGPUs fit.CPUSet `cbor:"9,keyasint,omitempty"`
 
 	layout *fit.Layout
 	writer *byte
@@ -72,11 +76,13 @@ func (n *Node) State() api.NodeState {
 }
 
 // Capacity is all that the node offers.
-func (n *Node) Capacity() Resources { return Resources{api.CPUs(len(n.CPUs)) * api.CPU, n.Mem} }
+func (n *Node) Capacity() Resources {
+	return Resources{api.CPUs(len(n.CPUs)) * api.CPU, n.Mem, api.GPUs(n.GPUs) * api.GPU}
+}
 
 // Free is what is not booked. Owned CPUs are whole, so a request that it covers
 // also leaves a whole CPU for every one that the fractions add up to.
-func (n *Node) Free() Resources { return n.Capacity().minus(n.Booked) }
+func (n *Node) Free() Resources { return n.Capacity().Minus(n.Booked) }
 
 // Layout is how the node's CPUs are arranged.
 func (n *Node) Layout() *fit.Layout { return n.layout }

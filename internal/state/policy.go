@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -15,11 +16,32 @@ type Policy struct {
 	HistoryJobs int           `cbor:"4,keyasint"`
 	WaitingJobs int           `cbor:"5,keyasint"`
 	Output      api.Size      `cbor:"6,keyasint"`
+
+	Preempt      bool         `cbor:"7,keyasint,omitempty"`
+	Reclaim      bool         `cbor:"8,keyasint,omitempty"`
+	Backfill     api.Backfill `cbor:"9,keyasint"`
+	DefaultQueue string       `cbor:"10,keyasint"`
+	Routes       []Route      `cbor:"11,keyasint,omitempty"`
+}
+
+// Route sends the jobs that match all of its other fields to Queue.
+type Route struct {
+	User     string   `cbor:"1,keyasint,omitempty"`
+	Group    string   `cbor:"2,keyasint,omitempty"`
+	Selector Selector `cbor:"3,keyasint,omitzero"`
+	Queue    string   `cbor:"4,keyasint"`
 }
 
 // NewPolicy fills in the defaults of a valid policy.
 func NewPolicy(p *api.Policy) Policy {
+	var routes []Route
+	for _, r := range p.Routes {
+		routes = append(routes, Route{r.User, r.Group, Selector{r.Selector}, r.Queue})
+	}
 	return Policy{
+		Preempt: p.Preempt, Reclaim: p.Reclaim, Backfill: cmp.Or(p.Backfill, api.BackfillSafe),
+		DefaultQueue: cmp.Or(p.DefaultQueue, api.DefaultQueue), Routes: routes,
+
 		Grace:       time.Duration(*cmp.Or(p.Grace, new(api.Duration(30*time.Second)))),
 		LostAfter:   cmp.Or(time.Duration(p.LostAfter), 10*time.Minute),
 		HistoryAge:  cmp.Or(time.Duration(p.History.Age), 30*24*time.Hour),
@@ -31,17 +53,37 @@ func NewPolicy(p *api.Policy) Policy {
 
 // Manifest is the inverse of [NewPolicy].
 func (p *Policy) Manifest() *api.Policy {
+	var routes []api.Route
+	for _, r := range p.Routes {
+		routes = append(routes, api.Route{User: r.User, Group: r.Group, Selector: r.Selector.Selector, Queue: r.Queue})
+	}
 	return &api.Policy{
+		Preempt: p.Preempt, Reclaim: p.Reclaim, Backfill: p.Backfill, DefaultQueue: p.DefaultQueue, Routes: routes,
 		Kind: api.KindPolicy, Grace: new(api.Duration(p.Grace)), LostAfter: api.Duration(p.LostAfter),
 		History: api.History{Age: api.Duration(p.HistoryAge), Jobs: p.HistoryJobs},
 		Limits:  api.Limits{WaitingJobs: p.WaitingJobs, Output: p.Output},
 	}
 }
 
-func (p *Policy) apply(s *State) error { //nolint:unparam // the signature is that of Command
+func (p *Policy) apply(s *State) error {
+	for _, name := range p.queues() {
+		if _, err := s.FindLeaf(name); err != nil && !slices.Contains(s.Policy.queues(), name) {
+			return api.Invalid.Errorf("the policy would send jobs astray: %v", err)
+		}
+	}
+	s.changes.Settings = true
 	if p.LostAfter < s.Policy.LostAfter {
 		s.honourLeases()
 	}
 	s.Policy = *p
 	return nil
+}
+
+// queues lists those to which it sends jobs.
+func (p *Policy) queues() []string {
+	names := []string{p.DefaultQueue}
+	for _, r := range p.Routes {
+		names = append(names, r.Queue)
+	}
+	return names
 }

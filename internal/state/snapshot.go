@@ -22,6 +22,11 @@ type record struct {
 	Edge     *edge       `cbor:"10,keyasint,omitempty"`
 	Receipt  *Receipt    `cbor:"11,keyasint,omitempty"`
 	Last     bool        `cbor:"12,keyasint,omitempty"`
+
+	Queue       *Queue       `cbor:"13,keyasint,omitempty"`
+	Reservation *Reservation `cbor:"14,keyasint,omitempty"`
+	Account     *Account     `cbor:"15,keyasint,omitempty"`
+	Total       *Total       `cbor:"16,keyasint,omitempty"`
 }
 
 // WriteTo writes a snapshot. Equal states give equal bytes. Call it on a clone, and commands can go on meanwhile.
@@ -49,6 +54,10 @@ func (s *State) WriteTo(w io.Writer) (written int64, err error) {
 	s.users.Scan(func(uid uint32, user userRecord) bool { return put(record{UID: uid, User: &user}) })
 	s.edges.Scan(func(e edge) bool { return put(record{Edge: &e}) })
 	s.receipts.Scan(func(r Receipt) bool { return put(record{Receipt: &r}) })
+	s.queues.Scan(func(_ string, q *Queue) bool { return put(record{Queue: q}) })
+	s.reservations.Scan(func(_ string, r *Reservation) bool { return put(record{Reservation: r}) })
+	s.accounts.Scan(func(a Account) bool { return put(record{Account: &a}) })
+	s.ledger.Scan(func(t Total) bool { return put(record{Total: &t}) })
 	put(record{Last: true})
 	return written, err
 }
@@ -92,6 +101,14 @@ func Read(from io.Reader) (*State, error) {
 			s.edges.Set(*r.Edge)
 		case r.Receipt != nil:
 			s.addReceipt(*r.Receipt)
+		case r.Queue != nil:
+			s.queues.Set(r.Queue.Name, r.Queue)
+		case r.Reservation != nil:
+			s.reservations.Set(r.Reservation.Name, r.Reservation)
+		case r.Account != nil:
+			s.accounts.Set(*r.Account)
+		case r.Total != nil:
+			s.ledger.Set(*r.Total)
 		default:
 			return nil, unreadable("the snapshot", header.Format, errors.New("a record is out of place"))
 		}

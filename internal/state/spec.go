@@ -43,6 +43,17 @@ type Spec struct {
 	NotifyCommand []string    `cbor:"18,keyasint,omitempty"`
 
 	Fence bool `cbor:"19,keyasint,omitempty"`
+
+	GPUs api.GPUs `cbor:"20,keyasint,omitempty"`
+	// DefaultMem is what its queue has it book where it names no memory, or 0.
+	DefaultMem api.Size `cbor:"21,keyasint,omitempty"`
+	// Gang, if set, makes Array the indexes of its members.
+	Gang *Gang `cbor:"22,keyasint,omitempty"`
+	// Protected is preemptible: false.
+	Protected   bool      `cbor:"23,keyasint,omitempty"`
+	FailOnEvict bool      `cbor:"24,keyasint,omitempty"`
+	Class       api.Class `cbor:"25,keyasint,omitempty"`
+	Reservation string    `cbor:"26,keyasint,omitempty"`
 }
 
 // Program is what a job's tasks run.
@@ -84,31 +95,22 @@ func (a Array) MarshalBinary() ([]byte, error) { return a.MarshalText() }
 // UnmarshalBinary reads the text.
 func (a *Array) UnmarshalBinary(text []byte) error { return a.UnmarshalText(text) }
 
-// Resources is an amount of each resource.
-type Resources struct {
-	CPUs api.CPUs `cbor:"1,keyasint,omitempty"`
-	Mem  api.Size `cbor:"2,keyasint,omitempty"`
+// Request is what the task at a position books. grown is its memory after oomGrowth, or 0.
+func (s *Spec) Request(position int, grown api.Size) Resources {
+	r := s.named(position)
+	unnamed := api.Size(r.CPUs) * (memPerCPU / api.KiB) / api.Size(api.CPU) * api.KiB
+	r.Mem = cmp.Or(max(grown, r.Mem), s.DefaultMem, unnamed)
+	return r
 }
 
-// Covers reports whether r has at least as much of everything as o.
-func (r Resources) Covers(o Resources) bool { return r.CPUs >= o.CPUs && r.Mem >= o.Mem }
-
-func (r Resources) plus(o Resources) Resources  { return Resources{r.CPUs + o.CPUs, r.Mem + o.Mem} }
-func (r Resources) minus(o Resources) Resources { return Resources{r.CPUs - o.CPUs, r.Mem - o.Mem} }
-
-func (r Resources) String() string {
-	unit := "CPUs"
-	if r.CPUs == api.CPU {
-		unit = "CPU"
-	}
-	return fmt.Sprintf("%s %s and %s", r.CPUs, unit, r.Mem.Rounded())
+// named is what the job itself asks for at a position; its Mem is a hard limit, or 0.
+func (s *Spec) named(position int) Resources {
+	role := s.Gang.RoleAt(position).Resources
+	return Resources{cmp.Or(role.CPUs, s.CPUs), cmp.Or(role.Mem, s.Mem), cmp.Or(role.GPUs, s.GPUs)}
 }
 
-// Request is what a task books. grown is its memory after oomGrowth, or 0.
-func (s *Spec) Request(grown api.Size) Resources {
-	unnamed := api.Size(s.CPUs) * (memPerCPU / api.KiB) / api.Size(api.CPU) * api.KiB
-	return Resources{s.CPUs, cmp.Or(max(grown, s.Mem), unnamed)}
-}
+// Evictable reports whether other jobs and reservations may evict the job's tasks.
+func (s *Spec) Evictable() bool { return !s.Protected && s.Class != api.ClassCritical }
 
 // NewSpec fills in the defaults of a valid job, whose dependencies are named by id.
 // It also returns the environment that the spec's digest stands for.
@@ -127,6 +129,14 @@ func NewSpec(j *api.Job) (*Spec, []string) {
 		CPUs: cmp.Or(j.Resources.CPUs, api.CPU), Mem: j.Resources.Mem, Require: Selector{j.Require},
 		Time: time.Duration(j.Time), Priority: j.Priority, Array: Array{j.Array}, Begin: At(j.Begin),
 		Retries: j.Retries, RetryDelay: defaultRetryDelay, OOMGrowth: j.OOMGrowth, Fence: j.Fence,
+		GPUs: j.Resources.GPUs, Protected: j.Preemptible != nil && !*j.Preemptible, FailOnEvict: j.OnEvict == api.EvictFail, Reservation: j.Reservation,
+	}
+	if j.Class != api.ClassBatch {
+		s.Class = j.Class
+	}
+	if j.IsGang() {
+		s.Gang = newGang(j)
+		s.Array.Array, _ = api.ParseArray(fmt.Sprint("0-", j.TaskCount()-1)) // Validate has bounded it
 	}
 	for _, a := range j.After {
 		s.After = append(s.After, After{a.Job.ID, cmp.Or(a.When, api.AfterSuccess)})
@@ -149,7 +159,9 @@ func NewSpec(j *api.Job) (*Spec, []string) {
 
 // defaultName is the program's name, if that can be a job's.
 func defaultName(j *api.Job) string {
-	if len(j.Command) == 0 {
+	if len(j.Command) == 0 && j.Script == "" {
+		return j.Roles[0].Name
+	} else if len(j.Command) == 0 {
 		return "script"
 	}
 	name := path.Base(j.Command[0])
@@ -172,9 +184,18 @@ func (s *State) Manifest(j *Job, secrets bool) *api.Job {
 	m := &api.Job{
 		Kind: api.KindJob, ID: j.ID, Name: spec.Name, Queue: spec.Queue, Labels: spec.Labels, User: j.Owner.Name,
 		Command: p.Command, EnvFile: p.EnvFile, Chdir: p.Chdir, Umask: fmt.Sprintf("%04o", p.Umask), Output: p.Output,
-		Resources: api.Resources{CPUs: spec.CPUs, Mem: spec.Mem}, Require: spec.Require.Selector,
+		Resources: api.Resources{CPUs: spec.CPUs, Mem: spec.Mem, GPUs: spec.GPUs}, Require: spec.Require.Selector,
 		Time: api.Duration(spec.Time), Priority: spec.Priority, Array: spec.Array.Array, Begin: spec.Begin.Time(),
-		Hold: j.Held, Retries: spec.Retries, OOMGrowth: spec.OOMGrowth, Fence: spec.Fence,
+		Hold: j.Held, Retries: spec.Retries, OOMGrowth: spec.OOMGrowth, Fence: spec.Fence, Class: spec.Class, Reservation: spec.Reservation,
+	}
+	if spec.Protected {
+		m.Preemptible = new(false)
+	}
+	if spec.FailOnEvict {
+		m.OnEvict = api.EvictFail
+	}
+	if spec.Gang != nil {
+		spec.Gang.describe(m)
 	}
 	if p.Script != "" {
 		m.Command, m.Args = nil, p.Command

@@ -59,6 +59,11 @@ type State struct {
 	edges    *btree.BTreeG[edge]
 	receipts *btree.BTreeG[Receipt] // by age
 
+	queues       btree.Map[string, *Queue]
+	reservations btree.Map[string, *Reservation]
+	accounts     *btree.BTreeG[Account]
+	ledger       *btree.BTreeG[Total]
+
 	// Indexes, which a snapshot leaves out.
 	unfinished  btree.Set[api.JobID]
 	finished    *btree.BTreeG[ending]
@@ -84,6 +89,7 @@ type counters struct {
 type userRecord struct {
 	Unfinished int       `cbor:"1,keyasint"`
 	LastJob    api.JobID `cbor:"2,keyasint"`
+	Runs       []PastRun `cbor:"3,keyasint,omitempty"`
 }
 
 type ending struct {
@@ -105,11 +111,17 @@ type Changes struct {
 	Nodes []NodeID
 	// Forgotten holds the last records of jobs that have left the state.
 	Forgotten []*Job
+	// Settings is set if the policy or the tree of queues has changed, and Reservations if any of those has.
+	Settings, Reservations bool
 }
 
 // New returns the state of a pool that has just been founded.
 func New() *State {
-	return &State{
+	s := &State{
+		accounts: newTree(func(a, b Account) int { return cmp.Or(cmp.Compare(a.UID, b.UID), cmp.Compare(a.Queue, b.Queue)) }),
+		ledger: newTree(func(a, b Total) int {
+			return cmp.Or(cmp.Compare(a.Day, b.Day), cmp.Compare(a.User, b.User), cmp.Compare(a.Queue, b.Queue))
+		}),
 		counters: counters{Policy: NewPolicy(&api.Policy{}), Epoch: firstEpoch, Level: 1},
 		edges: newTree(func(a, b edge) int {
 			return cmp.Or(cmp.Compare(a.Up, b.Up), cmp.Compare(a.When, b.When), cmp.Compare(a.Down, b.Down))
@@ -121,6 +133,8 @@ func New() *State {
 		}),
 		writer: new(byte),
 	}
+	s.queues.Set(api.DefaultQueue, &Queue{Name: api.DefaultQueue, Rules: NewRules(&api.Queue{})})
+	return s
 }
 
 func newTree[T any](compare func(a, b T) int) *btree.BTreeG[T] {
@@ -135,6 +149,7 @@ func (s *State) Clone() *State {
 		counters: s.counters, jobs: *s.jobs.Copy(), nodes: *s.nodes.Copy(), envs: *s.envs.Copy(), users: *s.users.Copy(),
 		edges: s.edges.Copy(), receipts: s.receipts.Copy(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
 		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
+		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.Copy(), ledger: s.ledger.Copy(),
 		writer: new(byte), changes: s.changes,
 	}
 }
@@ -144,6 +159,17 @@ func (s *State) TakeChanges() Changes {
 	changes := s.changes
 	s.changes = Changes{}
 	return changes
+}
+
+// Changing calls change, and returns what that has touched. TakeChanges will return it again.
+func (s *State) Changing(change func()) Changes {
+	before := s.changes
+	s.changes.Settings, s.changes.Reservations = false, false
+	change()
+	now := s.changes
+	s.changes.Settings, s.changes.Reservations = before.Settings || now.Settings, before.Reservations || now.Reservations
+	now.Jobs, now.Tasks, now.Nodes, now.Forgotten = now.Jobs[len(before.Jobs):], now.Tasks[len(before.Tasks):], now.Nodes[len(before.Nodes):], now.Forgotten[len(before.Forgotten):]
+	return now
 }
 
 // Job returns a job, or nil.

@@ -172,7 +172,8 @@ func TestUnknownDataIsRefused(t *testing.T) {
 
 // A command's place in the table is its number in every stored log.
 func TestCommandNumbersAreFixed(t *testing.T) {
-	const want = "Submit Update Hold Pause Cancel Retry Delete Start Began End Evict RegisterNode MarkSilent DrainNode LabelNode RemoveNode Policy Receipt MarkStuck NewEpoch"
+	const want = "Submit Update Hold Pause Cancel Retry Delete Start Began End Evict RegisterNode MarkSilent DrainNode LabelNode RemoveNode Policy Receipt MarkStuck NewEpoch " +
+		"SetQueue CloseQueue DeleteQueue Promise Claim StartGang Reservation DeleteReservation"
 	var names []string
 	for _, newCommand := range commandsByNumber() {
 		names = append(names, strings.TrimPrefix(fmt.Sprintf("%T", newCommand()), "*state."))

@@ -3,6 +3,7 @@ package state
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/api"
 )
@@ -47,6 +48,14 @@ func (c *Pause) apply(s *State) error {
 		return api.Conflict.Errorf("job %d is not paused", j.ID)
 	}
 	j = s.editJob(j.ID)
+	if c.On && !j.Paused {
+		j.PausedAt = s.Now
+	} else if !c.On {
+		for _, t := range slices.Collect(j.Tasks(api.Running)) {
+			t.Frozen += time.Duration(s.Now - j.PausedAt)
+			s.setTask(j, t)
+		}
+	}
 	j.Paused = c.On
 	s.touchRunning(j)
 	return nil
@@ -71,6 +80,9 @@ func (c *Cancel) apply(s *State) error {
 	if c.Tasks.IsZero() {
 		s.cancelWhole(s.editJob(j.ID), why, c.Signal)
 		return nil
+	}
+	if j.Spec.Gang != nil {
+		return api.Conflict.Errorf("job %d is a gang, whose tasks end together: cancel the job", j.ID)
 	}
 	open := c.Tasks.all().translate(c.Tasks, j.Spec.Array)
 	if open.removeAll(union(j.Succeeded, j.Failed, j.Cancelled)); len(open) == 0 {
@@ -127,6 +139,12 @@ func (c *Retry) apply(s *State) error {
 	case j.CancelledWhole && j.Ended == 0:
 		return api.Conflict.Errorf("job %d is being cancelled; retry it once it has ended", j.ID)
 	}
+	if j.Spec.Gang != nil && j.Ended == 0 {
+		return api.Conflict.Errorf("the tasks of job %d are still stopping; retry it once it has ended", j.ID)
+	}
+	if err := s.takesJobs(j.Spec.Queue); err != nil && j.Ended != 0 {
+		return err
+	}
 	j = s.editJob(j.ID)
 	if j.Ended != 0 {
 		s.finished.Delete(ending{j.Ended, j.ID})
@@ -137,6 +155,10 @@ func (c *Retry) apply(s *State) error {
 	for _, t := range slices.Collect(j.Tasks(api.Failed)) {
 		t.State, t.RetriesUsed, t.NotBefore = api.Pending, 0, max(s.Now, t.LeaseEnd)
 		s.setTask(j, t)
+	}
+	if j.Spec.Gang != nil {
+		j.Gang.RetriesUsed, j.Cancellation = 0, nil
+		s.regroup(j)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -18,7 +19,7 @@ type Submit struct {
 }
 
 func (c *Submit) apply(s *State) error {
-	if err := s.checkAfter(c.Spec); err != nil {
+	if err := cmp.Or(s.takesJobs(c.Spec.Queue), s.checkAfter(c.Spec)); err != nil {
 		return err
 	}
 	if err := s.holdEnv(c.Spec.Program.Env, c.Env); err != nil {
@@ -46,13 +47,17 @@ func (s *State) addJob(spec *Spec, owner User) *Job {
 
 func (s *State) markUnfinished(j *Job) {
 	s.unfinished.Insert(j.ID)
-	s.countUnfinished(j.Owner, 1)
+	s.countUnfinished(j, 1)
 }
 
-func (s *State) countUnfinished(owner User, n int) {
-	user, _ := s.users.Get(owner.UID)
+func (s *State) countUnfinished(j *Job, n int) {
+	user, _ := s.users.Get(j.Owner.UID)
 	user.Unfinished += n
-	s.users.Set(owner.UID, user)
+	s.users.Set(j.Owner.UID, user)
+	account := s.Account(j.Owner.UID, j.Spec.Queue)
+	account.Unfinished += n
+	s.accounts.Set(account)
+	s.editQueue(j.Spec.Queue, func(q *Queue) { q.Jobs += n })
 }
 
 // Update replaces the spec of a job that has not ended. A new time limit
@@ -75,8 +80,14 @@ func (c *Update) apply(s *State) error {
 	if c.SameProgram {
 		spec.Program = old.Program
 	}
-	roomChanged := old.CPUs != spec.CPUs || old.Mem != spec.Mem || old.Require.String() != spec.Require.String()
+	roomChanged := old.CPUs != spec.CPUs || old.Mem != spec.Mem || old.GPUs != spec.GPUs || old.Require.String() != spec.Require.String()
 	switch {
+	case !old.Gang.equal(spec.Gang):
+		return api.Conflict.Errorf("the tasks, nodes and roles of job %d cannot change: cancel it and submit it again", j.ID)
+	case j.Running > 0 && (old.Queue != spec.Queue || old.Reservation != spec.Reservation || old.Evictable() != spec.Evictable()):
+		return api.Conflict.Errorf("job %d is running, so its queue, its reservation and whether it may be evicted cannot change", j.ID)
+	case old.Queue != spec.Queue && s.takesJobs(spec.Queue) != nil:
+		return s.takesJobs(spec.Queue)
 	case !old.Array.SameIndexes(spec.Array.Array):
 		return api.Conflict.Errorf("the indexes of job %d cannot change: cancel the tasks that you do not want, or submit more", j.ID)
 	case !slices.Equal(old.After, spec.After):
@@ -95,7 +106,13 @@ func (c *Update) apply(s *State) error {
 	}
 	s.dropEnv(old.Program.Env)
 	j = s.editJob(j.ID)
+	if old.Queue != spec.Queue || roomChanged || old.Priority > spec.Priority {
+		s.dropPromise(j)
+		j.Claims = nil
+	}
+	s.countUnfinished(j, -1)
 	j.Spec = spec
+	s.countUnfinished(j, 1)
 	if old.Time != spec.Time {
 		s.touchRunning(j)
 	}

@@ -1,0 +1,105 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// powers is which kinds of eviction may be used.
+type powers struct{ preempt, reclaim bool }
+
+func (p *pass) powers() powers { return powers{p.state.Policy.Preempt, p.state.Policy.Reclaim} }
+
+// evictFor makes room for a class's first task or its gang, if the rules allow, and claims that room.
+func (p *pass) evictFor(c *class) bool {
+	plan := p.plan(c, p.powers())
+	if plan == nil {
+		return false
+	}
+	j := p.state.Job(c.first.job)
+	for _, v := range plan.victims {
+		message := fmt.Sprintf("preempted by job %d, of priority %d", j.ID, j.Spec.Priority)
+		if v.user.queue != c.queue() {
+			message = fmt.Sprintf("queue %s took back its share, for job %d", j.Spec.Queue, j.ID)
+		}
+		p.do(&state.Evict{Job: v.job, Position: v.position, Message: message})
+	}
+	p.do(&state.Claim{Job: j.ID, Rooms: slices.Concat(j.Claims, plan.rooms)})
+	p.claim(j.ID, c.user, plan.rooms)
+	p.budget--
+	p.rearranged = true
+	return true
+}
+
+func (p *pass) claim(id api.JobID, u *user, rooms []state.Room) {
+	for _, room := range rooms {
+		p.hold(p.hosts[room.Node], hold{from: p.now, until: never, amount: room.Amount, job: id, claim: true})
+		u.take(room.Amount)
+		p.claimed = append(p.claimed, claimed{u, room.Amount})
+	}
+}
+
+// settleClaims starts the tasks whose victims have gone, holds the room of those that still wait, and drops the other claims.
+func (p *pass) settleClaims() {
+	if p.claimants.Len() == 0 {
+		return
+	}
+	for _, id := range p.claimants.Keys() {
+		j := p.state.Job(id)
+		var kept []state.Room
+		if j.Spec.Gang != nil {
+			if due := p.due(j); len(due) > 0 && j.Running == 0 && p.settleClaim(j, due[0], j.Claims) {
+				kept = j.Claims
+			}
+		} else {
+			kept = p.settleEach(j)
+		}
+		if p.err == nil && !slices.Equal(p.state.Job(id).Claims, kept) {
+			p.do(&state.Claim{Job: id, Rooms: kept})
+		}
+	}
+}
+
+func (p *pass) settleEach(j *state.Job) (kept []state.Room) {
+	waiting := map[state.Resources]int{}
+	for _, room := range j.Claims {
+		j = p.state.Job(j.ID)
+		due := p.due(j)
+		i := slices.IndexFunc(due, func(e entry) bool { return j.Spec.Request(0, e.grown) == room.Amount && e.tasks > waiting[room.Amount] })
+		if i >= 0 && p.settleClaim(j, due[i], []state.Room{room}) {
+			kept = append(kept, room)
+			waiting[room.Amount]++
+		}
+	}
+	return kept
+}
+
+// settleClaim reports whether the claim stands: it does while the runs that are leaving would make it good.
+func (p *pass) settleClaim(j *state.Job, e entry, rooms []state.Room) (stands bool) {
+	nd, u := p.needOf(j, e), p.queues[j.Spec.Queue].user(j.Owner.UID)
+	place := func(v view) []state.NodeID {
+		var offers []offer
+		for _, room := range rooms {
+			if h := p.hosts[room.Node]; h != nil && h.open && nd.suits(&h.node) == fits {
+				offers = append(offers, offer{h.id, p.room(h, nd, p.now, v).Min(room.Amount)})
+			}
+		}
+		if len(offers) < len(rooms) || p.fullLimit(u, nd.total).reason != "" {
+			return nil
+		}
+		return nd.arrange(offers)
+	}
+	nodes := place(view{})
+	if nodes != nil && p.goesOn() {
+		p.launch(j, e, nd, nodes)
+		return false
+	}
+	p.afterLeaving(func() { stands = place(view{evicted: true}) != nil })
+	if stands {
+		p.claim(j.ID, u, rooms)
+	}
+	return stands
+}

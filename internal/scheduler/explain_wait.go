@@ -1,0 +1,330 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// Explainer says why jobs wait for room, from the holds and promises of the latest pass and by the
+// tests that it made. It may be used only between passes, and remembers what it has said of each class.
+type Explainer struct {
+	sch    *Scheduler
+	causes map[*class]cause
+}
+
+// Explainer returns a new one.
+func (sch *Scheduler) Explainer() *Explainer { return &Explainer{sch, map[*class]cause{}} }
+
+// Why explains any job. With inDepth it also says what evictions would do for it, which takes a search.
+func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
+	p := e.sch.last
+	j, err := p.state.FindJob(id)
+	if err != nil {
+		return api.Why{}, err
+	}
+	if why, known := Why(p.state, j, p.now); known {
+		return why, nil
+	}
+	b := p.jobs[id]
+	switch {
+	case len(j.Claims) > 0:
+		return p.evicting(j).why(j), nil
+	case b == nil || len(b.queued) == 0:
+		return cause{reason: api.ReasonResources, message: "it is about to be scheduled"}.why(j), nil
+	}
+	p.settlePromises()
+	c := b.queued[0].class
+	found, known := e.causes[c]
+	if !known {
+		found = p.blocked(j, c)
+		e.causes[c] = found
+	}
+	if pr := c.queue().promise; pr != nil && pr.job == id && slices.Contains(p.promises, pr) {
+		found = p.promised(found, pr)
+	}
+	if c.need.joins {
+		found.message = fmt.Sprintf("it runs with %d of %d tasks; for one more, %s", j.Running, j.Spec.Array.Len(), found.message)
+	}
+	if inDepth && c.reservation == "" {
+		asked := *c
+		asked.first = b.queued[0].entry
+		found = p.withEvictions(found, &asked)
+	}
+	return found.why(j), nil
+}
+
+func (p *pass) evicting(j *state.Job) cause {
+	var nodes []state.NodeID
+	for _, room := range j.Claims {
+		nodes = append(nodes, room.Node)
+	}
+	return cause{
+		reason: api.ReasonEvicting, start: p.now.Add(p.state.Policy.Grace),
+		message: fmt.Sprintf("%s on %s is held for it, while the tasks that were evicted take up to %s to end",
+			totalOf(j.Claims), p.nodeNames(nodes), api.Duration(p.state.Policy.Grace)),
+	}
+}
+
+func (p *pass) nodeNames(ids []state.NodeID) string {
+	var names []string
+	for _, id := range ids {
+		if n := p.state.Node(id); n != nil {
+			names = append(names, n.Name)
+		}
+	}
+	slices.Sort(names)
+	return state.FirstFew(slices.Compact(names), " and ")
+}
+
+// blocked repeats the tests of a start, and tells of the first that fails. Its remedies name no job, since a class shares them.
+func (p *pass) blocked(j *state.Job, c *class) cause {
+	nd, inside := c.need, p.state.Reservation(c.reservation)
+	census := takeCensus(p.state, nd, p.connected, fits+1)
+	if f := beyondLimits(p.state, j.Spec, nd); f != nil {
+		return cause{reason: f.Reason, message: f.Message, remedy: f.Remedy}
+	}
+	if found, ok := noNode(j, nd, census); ok {
+		return found
+	}
+	if l, _ := c.user.limit(nd.total); l.reason != "" {
+		return p.limited(l, c.user, nd)
+	}
+	if inside != nil {
+		return p.insideReservation(inside, nd)
+	}
+	if p.inEmptyPool(nd, false) == nil {
+		return p.impossible(nd)
+	}
+	if !p.hasRoom(c.shape) || p.placeIgnoringHolds(c) == nil {
+		return p.busy(c, census)
+	}
+	if l := p.fullLimit(c.user, nd.total); l.reason != "" {
+		return p.limited(l, c.user, nd)
+	}
+	if p.place(nd, c.shape, view{}) == nil || !p.spares(c.user, nd) {
+		return p.heldBack(c)
+	}
+	if pr := c.queue().promise; pr != nil && p.state.Policy.Backfill == api.BackfillNone {
+		return cause{
+			reason: api.ReasonOrder, message: fmt.Sprintf("there is room, but job %d is ahead of it in queue %s and the policy has backfill: none", pr.job, c.queue().name),
+			remedy: fmt.Sprintf("muster why %d; or set backfill: safe with muster edit policy", pr.job),
+		}
+	}
+	return cause{reason: api.ReasonResources, message: "there is room for it; it is about to start"}
+}
+
+func noNode(j *state.Job, nd *need, c census) (cause, bool) {
+	found, n := cause{reason: api.ReasonNoNode}, c.example
+	switch {
+	case n == nil:
+		found.message = "no node has joined the pool yet"
+	case c.best == submitOnly:
+		found.message, found.remedy = "every node is submit-only", "join a node that runs tasks: see muster token"
+	case c.best == otherUser:
+		found.message, found.remedy = notRoot(n), "add a node whose agent runs as root"
+	case c.best == unmatched && nd.require == "":
+		found.message = "every node has its part of the gang already"
+	case c.best == unmatched:
+		found.message, found.remedy = "no node matches "+nd.require, "label one with muster node label, or change the job with muster update --require"
+		if nd.require != j.Spec.Require.String() {
+			found.message += ", which includes what queue " + j.Spec.Queue + " requires"
+		}
+	case c.best == tooSmall:
+		found.message, found.remedy = nd.tooLarge(j.Spec, n), "ask for less, with muster update --cpus, --mem or --gpus"
+	case c.best == takesNoWork:
+		is := n.State()
+		if found.remedy = "muster node undrain " + n.Name; is == api.NodeUnreachable || is == api.NodeReady {
+			is, found.remedy = api.NodeUnreachable, "bring node "+n.Name+" back"
+		}
+		found.message = fmt.Sprintf("no node that could run it takes work (%s); %s is %s", c, n.Name, is)
+	}
+	return found, found.message != ""
+}
+
+func (p *pass) limited(l limit, u *user, nd *need) cause {
+	q, k := l.queue, l.resource
+	amount := func(r state.Resources) string { return k.Format(r.Of(k)) }
+	found := cause{reason: l.reason, remedy: "wait for those tasks to end, or raise the limit with muster edit queue " + q.name}
+	switch l.reason {
+	case api.ReasonUserLimit:
+		found.message = fmt.Sprintf("its user holds %s in queue %s, whose perUser limit is %s, and %s needs %s",
+			amount(q.user(u.uid).taken), q.name, amount(q.rules.PerUser), nd.subject(), amount(nd.total))
+	case api.ReasonCapability:
+		found.message = fmt.Sprintf("queue %s holds %s of its capability of %s, and %s needs %s", q.name, amount(q.taken), amount(q.rules.Capability), nd.subject(), amount(nd.total))
+	default:
+		idle := q.idleGuarantees(k, u.queue)
+		found.message = fmt.Sprintf("%s needs %s, and what is free is kept for the guarantee of %s", nd.subject(), amount(nd.total), state.FirstFew(idle, " and "))
+		found.remedy = "wait for running tasks to end, or lower that guarantee with muster edit queue"
+	}
+	return found
+}
+
+// idleGuarantees describes the queues beneath one, off the way to a leaf, that have not used all of their guarantee.
+func (q *queue) idleGuarantees(k state.Resource, leaf *queue) (idle []string) {
+	for _, child := range q.children {
+		if kept := child.kept.Max(child.guarantee); leaf.within(child) {
+			idle = append(idle, child.idleGuarantees(k, leaf)...)
+		} else if kept.Of(k) > child.taken.Of(k) {
+			idle = append(idle, fmt.Sprintf("%s (%s unused)", child.name, k.Format(kept.Of(k)-child.taken.Of(k))))
+		}
+	}
+	return idle
+}
+
+func (p *pass) insideReservation(r *state.Reservation, nd *need) cause {
+	found := cause{reason: api.ReasonReservation}
+	switch offers := allOffers(p.state, nd, r); {
+	case nd.arrange(offers) == nil:
+		found.message, found.remedy = nd.beyond(offers, r), "ask for less, or enlarge it with muster edit reservation "+r.Name
+	case r.Start > p.now:
+		found.message, found.start = fmt.Sprintf("its reservation, %s, starts at %s", r.Name, r.Start), r.Start
+	default:
+		status := p.Reservation(r.Name)
+		found.message = fmt.Sprintf("%s needs %s, and reservation %s has %s free of %s", nd.subject(), nd.total, r.Name, state.Resources(status.Free), state.Resources(status.Reserved))
+		found.remedy = "wait for its other tasks to end; see muster get reservation " + r.Name
+	}
+	return found
+}
+
+// impossible explains a need that would not fit even if nothing ran.
+func (p *pass) impossible(nd *need) cause {
+	var offers []offer
+	var standing []string
+	p.openHosts(nd, func(h *host) bool {
+		offers = append(offers, offer{h.id, h.node.Capacity()})
+		for _, held := range h.holds {
+			if held.reservation != nil && held.until == never && !slices.Contains(standing, held.reservation.Name) {
+				standing = append(standing, held.reservation.Name)
+			}
+		}
+		return true
+	})
+	if nd.arrange(offers) == nil {
+		return cause{reason: api.ReasonNoNode, message: nd.beyond(offers, nil) + ", with the nodes that take work now", remedy: "add nodes, or bring back those that muster get nodes shows as away"}
+	}
+	return cause{
+		reason: api.ReasonReservation, remedy: "ask for less, or see muster get reservations",
+		message: fmt.Sprintf("%s needs %s, which does not fit beside the standing reservation %s", nd.subject(), nd.total, state.FirstFew(standing, " and ")),
+	}
+}
+
+func (p *pass) freeOffers(c *class) (offers []offer) {
+	p.candidates(c.shape, func(h *host) bool {
+		if c.need.suits(&h.node) == fits {
+			offers = append(offers, offer{h.id, h.free})
+		}
+		return true
+	})
+	return offers
+}
+
+func (p *pass) placeIgnoringHolds(c *class) []state.NodeID { return c.need.arrange(p.freeOffers(c)) }
+
+func (p *pass) busy(c *class, census census) cause {
+	nd := c.need
+	found := cause{reason: api.ReasonResources, remedy: "wait for running tasks to end; a higher --priority goes first within its queue"}
+	if len(nd.parts) > 1 {
+		found.message = fmt.Sprintf("%s starts together and needs %s, in %d parts of up to %s; there is room for %d (nodes: %s)",
+			nd.subject(), nd.total, len(nd.parts), nd.largest(), nd.holds(p.freeOffers(c)), census)
+	} else {
+		found.message = fmt.Sprintf("%s needs %s, and no node has that free (%s); the nearest is %s, with %s", nd.subject(), nd.total, census, census.example.Name, census.example.Free())
+	}
+	return found
+}
+
+// heldBack names the hold that keeps a class from room that is free.
+func (p *pass) heldBack(c *class) cause {
+	nd := c.need
+	var first *hold
+	var on *host
+	reservedOnly := p.place(nd, c.shape, view{overPromises: true}) == nil
+	p.candidates(c.shape, func(h *host) bool {
+		for i, held := range h.holds {
+			if nd.suits(&h.node) == fits && held.from < nd.until(p.now) && held.job != c.first.job && (held.reservation != nil || held.claim) == reservedOnly &&
+				(held.reservation == nil || held.from <= p.now || !nd.evictable) && (first == nil || held.from > first.from) {
+				first, on = &h.holds[i], h
+			}
+		}
+		return true
+	})
+	if first == nil { // then it is the room beyond guarantees that is promised
+		i := slices.IndexFunc(p.promises, func(pr *promise) bool { return !pr.spare.Covers(nd.total) })
+		if i < 0 {
+			return cause{reason: api.ReasonResources, message: "there is room for it; it is about to start"}
+		}
+		first, on = &hold{from: p.promises[i].from, job: p.promises[i].job}, p.hosts[p.placeIgnoringHolds(c)[0]]
+	}
+	found := cause{reason: api.ReasonBackfill, remedy: "wait for that job to start"}
+	if window := api.Duration(first.from-p.now) / api.Duration(1e9) * api.Duration(1e9); window > 0 {
+		found.remedy = fmt.Sprintf("with a time limit of at most %s it would start now: muster update --time", window)
+	}
+	switch r := first.reservation; {
+	case r != nil && first.from > p.now:
+		found.reason, found.remedy = api.ReasonReservation, found.remedy+", or let it be evicted"
+		found.message = fmt.Sprintf("the free room on %s belongs to reservation %s from %s, and this job may not be evicted and need not have ended", on.node.Name, r.Name, r.Start)
+	case r != nil:
+		found.reason, found.remedy = api.ReasonReservation, "see muster get reservation "+r.Name
+		found.message = fmt.Sprintf("the free room on %s belongs to reservation %s", on.node.Name, r.Name)
+		if r.End != 0 {
+			found.message += " until " + r.End.String()
+		}
+	case first.claim:
+		found.message = fmt.Sprintf("the free room on %s is held for job %d, for which tasks were evicted", on.node.Name, first.job)
+	case first.from > p.now+1:
+		found.message = fmt.Sprintf("the free room on %s is promised to job %d from %s, and this job need not have ended by then", on.node.Name, first.job, first.from)
+	default:
+		found.message = fmt.Sprintf("the free room on %s is being gathered for job %d, which is ahead of it", on.node.Name, first.job)
+	}
+	return found
+}
+
+func (p *pass) promised(found cause, pr *promise) cause {
+	var nodes []state.NodeID
+	for _, room := range pr.rooms {
+		nodes = append(nodes, room.Node)
+	}
+	if pr.at == never {
+		found.message += "; it is next, and room is gathered for it on " + p.nodeNames(nodes) + ", where tasks without a time limit are in the way"
+	} else {
+		found.message, found.start = found.message+"; it is next, and is promised room on "+p.nodeNames(nodes), pr.at
+	}
+	if found.reason == api.ReasonResources {
+		found.remedy = "wait: nothing behind it may delay it"
+	}
+	return found
+}
+
+// withEvictions adds what a kind of eviction that is switched off would do.
+func (p *pass) withEvictions(found cause, c *class) cause {
+	on := p.powers()
+	for _, off := range []struct {
+		name string
+		with powers
+	}{{"preempt", powers{true, on.reclaim}}, {"reclaim", powers{on.preempt, true}}} {
+		if off.with == on {
+			continue
+		}
+		if plan := p.plan(c, off.with); plan != nil && len(plan.victims) > 0 {
+			found.message += fmt.Sprintf("; with %s: true in the policy it would evict %s", off.name, p.victimNames(plan.victims))
+			found.remedy = cmp.Or(found.remedy, "wait") + "; or an admin can switch that on with muster edit policy"
+			break
+		}
+	}
+	return found
+}
+
+func (p *pass) victimNames(victims []victim) string {
+	var names []string
+	for _, v := range victims {
+		name := fmt.Sprintf("job %d", v.job)
+		if spec := p.state.Job(v.job).Spec; len(v.all) == 1 && !spec.Array.IsZero() {
+			name = fmt.Sprintf("task %d.%d", v.job, spec.Array.Index(v.position))
+		}
+		names = append(names, name)
+	}
+	return state.FirstFew(names, " and ")
+}

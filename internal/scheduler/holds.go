@@ -1,0 +1,128 @@
+package scheduler
+
+import (
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// A hold keeps an amount on a node for a span of time, for a reservation or a job.
+type hold struct {
+	from, until state.Time
+	amount      state.Resources
+	reservation *state.Reservation
+	job         api.JobID
+	// claim tells room that evictions are freeing from room that is only promised.
+	claim bool
+}
+
+// A mark is the room that is left on a node at a time.
+type mark struct {
+	at   state.Time
+	room state.Resources
+}
+
+// A view is how one asker sees the holds. The zero view is that of an ordinary start.
+type view struct {
+	// inside is a reservation whose room is the asker's. It gives way only to other reservations.
+	inside *state.Reservation
+	// overPromises and overBuffers pass those over.
+	overPromises, overBuffers bool
+	// evicted counts as gone the runs that are leaving, or doomed.
+	evicted bool
+	// cleared counts as gone all that may be evicted, as they will be for a booking.
+	cleared bool
+}
+
+func (v view) heeds(h hold) bool {
+	if h.reservation != nil {
+		return h.reservation != v.inside && !(v.overBuffers && h.reservation.Buffer)
+	}
+	return v.inside == nil && (h.claim || !v.overPromises)
+}
+
+func (p *pass) hold(h *host, held hold) {
+	if len(h.holds) == 0 {
+		p.held = append(p.held, h)
+	}
+	h.holds, h.marks = append(h.holds, held), nil
+}
+
+// roomAt is what a node will have free at a time, by time limits and holds. It is negative where more is held than that.
+func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
+	if v == (view{}) {
+		for _, m := range h.marks {
+			if m.at == at {
+				return m.room
+			}
+		}
+	}
+	gone := func(r *run) bool {
+		return at > p.now && r.end <= at || v.evicted && (r.leaving || r.doomed) || v.cleared && (r.leaving || r.evictable && r.reservation == "")
+	}
+	room := h.free
+	if at > p.now || v.evicted || v.cleared {
+		for _, r := range h.runs {
+			if gone(r) {
+				room = room.Plus(r.amount)
+			}
+		}
+	}
+	for _, held := range h.holds {
+		if held.from <= at && at < held.until && v.heeds(held) {
+			room = room.Minus(h.unused(held, gone))
+		}
+	}
+	if v == (view{}) && len(h.holds) > 0 && len(h.marks) <= len(h.holds) {
+		h.marks = append(h.marks, mark{at, room})
+	}
+	return room
+}
+
+// unused is the part of a hold that its reservation's own tasks do not fill.
+func (h *host) unused(held hold, gone func(*run) bool) state.Resources {
+	if held.reservation == nil {
+		return held.amount
+	}
+	var used state.Resources
+	for _, r := range h.runs {
+		if r.reservation == held.reservation.Name && (gone == nil || !gone(r)) {
+			used = used.Plus(r.amount)
+		}
+	}
+	return held.amount.Beyond(used)
+}
+
+// room is what a need that starts at a time can have on a node for as long as it may run.
+func (p *pass) room(h *host, nd *need, start state.Time, v view) state.Resources {
+	room := p.roomAt(h, start, v).Min(p.roomLater(h, nd, start, v))
+	if v.inside == nil {
+		return room
+	}
+	for _, held := range h.holds {
+		if held.reservation != v.inside {
+			continue
+		}
+		own := h.unused(held, nil)
+		if v.inside.Slot.Mem == 0 { // it names no memory, so it sets no limit on that
+			own.Mem = state.Unbounded
+		}
+		return room.Min(own)
+	}
+	return state.Resources{}
+}
+
+// roomLater is the least that the holds which begin while it may run would leave it.
+func (p *pass) roomLater(h *host, nd *need, start state.Time, v view) state.Resources {
+	room, until := state.NoLimit, nd.until(start)
+	for _, held := range h.holds {
+		switch later := v; {
+		case held.from <= start || held.from >= until || !v.heeds(held):
+		case held.reservation == nil:
+			room = room.Min(p.roomAt(h, held.from, v))
+		case !nd.evictable && !held.reservation.Buffer: // any other can be evicted in time
+			later.cleared, later.overPromises, later.overBuffers = true, true, true
+			room = room.Min(p.roomAt(h, held.from, later))
+		}
+	}
+	return room
+}

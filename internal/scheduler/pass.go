@@ -1,0 +1,198 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// A pass is one look at all that waits.
+type pass struct {
+	*Scheduler
+	apply func(state.Command) error
+	// budget is the number of starts that are left.
+	budget int
+	err    error
+	// started and rearranged say whether it has started anything, or changed who holds what in another way.
+	started, rearranged bool
+	contended           bool
+
+	// held lists the nodes that have holds. reserved is what reservations in force keep unused.
+	held     []*host
+	reserved state.Resources
+	claimed  []claimed
+	// promises are in the order in which they were made; the first settled of them have their holds.
+	promises []*promise
+	settled  int
+	// lowest is the lowest priority that may be evicted in each leaf, once that is asked for.
+	lowest map[*queue]int
+}
+
+type claimed struct {
+	user   *user
+	amount state.Resources
+}
+
+// run is the whole policy. Each step has the room that the steps before it have left.
+func (p *pass) run() error {
+	p.bound()
+	p.holdReservations()
+	p.clearReservations()
+	p.settleClaims()
+	p.startInReservations()
+	p.refillBuffers()
+
+	for _, q := range p.leaves {
+		if p.form(q); len(q.heap) > 0 {
+			q.activate(1)
+		}
+	}
+	p.contended = p.root.active > 1
+	for _, q := range p.gatherers() {
+		p.turn(q)
+	}
+	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
+		p.turn(q)
+	}
+	for _, q := range p.leaves {
+		q.activate(-q.active)
+	}
+	return p.err
+}
+
+func (p *pass) goesOn() bool { return p.budget > 0 && p.err == nil }
+
+// again reports whether another pass could do more. Among several queues a start shifts the order, and who is overused.
+func (p *pass) again() bool {
+	return p.budget == 0 || p.rearranged || p.started && (p.contended || p.state.Policy.Reclaim || len(p.held) > 0 && p.hasReservations())
+}
+
+// undo takes its holds back, for the next pass to make anew.
+func (p *pass) undo() {
+	for _, h := range p.held {
+		h.holds, h.marks = h.holds[:0], nil
+	}
+	for _, c := range p.claimed {
+		c.user.take(negative(c.amount))
+	}
+	p.held, p.claimed, p.promises = nil, nil, nil
+}
+
+func (p *pass) do(c state.Command) {
+	if p.err != nil {
+		return
+	}
+	p.Observe(p.state.Changing(func() {
+		if err := p.apply(c); err != nil {
+			p.err = fmt.Errorf("the scheduler proposed what the state refuses: %w", err)
+		}
+	}))
+}
+
+// gatherers lists the leaves whose promise comes before the order of shares, oldest job first: those for whose
+// job room has stood idle, and that would not be overused by it. Otherwise a needier queue would take that room, over and over.
+func (p *pass) gatherers() (leaves []*queue) {
+	for _, q := range p.leaves {
+		if !p.contended || len(q.heap) == 0 || !p.state.Queue(q.name).Gathering || q.heap[0] != p.promisedClass(q) {
+			continue
+		}
+		if p.divide(); q.taken == (state.Resources{}) || q.deserves(q.heap[0].need.total, p.root) {
+			leaves = append(leaves, q)
+		}
+	}
+	slices.SortFunc(leaves, func(a, b *queue) int { return cmp.Compare(a.heap[0].first.job, b.heap[0].first.job) })
+	return leaves
+}
+
+// turn deals with the class that is first in a leaf's line.
+func (p *pass) turn(q *queue) {
+	if !p.goesOn() {
+		return
+	}
+	switch c := q.heap[0]; {
+	case c.tasks == 0:
+		q.pop()
+	case p.start(c), p.evictFor(c):
+		p.moveOn(q)
+	case q.promise == nil && p.mayBePromised(c):
+		q.pop()
+		p.promise(c)
+		q.keepOnly(func(c *class) bool {
+			return p.state.Policy.Backfill != api.BackfillNone && (p.hasRoom(c.shape) || p.mayEvict(c, p.powers()))
+		})
+	default:
+		q.pop()
+	}
+	if len(q.heap) > 0 {
+		return
+	}
+	if q.activate(-1); q.promise == nil && p.state.Queue(q.name).Promised != 0 {
+		p.do(&state.Promise{Queue: q.name})
+	}
+}
+
+// start starts a class's first task, or its gang, if its limits and all holds allow.
+func (p *pass) start(c *class) bool {
+	if !p.hasRoom(c.shape) || p.fullLimit(c.user, c.need.total).reason != "" {
+		return false
+	}
+	p.settlePromises()
+	return p.startAs(c, view{}, func(nd *need) bool { return p.fullLimit(c.user, nd.total).reason == "" && p.spares(c.user, nd) })
+}
+
+// startAs starts as much of a class's first job as there is room for in a view, and allowed lets it.
+func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
+	place := func(nd *need) []state.NodeID {
+		if !allowed(nd) {
+			return nil
+		}
+		return p.place(nd, c.shape, v)
+	}
+	nd, j := c.need, p.state.Job(c.first.job)
+	nodes := place(nd)
+	if nodes == nil {
+		return false
+	}
+	if g := j.Spec.Gang; g != nil && !nd.joins {
+		// An elastic gang starts as large as it can, so that its members agree on their number.
+		for fits, tooMany := g.Min, j.Spec.Array.Len()+1; fits+1 < tooMany; {
+			size := (fits + tooMany) / 2
+			larger := c.need.members(j.Spec, size, j.RequestOf)
+			if found := place(larger); found != nil {
+				fits, nd, nodes = size, larger, found
+			} else {
+				tooMany = size
+			}
+		}
+	}
+	p.spend(c.user, nd)
+	p.launch(j, c.first, nd, nodes)
+	return true
+}
+
+// place returns a node for each part of a need, or nil.
+func (p *pass) place(nd *need, s *shape, v view) (nodes []state.NodeID) {
+	var offers []offer
+	p.candidates(s, func(h *host) bool {
+		if nd.suits(&h.node) != fits {
+			return true
+		}
+		room := h.free
+		if len(h.holds) > 0 || v.inside != nil {
+			room = p.room(h, nd, p.now, v)
+		}
+		if len(nd.parts) > 1 {
+			offers = append(offers, offer{h.id, room})
+		} else if room.Covers(nd.total) {
+			nodes = []state.NodeID{h.id}
+		}
+		return nodes == nil
+	})
+	if len(offers) > 0 {
+		return nd.arrange(offers)
+	}
+	return nodes
+}

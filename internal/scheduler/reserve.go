@@ -1,0 +1,156 @@
+package scheduler
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/muster/muster/internal/state"
+)
+
+// clearFrom is when a reservation's room must begin to empty, so that it is free at its start.
+func clearFrom(s *state.State, r *state.Reservation) state.Time {
+	if r.Buffer {
+		return r.Start
+	}
+	return r.Start.Add(-s.Policy.Grace)
+}
+
+// nextReservationTurn is the first time after another at which a reservation begins to clear, or starts; or 0.
+func (sch *Scheduler) nextReservationTurn(after state.Time) (next state.Time) {
+	for r := range sch.state.Reservations() {
+		for _, at := range []state.Time{clearFrom(sch.state, r), r.Start} {
+			if at > after {
+				next = state.Sooner(next, at)
+			}
+		}
+	}
+	return next
+}
+
+func (sch *Scheduler) hasReservations() bool {
+	for range sch.state.Reservations() {
+		return true
+	}
+	return false
+}
+
+// holdReservations moves slots off nodes that have failed or are drained, and holds every room.
+func (p *pass) holdReservations() {
+	for _, r := range slices.Collect(p.state.Reservations()) {
+		if moved := relocate(p.state, r, p.now); moved != nil {
+			p.do(moved)
+			r = p.state.Reservation(r.Name)
+		}
+		for _, room := range r.Rooms {
+			h := p.hosts[room.Node]
+			if h == nil {
+				continue
+			}
+			held := hold{from: clearFrom(p.state, r), until: cmp.Or(r.End, never), amount: room.Amount, reservation: r}
+			if p.hold(h, held); held.from <= p.now && h.open {
+				p.reserved = p.reserved.Plus(h.unused(held, nil))
+			}
+		}
+	}
+}
+
+// clearReservations evicts what stands in the room of a booking that is about to start, or has.
+func (p *pass) clearReservations() {
+	for _, h := range p.held {
+		i := slices.IndexFunc(h.holds, func(held hold) bool { return held.from <= p.now && !held.reservation.Buffer })
+		if i < 0 {
+			continue
+		}
+		lacks := state.Resources{}.Beyond(p.roomAt(h, p.now, view{overBuffers: true, evicted: true}))
+		if lacks == (state.Resources{}) {
+			continue
+		}
+		victims, _ := (&trial{pass: p}).cheapestOn(h, lacks, func(victim) bool { return true })
+		for _, v := range victims {
+			p.do(&state.Evict{Job: v.job, Position: v.position, Message: "evicted for reservation " + h.holds[i].reservation.Name})
+			p.rearranged = true
+		}
+	}
+}
+
+// startInReservations starts the jobs that name a reservation, and the displaced tasks that a buffer has room for.
+func (p *pass) startInReservations() {
+	if len(p.special) == 0 || len(p.held) == 0 {
+		return
+	}
+	for line := slices.Collect(maps.Keys(p.special)); len(line) > 0 && p.goesOn(); {
+		c := slices.MinFunc(line, func(a, b *class) int { return a.first.compare(b.first) })
+		if !p.startInside(c) || c.tasks == 0 {
+			line = slices.DeleteFunc(line, func(o *class) bool { return o == c })
+		}
+	}
+}
+
+func (p *pass) startInside(c *class) bool {
+	withinLimits := func(nd *need) bool {
+		l, _ := c.user.limit(nd.total)
+		return l.reason == ""
+	}
+	try := func(r *state.Reservation) bool {
+		return r.Start <= p.now && p.hasRoom(c.shape) && p.startAs(c, view{inside: r}, withinLimits)
+	}
+	if own := p.state.Reservation(c.reservation); own != nil {
+		return try(own)
+	}
+	for r := range p.state.Reservations() {
+		if c.displaced && r.Buffer && (len(r.Queues) == 0 || r.ForQueue(c.queue().name)) && try(r) {
+			return true
+		}
+	}
+	return false
+}
+
+// refillBuffers moves a slot that has been used to wherever one is free. Until then it gathers where it is.
+func (p *pass) refillBuffers() {
+	for _, r := range slices.Collect(p.state.Reservations()) {
+		if !r.Buffer || r.Start > p.now || p.rearranged {
+			continue
+		}
+		slot, rooms, moved := r.SlotRequest(), roomsByNode(r.Rooms), map[*host]int{}
+		nd := &need{}
+		for _, room := range r.Rooms {
+			from := p.hosts[room.Node]
+			if from == nil {
+				continue
+			}
+			have := room.Amount.Holds(slot)
+			missing := have - min(have, p.room(from, nd, p.now, view{inside: r}).Holds(slot))
+			p.withRoom(slot, func(to *host) bool {
+				if n := min(missing, p.room(to, nd, p.now, view{}).Holds(slot)-moved[to]); n > 0 && to != from {
+					rooms[from.id], rooms[to.id] = rooms[from.id].Minus(slot.Times(n)), rooms[to.id].Plus(slot.Times(n))
+					moved[to], missing = moved[to]+n, missing-n
+				}
+				return missing > 0
+			})
+		}
+		if len(moved) > 0 {
+			p.do(withRooms(r, rooms))
+			p.rearranged, p.budget = true, 0 // the holds of this pass are out of date
+		}
+	}
+}
+
+func roomsByNode(rooms []state.Room) map[state.NodeID]state.Resources {
+	byNode := map[state.NodeID]state.Resources{}
+	for _, room := range rooms {
+		byNode[room.Node] = room.Amount
+	}
+	return byNode
+}
+
+func withRooms(r *state.Reservation, rooms map[state.NodeID]state.Resources) *state.Reservation {
+	moved := *r
+	moved.Rooms = nil
+	for _, id := range slices.Sorted(maps.Keys(rooms)) {
+		if rooms[id] != (state.Resources{}) {
+			moved.Rooms = append(moved.Rooms, state.Room{Node: id, Amount: rooms[id]})
+		}
+	}
+	return &moved
+}

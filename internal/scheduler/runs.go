@@ -1,0 +1,141 @@
+package scheduler
+
+import (
+	"cmp"
+
+	"github.com/tidwall/btree"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// A run is a task that holds room.
+type run struct {
+	runFacts
+	slot int // in host.runs
+	// doomed is set while a plan counts on its eviction.
+	doomed bool
+}
+
+type runFacts struct {
+	taskKey
+	attempt int
+	host    *host
+	user    *user
+	amount  state.Resources
+	started state.Time
+	// end is when it will have been told to stop at the latest.
+	end       state.Time
+	evictable bool
+	// leaving is set once it has been told to stop, unless it is stuck.
+	leaving     bool
+	reservation string
+}
+
+type taskKey struct {
+	job      api.JobID
+	position int
+}
+
+func (k taskKey) compare(o taskKey) int {
+	return cmp.Or(cmp.Compare(k.job, o.job), cmp.Compare(k.position, o.position))
+}
+
+type runIndex struct {
+	runs map[taskKey]*run
+	// byEnd holds those that have an end.
+	byEnd *btree.BTreeG[*run]
+	// leaving is what each user of a leaf has in runs that are leaving.
+	leaving map[*user]state.Resources
+}
+
+func newRunIndex() runIndex {
+	return runIndex{
+		runs: map[taskKey]*run{}, leaving: map[*user]state.Resources{},
+		byEnd: sorted(func(a, b *run) int {
+			if a.end != b.end {
+				return cmp.Compare(a.end, b.end)
+			}
+			return a.compare(b.taskKey)
+		}),
+	}
+}
+
+func (sch *Scheduler) refreshTask(id api.JobID, position int) {
+	sch.refreshRetry(id, position)
+	key := taskKey{id, position}
+	var facts runFacts
+	if j := sch.state.Job(id); j != nil {
+		if t, _ := j.Task(position); t.State == api.Running {
+			facts = sch.factsOf(j, t)
+		}
+	}
+	old := sch.runs[key]
+	if old != nil && old.runFacts == facts {
+		return
+	}
+	if old != nil {
+		sch.removeRun(old)
+	}
+	if facts.host != nil {
+		sch.addRun(&run{runFacts: facts})
+	}
+}
+
+func (sch *Scheduler) factsOf(j *state.Job, t state.Task) runFacts {
+	facts := runFacts{
+		taskKey: taskKey{j.ID, t.Position}, attempt: t.Attempt, host: sch.hosts[t.Node], user: sch.queues[j.Spec.Queue].user(j.Owner.UID),
+		amount: t.Booked, started: t.Started, end: cmp.Or(j.Deadline(t), never), evictable: j.Spec.Evictable(), reservation: t.Reservation,
+	}
+	switch {
+	case t.Stuck != "":
+		facts.end, facts.evictable = never, false
+	case t.Stop != 0:
+		facts.end, facts.leaving = t.Started, true
+	}
+	return facts
+}
+
+func (sch *Scheduler) addRun(r *run) {
+	h := r.host
+	sch.runs[r.taskKey], r.slot, h.runs, h.marks = r, len(h.runs), append(h.runs, r), nil
+	if r.end != never {
+		sch.byEnd.Set(r)
+	}
+	if r.leaving {
+		sch.leaving[r.user] = sch.leaving[r.user].Plus(r.amount)
+	}
+	r.user.book(r.amount, 1)
+	sch.divided = false
+}
+
+func (sch *Scheduler) removeRun(r *run) {
+	h := r.host
+	last := h.runs[len(h.runs)-1]
+	h.runs[r.slot], last.slot = last, r.slot
+	h.runs, h.marks = h.runs[:len(h.runs)-1], nil
+	delete(sch.runs, r.taskKey)
+	if r.end != never {
+		sch.byEnd.Delete(r)
+	}
+	if r.leaving {
+		if sch.leaving[r.user] = sch.leaving[r.user].Minus(r.amount); sch.leaving[r.user] == (state.Resources{}) {
+			delete(sch.leaving, r.user)
+		}
+	}
+	r.user.book(negative(r.amount), -1)
+	sch.divided = false
+}
+
+func negative(r state.Resources) state.Resources { return state.Resources{}.Minus(r) }
+
+// afterLeaving calls look with the queues' books as they will be once the runs that are leaving have gone.
+func (sch *Scheduler) afterLeaving(look func()) {
+	for u, amount := range sch.leaving {
+		u.take(negative(amount))
+	}
+	look()
+	for u, amount := range sch.leaving {
+		u.take(amount)
+	}
+}

@@ -1,0 +1,111 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// A shape is the least that a node must have free, and be, for the classes that share it.
+type shape struct {
+	shapeKey
+	selectors []api.Selector
+	classes   int
+	// A parked shape can fit only on the nodes that have gained room since, which woken lists.
+	parked bool
+	woken  []*host
+	// witness is a node on which it fitted when last asked.
+	witness *host
+	slot    int // in shapeIndex.parked
+}
+
+type shapeKey struct {
+	amount  state.Resources
+	require string
+}
+
+type shapeIndex struct {
+	shapes map[shapeKey]*shape
+	parked []*shape
+}
+
+func newShapeIndex() shapeIndex { return shapeIndex{shapes: map[shapeKey]*shape{}} }
+
+// maxWoken is the number of nodes past which the index is quicker than a list.
+const maxWoken = 32
+
+func (x *shapeIndex) shapeOf(nd *need) *shape {
+	key := shapeKey{nd.smallest(), nd.require}
+	if x.shapes[key] == nil {
+		x.shapes[key] = &shape{shapeKey: key, selectors: nd.selectors}
+	}
+	return x.shapes[key]
+}
+
+func (x *shapeIndex) dropShape(s *shape) {
+	if s.classes--; s.classes == 0 {
+		x.unpark(s)
+		delete(x.shapes, s.shapeKey)
+	}
+}
+
+func (x *shapeIndex) unpark(s *shape) {
+	if !s.parked {
+		return
+	}
+	last := x.parked[len(x.parked)-1]
+	x.parked[s.slot], last.slot = last, s.slot
+	x.parked, s.parked, s.woken = x.parked[:len(x.parked)-1], false, nil
+}
+
+func (s *shape) fitsOn(h *host) bool {
+	return h.open && h.free.Covers(s.amount) && matchesAll(s.selectors, &h.node)
+}
+
+// wake lets the parked shapes that now fit on a node look there.
+func (sch *Scheduler) wake(h *host) {
+	for _, s := range slices.Backward(sch.parked) {
+		if sch.Probes++; !s.fitsOn(h) || slices.Contains(s.woken, h) {
+			continue
+		}
+		if s.woken = append(s.woken, h); len(s.woken) > maxWoken {
+			sch.unpark(s)
+		}
+	}
+}
+
+// candidates yields the nodes that have room for a shape, whatever is held there, the fullest first.
+func (sch *Scheduler) candidates(s *shape, visit func(*host) bool) {
+	if !s.parked {
+		sch.withRoom(s.amount, func(h *host) bool { return !matchesAll(s.selectors, &h.node) || visit(h) })
+		return
+	}
+	sch.Probes += len(s.woken)
+	s.woken = slices.DeleteFunc(s.woken, func(h *host) bool { return !s.fitsOn(h) })
+	slices.SortFunc(s.woken, func(a, b *host) int { return a.indexed().compare(b.indexed()) })
+	for _, h := range s.woken {
+		if !visit(h) {
+			return
+		}
+	}
+}
+
+// hasRoom reports whether a shape has any candidate, and parks it if not.
+func (sch *Scheduler) hasRoom(s *shape) bool {
+	if s.parked && len(s.woken) == 0 {
+		return false
+	}
+	if s.witness != nil && s.fitsOn(s.witness) {
+		return true
+	}
+	s.witness = nil
+	sch.candidates(s, func(h *host) bool {
+		s.witness = h
+		return false
+	})
+	if s.witness == nil && !s.parked {
+		s.parked, s.slot, sch.parked = true, len(sch.parked), append(sch.parked, s)
+	}
+	return s.witness != nil
+}

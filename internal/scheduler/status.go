@@ -1,0 +1,89 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// Queues returns every queue by name, with its status.
+func (sch *Scheduler) Queues() (queues []*api.Queue) {
+	jobs := map[string]int{}
+	for stored := range sch.state.Queues() {
+		for q := range sch.state.Path(stored.Name) {
+			jobs[q.Name] += stored.Jobs
+		}
+	}
+	for stored := range sch.state.Queues() {
+		manifest := stored.Manifest()
+		manifest.Status = sch.queueStatus(sch.queues[stored.Name], jobs[stored.Name])
+		queues = append(queues, manifest)
+	}
+	return queues
+}
+
+func (sch *Scheduler) queueStatus(q *queue, jobs int) *api.QueueStatus {
+	sch.divide()
+	status := &api.QueueStatus{
+		State: api.QueueOpen, Demand: api.Amounts(q.demand), Deserved: api.Amounts(q.deserved), Booked: api.Amounts(q.booked),
+		Guarantee: api.Amounts(q.guarantee), Ceiling: api.Amounts(q.ceiling), Overused: !q.deserved.Covers(q.booked),
+		Jobs: jobs, Running: q.running, Waiting: q.waiting,
+	}
+	switch {
+	case sch.state.ClosedBy(q.name) == nil:
+	case jobs == 0:
+		status.State = api.QueueClosed
+	default:
+		const few = 10
+		var names []string
+		for j := range sch.state.Unfinished() {
+			if state.Within(j.Spec.Queue, q.name) {
+				if names = append(names, fmt.Sprintf("job %d (%s)", j.ID, j.State())); len(names) == min(jobs, few) {
+					break
+				}
+			}
+		}
+		if status.State, status.Message = api.QueueClosing, "it waits for "+state.FirstFew(names, " and "); jobs > few {
+			status.Message += fmt.Sprintf(", and %d more", jobs-few)
+		}
+	}
+	return status
+}
+
+// Reservation returns the status of one that exists.
+func (sch *Scheduler) Reservation(name string) *api.ReservationStatus {
+	p, r := sch.last, sch.state.Reservation(name)
+	status := &api.ReservationStatus{State: api.Pending, Nodes: []string{}}
+	var reserved, booked, free, away state.Resources
+	for _, room := range r.Rooms {
+		h := p.hosts[room.Node]
+		if reserved = reserved.Plus(room.Amount); h == nil || !h.open {
+			away = away.Plus(room.Amount)
+		} else if r.Start <= p.now {
+			free = free.Plus(p.room(h, &need{evictable: true}, p.now, view{inside: r}).Min(room.Amount).Max(state.Resources{}))
+		}
+		if h == nil {
+			continue
+		}
+		status.Nodes = append(status.Nodes, h.node.Name)
+		for _, run := range h.runs {
+			if run.reservation == name {
+				booked = booked.Plus(run.amount)
+			}
+		}
+	}
+	slices.Sort(status.Nodes)
+	status.Reserved, status.Booked, status.Free = api.Amounts(reserved), api.Amounts(booked), api.Amounts(free)
+	if r.Start <= p.now {
+		status.State = api.Running
+	}
+	switch lacks := reserved.Beyond(booked.Plus(free)); {
+	case away != state.Resources{}:
+		status.Message = away.String() + " of it lie on nodes that take no work"
+	case r.Start <= p.now && lacks.CPUs+api.CPUs(lacks.GPUs) > 0:
+		status.Message = "other tasks still hold " + lacks.String() + " of it"
+	}
+	return status
+}
