@@ -28,8 +28,8 @@ func (p *process) finish(end End) {
 		p.account(&end)
 	}
 	end.Time, end.Stopped = time.Now().UnixNano(), p.want.Load().Stop != 0 && !p.isExec
-	if p.spec.ScriptPath != "" {
-		os.Remove(p.spec.ScriptPath)
+	for _, file := range p.spec.Files {
+		os.Remove(file.Path)
 	}
 	// Without its first entry there is no record to add to, and nothing has run.
 	if !p.offRecord {

@@ -42,7 +42,7 @@ func (k *keeper) admitExec(call *Exec, parent *process) (*process, *Refusal) {
 		return nil, refuse(Unfit, "the task is paused: resume it first")
 	}
 	plan := parent.spec.Plan
-	plan.Args, plan.Output, plan.Truncate = call.Args, "", false
+	plan.Args, plan.Hold, plan.Output, plan.Truncate = call.Args, false, "", false
 	if call.Term != "" {
 		isTerm := func(entry string) bool { return strings.HasPrefix(entry, "TERM=") }
 		plan.Env = append(slices.DeleteFunc(slices.Clone(plan.Env), isTerm), "TERM="+call.Term)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -104,7 +105,11 @@ func (p *process) launch() error {
 	k.starting.enter()
 	defer k.starting.leave()
 
-	before := record{Version: recordVersion, Label: spec.Label, BootID: k.bootID, ScriptPath: spec.ScriptPath, Exec: p.isExec}
+	files := slices.Clone(spec.Files)
+	for i := range spec.Files {
+		spec.Files[i].Content = "" // neither recorded nor kept in memory
+	}
+	before := record{Version: recordVersion, Label: spec.Label, BootID: k.bootID, Files: spec.Files, Exec: p.isExec}
 	if !p.isExec {
 		before.Group = spec.Group
 	}
@@ -115,8 +120,10 @@ func (p *process) launch() error {
 	if p.want.Load().Stop != 0 {
 		return errStopped
 	}
-	if err := p.writeScript(); err != nil {
-		return fmt.Errorf("cannot write the script: %w", err)
+	for _, file := range files {
+		if err := p.write(file); err != nil {
+			return fmt.Errorf("cannot write the script or hostfile: %w", err)
+		}
 	}
 	// A pool that was restored from a backup may use a name a second time.
 	if err := output.Remove(spec.Output); err != nil {
@@ -159,16 +166,12 @@ func startTicks(pid int) uint64 {
 	return stat.Starttime
 }
 
-func (p *process) writeScript() error {
-	if p.spec.ScriptPath == "" {
-		return nil
-	}
-	file, err := os.OpenFile(p.spec.ScriptPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+func (p *process) write(f File) error {
+	file, err := os.OpenFile(f.Path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(p.spec.Script)
-	p.spec.Script = ""
+	_, err = file.WriteString(f.Content)
 	return errors.Join(err, p.handOver(file), file.Close())
 }
 

@@ -22,14 +22,18 @@ type Spec struct {
 	Group cgroup.Group `cbor:"4,keyasint"`
 	// MemoryLimited says that Group has a limit that the process may run into.
 	MemoryLimited bool `cbor:"5,keyasint,omitempty"`
-	// Script is written to ScriptPath, for the user alone, and removed at the end.
-	Script     string `cbor:"6,keyasint,omitempty"`
-	ScriptPath string `cbor:"7,keyasint,omitempty"`
 	// Output is the base of the files that keep the last OutputLimit bytes.
 	Output      string  `cbor:"8,keyasint"`
 	OutputLimit int64   `cbor:"9,keyasint,omitempty"`
 	Attach      *Attach `cbor:"10,keyasint,omitempty"`
 	Want        Want    `cbor:"11,keyasint"`
+	Files       []File  `cbor:"12,keyasint,omitempty"`
+}
+
+// A File is written before the start, for the process's user alone, and removed at the end.
+type File struct {
+	Path    string `cbor:"1,keyasint"`
+	Content string `cbor:"2,keyasint,omitempty"`
 }
 
 // Attach gives a process input, and makes it wait for the reader of its output.

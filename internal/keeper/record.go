@@ -23,12 +23,13 @@ const recordVersion = 1
 // one after it and one at the end. Appending is cheap, and a cut-off entry loses only itself.
 // Each is followed by its CRC-32, in every version, since a garbled pid or cgroup could be a stranger's.
 type record struct {
-	Version    int          `cbor:"1,keyasint,omitempty"`
-	Label      []byte       `cbor:"2,keyasint,omitempty"`
-	BootID     string       `cbor:"3,keyasint,omitempty"`
-	Group      cgroup.Group `cbor:"4,keyasint,omitzero"`
-	ScriptPath string       `cbor:"5,keyasint,omitempty"`
-	Exec       bool         `cbor:"6,keyasint,omitempty"`
+	Version int          `cbor:"1,keyasint,omitempty"`
+	Label   []byte       `cbor:"2,keyasint,omitempty"`
+	BootID  string       `cbor:"3,keyasint,omitempty"`
+	Group   cgroup.Group `cbor:"4,keyasint,omitzero"`
+	Exec    bool         `cbor:"6,keyasint,omitempty"`
+	// Files leaves their contents out.
+	Files []File `cbor:"11,keyasint,omitempty"`
 
 	PID int `cbor:"7,keyasint,omitempty"`
 	// Ticks is the kernel's start time, which tells the process from a later one with its pid.

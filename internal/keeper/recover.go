@@ -53,7 +53,7 @@ func (k *keeper) recoverProcess(name string, r record) {
 	if r.BootID != k.bootID {
 		r.Group = cgroup.Group{} // Whatever has its name now is not the same.
 	}
-	p := k.newProcess(Spec{Name: name, Label: r.Label, Group: r.Group, ScriptPath: r.ScriptPath})
+	p := k.newProcess(Spec{Name: name, Label: r.Label, Group: r.Group, Files: r.Files})
 	p.isExec, p.status.PID, p.status.Started = r.Exec, r.PID, r.Started
 	close(p.launched)
 	k.admit(p)

@@ -16,6 +16,7 @@ func (s *State) finishIfDone(j *Job) {
 		return
 	}
 	j.Ended, j.Paused, j.Held, j.HeldByRestore = s.Now, false, false, false
+	j.Seats = nil
 	s.unfinished.Delete(j.ID)
 	s.countUnfinished(j, -1)
 	s.dropPromise(j)

@@ -133,6 +133,7 @@ func (c *StartGang) apply(s *State) error {
 	if j.Claims = nil; j.Running == 0 {
 		j.Gang.Port, j.Gang.Broken = c.Port, false
 	}
+	s.seat(j, tasks)
 	for _, t := range tasks {
 		s.begin(j, t)
 	}

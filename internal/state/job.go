@@ -80,6 +80,8 @@ type Job struct {
 	Claims   []Room  `cbor:"27,keyasint,omitempty"`
 	Gang     GangRun `cbor:"28,keyasint,omitzero"`
 	PausedAt Time    `cbor:"29,keyasint,omitempty"`
+	// Seats are those of a gang's run, by position and attempt. The list is never changed in place.
+	Seats []Seat `cbor:"40,keyasint,omitempty"`
 
 	tasks  btree.Map[int, Task]
 	writer *byte

@@ -26,6 +26,8 @@ type Host struct {
 	SubmitOnly bool `cbor:"9,keyasint,omitempty"`
 	// GPUs is their number; they are numbered from 0.
 	GPUs int `cbor:"10,keyasint,omitempty"`
+	// Address is the host of its advertised address.
+	Address string `cbor:"11,keyasint,omitempty"`
 }
 
 // CPU is one hardware thread, and what it shares with others.

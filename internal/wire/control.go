@@ -44,6 +44,8 @@ type Host struct {
 	OnlyUser *User `cbor:"6,keyasint,omitempty"`
 	// SubmitOnly marks a node that takes no tasks, and so offers no CPUs and no memory.
 	SubmitOnly bool `cbor:"7,keyasint,omitempty"`
+	// GPUs is their number. They are numbered from 0, by PCI address.
+	GPUs int `cbor:"8,keyasint,omitempty"`
 }
 
 // CPU is one hardware thread, and what it shares with others.
@@ -132,6 +134,8 @@ type Room struct {
 	Mem  int64 `cbor:"3,keyasint,omitempty"`
 	// Limited makes Mem a hard limit. Otherwise it is only booked, and the attempt goes first when memory runs short.
 	Limited bool `cbor:"4,keyasint,omitempty"`
+	// GPUs are the attempt's own. In a record they are a node's word, like CPUs: check them before showing them.
+	GPUs []int `cbor:"5,keyasint,omitempty"`
 }
 
 // Orders say what a node should be doing. They are sent only once what they
@@ -151,6 +155,8 @@ type Orders struct {
 	Forget []uint64 `cbor:"6,keyasint,omitempty"`
 	// Lease answers the latest request for one, and takes effect before Run. The first Orders on a stream have one.
 	Lease *Lease `cbor:"7,keyasint,omitempty"`
+	// Rosters are those to which Run refers.
+	Rosters []Roster `cbor:"8,keyasint,omitempty"`
 }
 
 // Assignment is the wanted state of one attempt.
@@ -170,6 +176,8 @@ type Assignment struct {
 	// Inherited marks an attempt placed in an earlier epoch, which may have ended long ago. It is never
 	// started: a node that does not have it reports the end in the job's history, or else Lost.
 	Inherited bool `cbor:"8,keyasint,omitempty"`
+	// Roster counts from 1 in [Orders.Rosters]. It is set for a gang's member that the node may have yet to start.
+	Roster int `cbor:"9,keyasint,omitempty"`
 }
 
 // Program is what the tasks of a job run.
@@ -188,8 +196,12 @@ type Program struct {
 	Output      string `cbor:"10,keyasint,omitempty"`
 	OutputLimit int64  `cbor:"11,keyasint"`
 	// Tasks is the number of tasks in the job.
-	Tasks  int     `cbor:"12,keyasint"`
+	Tasks int `cbor:"12,keyasint"`
+	// Attach concerns only the task of index 0.
 	Attach *Attach `cbor:"13,keyasint,omitempty"`
+	Roles  []Role  `cbor:"14,keyasint,omitempty"`
+	// FirstOnly makes every task but that of index 0 merely hold its room, until SIGTERM.
+	FirstOnly bool `cbor:"15,keyasint,omitempty"`
 }
 
 // Attach connects a process's input, and makes it wait for the reader of its output.

@@ -3,14 +3,18 @@ package leader
 import (
 	"cmp"
 	"slices"
+	"syscall"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
 
-// maxPrograms keeps one message far below the limit, however large its scripts and environments.
-const maxPrograms = 16
+// These keep one message far below the limit, however large its scripts, environments and gangs.
+const (
+	maxPrograms = 16
+	maxRosters  = 4
+)
 
 // owed is what a round has for one node.
 type owed struct {
@@ -19,11 +23,13 @@ type owed struct {
 	acknowledge []wire.Key
 	forget      []uint64
 	lease       *wire.Lease
+	// started holds the gangs' members that the node has reported so, which need no roster.
+	started map[wire.Key]bool
 }
 
 func (l *Leader) owe(s *session) *owed {
 	if s.owed == nil {
-		s.owed = &owed{}
+		s.owed = &owed{started: map[wire.Key]bool{}}
 		l.round.owed = append(l.round.owed, s)
 	}
 	return s.owed
@@ -45,18 +51,20 @@ func (l *Leader) dispatch() {
 			}
 		}
 	}
+	known := rosters{}
 	for _, s := range l.round.owed {
-		l.order(s, s.owed)
+		l.order(s, s.owed, known)
 		s.owed = nil
 	}
 }
 
-func (l *Leader) order(s *session, owed *owed) {
+func (l *Leader) order(s *session, owed *owed, known rosters) {
 	stamp := wire.Stamp{Pool: l.poolID, Epoch: s.link.Epoch(), Term: s.link.Term()}
 	orders := wire.Orders{Stamp: stamp, Acknowledge: owed.acknowledge, Forget: owed.forget, Lease: owed.lease}
 	slices.SortFunc(owed.tasks, func(a, b state.TaskRef) int {
 		return cmp.Or(cmp.Compare(a.Job, b.Job), cmp.Compare(a.Position, b.Position))
 	})
+	listed := map[wave]int{} // in orders.Rosters, from 1
 	for _, ref := range slices.Compact(owed.tasks) {
 		j := l.head.Job(ref.Job)
 		if j == nil {
@@ -66,19 +74,33 @@ func (l *Leader) order(s *session, owed *owed) {
 		if t.State != api.Running || t.Node != s.node {
 			continue
 		}
-		if n := len(orders.Programs); n == 0 || orders.Programs[n-1].Job != uint64(j.ID) {
-			if n == maxPrograms {
-				s.send(orders)
-				orders = wire.Orders{Stamp: stamp}
-			}
+		assignment, w := l.assignment(j, t), wave{j.ID, j.WaveOf(t)}
+		needsRoster := j.Spec.Gang != nil && t.Stop == 0 && !t.Inherited && !owed.started[assignment.Key]
+		if !endsWith(orders.Programs, j) && len(orders.Programs) == maxPrograms || needsRoster && listed[w] == 0 && len(listed) == maxRosters {
+			s.send(orders)
+			orders = wire.Orders{Stamp: stamp}
+			clear(listed)
+		}
+		if !endsWith(orders.Programs, j) {
 			orders.Programs = append(orders.Programs, l.program(j))
 		}
-		s.dropUnknown(Key(j, t)) // the node adopts it
-		orders.Run = append(orders.Run, l.assignment(j, t))
+		if needsRoster && listed[w] == 0 {
+			orders.Rosters = append(orders.Rosters, *known.of(j, w, s.node))
+			listed[w] = len(orders.Rosters)
+		}
+		if needsRoster {
+			assignment.Roster = listed[w]
+		}
+		s.dropUnknown(assignment.Key) // the node adopts it
+		orders.Run = append(orders.Run, assignment)
 	}
 	if orders.Complete = owed.complete; owed.complete || orders.Lease != nil || len(orders.Run)+len(orders.Acknowledge)+len(orders.Forget) > 0 {
 		s.send(orders)
 	}
+}
+
+func endsWith(programs []wire.Program, j *state.Job) bool {
+	return len(programs) > 0 && programs[len(programs)-1].Job == uint64(j.ID)
 }
 
 // Key names a task's latest attempt to its node.
@@ -87,9 +109,16 @@ func Key(j *state.Job, t state.Task) wire.Key {
 }
 
 func (l *Leader) assignment(j *state.Job, t state.Task) wire.Assignment {
+	// A member that only holds its room heeds no gentler signal.
+	if g := j.Spec.Gang; g != nil && g.FirstOnly && t.Position > 0 && t.Stop != 0 && t.Stop != int(syscall.SIGKILL) {
+		t.Stop = int(syscall.SIGTERM)
+	}
 	return wire.Assignment{
-		Key:       Key(j, t),
-		Room:      wire.Room{MilliCPUs: int64(t.Booked.CPUs), CPUs: slices.Collect(t.CPUs.All()), Mem: int64(t.Booked.Mem), Limited: t.Limited},
+		Key: Key(j, t),
+		Room: wire.Room{
+			MilliCPUs: int64(t.Booked.CPUs), CPUs: slices.Collect(t.CPUs.All()),
+			Mem: int64(t.Booked.Mem), Limited: t.Limited, GPUs: slices.Collect(t.GPUs.All()),
+		},
 		TimeLimit: int64(j.Spec.Time), Grace: int64(l.head.Policy.Grace), Paused: j.Paused && t.Stop == 0, Stop: t.Stop,
 		Fenced: j.Spec.Fence, Inherited: t.Inherited,
 	}
@@ -101,6 +130,12 @@ func (l *Leader) program(j *state.Job) wire.Program {
 		Job: uint64(j.ID), Name: j.Spec.Name, User: wire.User(j.Owner), Command: p.Command, Script: p.Script,
 		Env: l.head.Env(j.Spec), EnvFile: p.EnvFile, Chdir: p.Chdir, Umask: p.Umask,
 		Output: p.Output, OutputLimit: int64(l.head.Policy.Output), Tasks: j.Spec.Array.Len(),
+	}
+	if g := j.Spec.Gang; g != nil {
+		program.FirstOnly = g.FirstOnly
+		for _, r := range g.Roles {
+			program.Roles = append(program.Roles, wire.Role{Name: r.Name, Tasks: r.Tasks, Command: r.Command})
+		}
 	}
 	if a := j.Attach; a != nil {
 		if program.Attach = (&wire.Attach{}); a.Terminal {

@@ -3,6 +3,7 @@ package leader
 import (
 	"errors"
 	"fmt"
+	"net"
 	"strings"
 	"syscall"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/consensus"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
@@ -17,7 +19,9 @@ import (
 // Bounds on what a node, which may be a mere worker, can put in the state.
 const (
 	// MaxCPUs is above the number of every CPU.
-	MaxCPUs    = 1 << 16
+	MaxCPUs = 1 << 16
+	// MaxGPUs is above the number of every GPU.
+	MaxGPUs    = 1 << 10
 	maxMessage = 1000
 	maxWord    = 100
 	maxWords   = 16
@@ -27,13 +31,25 @@ func clip(s string, most int) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(s[:min(len(s), most)], "\x00", ""), "?")
 }
 
-func hostOf(name string, hello wire.Hello) (state.Host, error) {
-	h := hello.Host
+// addressOf is the host of an advertised address, or "" if that is unfit for a line of a hostfile.
+func addressOf(advertised string) string {
+	host, _, _ := net.SplitHostPort(advertised)
+	if strings.HasPrefix(host, "-") || strings.Trim(strings.ToLower(host), "abcdefghijklmnopqrstuvwxyz0123456789.-_:%") != "" {
+		return ""
+	}
+	return host
+}
+
+func hostOf(peer consensus.Member, hello wire.Hello) (state.Host, error) {
+	name, h := peer.Name, hello.Host
 	host := state.Host{Name: name, Release: clip(h.Release, maxWord), BootID: clip(hello.BootID, maxWord), Mem: api.Size(h.Mem), Labels: h.Labels}
+	host.Address, host.GPUs = addressOf(peer.Addr), h.GPUs
 	if host.SubmitOnly = h.SubmitOnly; h.SubmitOnly {
-		h.CPUs, host.Mem = nil, 0
+		h.CPUs, host.Mem, host.GPUs = nil, 0, 0
 	} else if len(h.CPUs) == 0 || h.Mem <= 0 {
 		return host, errors.New("it offers no CPU or no memory")
+	} else if h.GPUs < 0 || h.GPUs > MaxGPUs {
+		return host, fmt.Errorf("it offers %d GPUs; the limit is %d", h.GPUs, MaxGPUs)
 	}
 	for i, c := range h.CPUs {
 		if c.ID < 0 || c.ID >= MaxCPUs || i > 0 && c.ID <= h.CPUs[i-1].ID {
@@ -80,14 +96,31 @@ func (l *Leader) record(s *session, report wire.Report) {
 		}
 		l.applyChecked(&state.End{
 			Job: j.ID, Position: t.Position, Attempt: t.Attempt, Node: s.node,
-			Outcome: Outcome(a, j.Spec), Stopped: a.Stopped, At: state.Time(a.Ended),
+			Outcome: Outcome(a, j.Spec), Stopped: a.Stopped, At: state.Time(a.Ended), Used: l.measured(t, a.Usage),
 		})
+	}
+}
+
+// measured holds what a node says of an attempt to what the node could have given it.
+func (l *Leader) measured(t state.Task, usage *wire.Usage) *state.Measurement {
+	if usage == nil {
+		return nil
+	}
+	n := l.head.Node(t.Node)
+	most := min(float64(l.round.Now-t.Started)*float64(len(n.CPUs)), 1<<62)
+	return &state.Measurement{
+		CPUTime: time.Duration(min(max(usage.CPUTime, 0), int64(most))),
+		PeakMem: min(max(api.Size(usage.PeakMem), 0), n.Mem),
 	}
 }
 
 // began logs a start only if it is the first of its job.
 func (l *Leader) began(s *session, key wire.Key) {
-	if j, _, current := l.attempt(s, key); current && !j.Began {
+	j, _, current := l.attempt(s, key)
+	if current && j.Spec.Gang != nil {
+		l.owe(s).started[key] = true
+	}
+	if current && !j.Began {
 		l.applyChecked(&state.Began{Job: j.ID})
 	}
 }

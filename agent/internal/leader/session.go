@@ -43,7 +43,7 @@ func (l *Leader) Attend(link *consensus.Link, stream net.Conn) error {
 	if hello.Version < wire.Version-1 || hello.Version > wire.Version+1 {
 		return fmt.Errorf("it speaks version %d of the node protocol, and this leader version %d: upgrade the older one", hello.Version, wire.Version)
 	}
-	host, err := hostOf(link.Peer().Name, hello)
+	host, err := hostOf(link.Peer(), hello)
 	if err != nil {
 		return err
 	}

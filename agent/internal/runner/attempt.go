@@ -26,8 +26,9 @@ type attempt struct {
 	group  cgroup.Group
 	// want is nil for an attempt taken over from the keeper, until the leader has spoken.
 	want *keeper.Want
-	// program is kept until the start, in case the keeper dies before it.
+	// program and roster are kept until the start, in case the keeper dies before it.
 	program *wire.Program
+	roster  *wire.Roster
 	// abort is set until the attempt has been handed to the keeper.
 	abort context.CancelFunc
 	// forgotten is set if the pool no longer wants the job's records.
@@ -55,7 +56,7 @@ func newAttempt(stamp wire.Stamp, key wire.Key, room wire.Room) *attempt {
 func (a *attempt) ended() bool { return a.record.Ended != 0 }
 
 func (a *attempt) markBegun() {
-	a.program = nil
+	a.program, a.roster = nil, nil
 	select {
 	case <-a.begun:
 	default:
@@ -79,6 +80,7 @@ type label struct {
 	Mem       int64  `cbor:"10,keyasint,omitempty"`
 	Limited   bool   `cbor:"11,keyasint,omitempty"`
 	Fenced    bool   `cbor:"12,keyasint,omitempty"`
+	GPUs      []int  `cbor:"13,keyasint,omitempty"`
 }
 
 // label needs Runner.mu.
@@ -86,7 +88,7 @@ func (a *attempt) label() []byte {
 	stamp, key, room := a.stamp, a.key, a.record.Room
 	data, _ := cbor.Marshal(label{ // Numbers and text always encode.
 		labelVersion, stamp.Pool, stamp.Epoch, stamp.Term, key.Job, key.Index, key.Attempt,
-		room.MilliCPUs, room.CPUs, room.Mem, room.Limited, a.fenced,
+		room.MilliCPUs, room.CPUs, room.Mem, room.Limited, a.fenced, room.GPUs,
 	})
 	return data
 }
@@ -101,7 +103,7 @@ func attemptOf(status keeper.Status) (*attempt, error) {
 			status.Name, l.Version, labelVersion)
 	}
 	a := newAttempt(wire.Stamp{Pool: l.Pool, Epoch: l.Epoch, Term: l.Term}, wire.Key{Job: l.Job, Index: l.Index, Attempt: l.Attempt},
-		wire.Room{MilliCPUs: l.MilliCPUs, CPUs: l.CPUs, Mem: l.Mem, Limited: l.Limited})
+		wire.Room{MilliCPUs: l.MilliCPUs, CPUs: l.CPUs, Mem: l.Mem, Limited: l.Limited, GPUs: l.GPUs})
 	a.group, a.fenced = status.Group, l.Fenced
 	return a, nil
 }

@@ -133,7 +133,11 @@ func (r *Runner) apply(orders wire.Orders, listed map[wire.Key]bool) error {
 		r.grant(*orders.Lease)
 	}
 	for _, assignment := range orders.Run {
-		r.assign(assignment, programs[assignment.Key.Job])
+		var roster *wire.Roster
+		if i := assignment.Roster - 1; i >= 0 && i < len(orders.Rosters) {
+			roster = &orders.Rosters[i]
+		}
+		r.assign(assignment, programs[assignment.Key.Job], roster)
 		if listed != nil {
 			listed[assignment.Key] = true
 		}
@@ -146,7 +150,7 @@ func (r *Runner) apply(orders wire.Orders, listed map[wire.Key]bool) error {
 	return nil
 }
 
-func (r *Runner) assign(assignment wire.Assignment, program *wire.Program) {
+func (r *Runner) assign(assignment wire.Assignment, program *wire.Program, roster *wire.Roster) {
 	want := keeper.Want{
 		TimeLimit: time.Duration(assignment.TimeLimit), Grace: time.Duration(assignment.Grace),
 		Paused: assignment.Paused, Stop: assignment.Stop, Fenced: assignment.Fenced,
@@ -163,7 +167,7 @@ func (r *Runner) assign(assignment wire.Assignment, program *wire.Program) {
 		return
 	}
 	a := newAttempt(r.stamp, assignment.Key, assignment.Room)
-	a.want, a.program, a.fenced = &want, program, assignment.Fenced
+	a.want, a.program, a.roster, a.fenced = &want, program, roster, assignment.Fenced
 	r.attempts[a.name] = a
 	if assignment.Inherited {
 		r.recall(a)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,42 +16,51 @@ import (
 	"github.com/muster/muster/internal/wire"
 )
 
-const (
-	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	// unlimitedOOMScore makes a task without a memory limit go first when the host runs short.
-	unlimitedOOMScore = 500
-)
+// unlimitedOOMScore makes a task without a memory limit go first when the host runs short.
+const unlimitedOOMScore = 500
 
 // describe turns a program into what the keeper is to run.
-func (r *Runner) describe(l launch, user account) (spec keeper.Spec, err error) {
+func (r *Runner) describe(l launch, user account) (keeper.Spec, error) {
 	program, key := l.program, l.attempt.key
-	dir := cmp.Or(program.Chdir, "/")
-	spec = keeper.Spec{
+	spec := keeper.Spec{
 		Name: l.attempt.name, MemoryLimited: l.room.Limited,
 		Output: r.store(l.stamp.Pool).Output(key), OutputLimit: program.OutputLimit,
-		Plan: stage.Plan{
-			Args: program.Command, Env: r.environment(l, user.home, dir), EnvFile: program.EnvFile,
-			Dir: dir, Umask: program.Umask, User: user.identity,
-		},
+		Plan: stage.Plan{EnvFile: program.EnvFile, Dir: cmp.Or(program.Chdir, "/"), Umask: program.Umask, User: user.identity},
 	}
+	temp, err := filepath.Abs(os.TempDir()) // The keeper has another working directory.
+	if err != nil {
+		return spec, err
+	}
+	addFile := func(content string) string {
+		path := filepath.Join(temp, fmt.Sprintf("muster-%d-%s", key.Job, rand.Text()))
+		spec.Files = append(spec.Files, keeper.File{Path: path, Content: content})
+		return path
+	}
+	var hostfile string
+	if l.roster != nil {
+		hostfile = addFile(l.roster.Hostfile)
+	}
+	spec.Plan.Env = r.environment(l, user.home, spec.Plan.Dir, hostfile)
 	if !l.room.Limited {
 		spec.Plan.OOMScore = unlimitedOOMScore
 	}
-	if program.Attach != nil {
+	switch role := program.RoleOf(key.Index); {
+	case program.FirstOnly && key.Index > 0:
+		spec.Plan.Hold = true
+		return spec, nil
+	case len(role.Command) > 0:
+		spec.Plan.Args = role.Command
+	case program.Script != "":
+		spec.Plan.Args = slices.Concat(interpreter(program.Script), []string{addFile(program.Script)}, program.Command)
+	default:
+		spec.Plan.Args = program.Command
+	}
+	if program.Attach != nil && key.Index == 0 {
 		spec.Attach = &keeper.Attach{Terminal: terminal(program.Attach.Terminal)}
 	}
 	if program.Output != "" {
 		path, perTask := expandOutput(program, key, r.cfg.Node)
-		spec.Plan.Output, spec.Plan.Truncate = path, key.Attempt == 1 && (perTask || program.Tasks == 1)
-	}
-	if program.Script != "" {
-		// The keeper has another working directory.
-		spec.ScriptPath, err = filepath.Abs(filepath.Join(os.TempDir(), fmt.Sprintf("muster-%d-%s", key.Job, rand.Text())))
-		if err != nil {
-			return spec, err
-		}
-		spec.Script = program.Script
-		spec.Plan.Args = slices.Concat(interpreter(program.Script), []string{spec.ScriptPath}, program.Command)
+		spec.Plan.Output, spec.Plan.Truncate = path, key.Attempt == 1 && (perTask || program.Tasks == 1 || program.FirstOnly)
 	}
 	return spec, nil
 }
@@ -62,31 +70,6 @@ func terminal(size *wire.Terminal) *keeper.Terminal {
 		return nil
 	}
 	return &keeper.Terminal{Rows: size.Rows, Cols: size.Cols}
-}
-
-func (r *Runner) environment(l launch, home, dir string) []string {
-	name, key := l.program.User.Name, l.attempt.key
-	values := map[string]string{"PATH": defaultPath, "HOME": home, "USER": name, "LOGNAME": name}
-	for _, variable := range l.program.Env {
-		if name, value, ok := strings.Cut(variable, "="); ok {
-			values[name] = value
-		}
-	}
-	maps.Copy(values, map[string]string{
-		"PWD":               dir,
-		"MUSTER_JOB_ID":     strconv.FormatUint(key.Job, 10),
-		"MUSTER_TASK_INDEX": strconv.Itoa(key.Index),
-		"MUSTER_TASK_COUNT": strconv.Itoa(l.program.Tasks),
-		"MUSTER_ATTEMPT":    strconv.Itoa(key.Attempt),
-		"MUSTER_NODE":       r.cfg.Node,
-		"MUSTER_CPUS":       strconv.FormatFloat(float64(l.room.MilliCPUs)/1000, 'f', -1, 64),
-		"MUSTER_SOCKET":     r.cfg.Socket,
-	})
-	env := make([]string, 0, len(values))
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		env = append(env, name+"="+values[name])
-	}
-	return env
 }
 
 // interpreter reads the #! line as Linux does: a program, and the rest as one

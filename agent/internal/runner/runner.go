@@ -31,6 +31,8 @@ type Config struct {
 	Socket string
 	// CPUs are all that the node hands out.
 	CPUs []int
+	// GPUs is how many it has.
+	GPUs int
 	// Enforce is [EnforceAuto] if empty.
 	Enforce Enforce
 	Logger  *slog.Logger

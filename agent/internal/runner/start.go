@@ -21,6 +21,7 @@ type launch struct {
 	stamp       wire.Stamp
 	room        wire.Room
 	program     *wire.Program
+	roster      *wire.Roster // nil unless it is a gang's
 	enforcement enforcement
 }
 
@@ -31,7 +32,7 @@ func (r *Runner) start(a *attempt) {
 	}
 	ctx, abort := context.WithCancel(r.ctx)
 	a.abort = abort
-	l := launch{a, a.stamp, a.record.Room, a.program, r.enforcement}
+	l := launch{a, a.stamp, a.record.Room, a.program, a.roster, r.enforcement}
 	r.spawn(func() {
 		defer abort()
 		spec, err := r.prepare(ctx, l)

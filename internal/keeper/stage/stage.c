@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -218,6 +219,18 @@ __attribute__((noreturn)) static void run_program(char **args)
 	stage_fail(EXIT_NOT_FOUND, "command \"%s\" not found: %m", file);
 }
 
+// hold stands in for a program. A signal that is meant for the job's program must not end it.
+__attribute__((noreturn)) static void hold(void)
+{
+	for (int sig = 1; sig < NSIG; sig++)
+		if (sig != SIGTERM)
+			signal(sig, SIG_IGN);
+	prctl(PR_SET_NAME, "muster-holder");
+	close(STATUS_FD);
+	for (;;)
+		pause();
+}
+
 // glibc passes constructors the arguments of main.
 __attribute__((constructor)) static void stage(int argc, char **argv, char **envp)
 {
@@ -232,6 +245,8 @@ __attribute__((constructor)) static void stage(int argc, char **argv, char **env
 	umask(number(TAG_UMASK, 0));
 	if (chdir(text(TAG_DIR)))
 		stage_fail(EXIT_OTHER, "cannot enter folder %s: %m; set chdir to one that the user can enter on this node", text(TAG_DIR));
+	if (text(TAG_HOLD))
+		hold();
 	if (text(TAG_ENV_FILE))
 		stage_read_env_file(text(TAG_ENV_FILE), &plan[TAG_ENV]);
 	if (plan[TAG_ENV].count)

@@ -48,6 +48,8 @@ type Plan struct {
 	// Affinity stands in for a cpuset where there is none.
 	Affinity []int `cbor:"9,keyasint,omitempty"`
 	OOMScore int   `cbor:"10,keyasint,omitempty"`
+	// Hold runs no program: the process only waits, and ignores every signal that it can but SIGTERM.
+	Hold bool `cbor:"11,keyasint,omitempty"`
 }
 
 // User is the identity that a process takes.
@@ -136,6 +138,9 @@ func (p Plan) file(joins []string) (*os.File, error) {
 	}
 	if p.Truncate {
 		add(C.TAG_TRUNCATE, "")
+	}
+	if p.Hold {
+		add(C.TAG_HOLD, "")
 	}
 	for _, cpu := range p.Affinity {
 		number(C.TAG_CPU, int64(cpu))

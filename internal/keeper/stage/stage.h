@@ -29,6 +29,7 @@ enum tag {
 	TAG_UID,
 	TAG_GID,
 	TAG_GROUP,
+	TAG_HOLD,
 	TAG_COUNT
 };
 

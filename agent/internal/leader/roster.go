@@ -1,0 +1,54 @@
+package leader
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/wire"
+)
+
+// A wave is the members of a gang that started together.
+type wave struct {
+	job    api.JobID
+	number int
+}
+
+// rosters works each wave out once, for all of its nodes.
+type rosters map[wave]map[state.NodeID]*wire.Roster
+
+func (r rosters) of(j *state.Job, w wave, node state.NodeID) *wire.Roster {
+	if r[w] == nil {
+		r[w] = rostersOf(j.Roster(w.number), j.Gang.Port)
+	}
+	return r[w][node]
+}
+
+func rostersOf(seats []state.Seat, port int) map[state.NodeID]*wire.Roster {
+	byNode := map[state.NodeID]*wire.Roster{}
+	var firsts []state.Seat
+	for _, seat := range seats {
+		r := byNode[seat.Node]
+		if r == nil {
+			r = &wire.Roster{Size: len(seats), Master: hostName(seats[0]), Port: port, NodeRank: len(firsts)}
+			byNode[seat.Node], firsts = r, append(firsts, seat)
+		}
+		r.Local, r.GPUs = append(r.Local, seat.Position), slices.AppendSeq(r.GPUs, seat.GPUs.All())
+	}
+	var names []string
+	var hostfile strings.Builder
+	for _, seat := range firsts {
+		names = append(names, seat.Name)
+		fmt.Fprintf(&hostfile, "%s slots=%d\n", hostName(seat), len(byNode[seat.Node].Local))
+	}
+	nodes := strings.Join(names, ",")
+	for _, r := range byNode {
+		r.Nodes, r.Hostfile = nodes, hostfile.String()
+	}
+	return byNode
+}
+
+func hostName(seat state.Seat) string { return cmp.Or(seat.Address, seat.Name) }

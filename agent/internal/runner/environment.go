@@ -1,0 +1,97 @@
+package runner
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster/muster/api"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// variables is a task's environment.
+type variables map[string]string
+
+// environment is a task's variables. hostfile is a path, if the task is a gang's.
+func (r *Runner) environment(l launch, home, dir, hostfile string) []string {
+	name, key := l.program.User.Name, l.attempt.key
+	v := variables{"PATH": defaultPath, "HOME": home, "USER": name, "LOGNAME": name}
+	for _, variable := range l.program.Env {
+		if name, value, ok := strings.Cut(variable, "="); ok {
+			v[name] = value
+		}
+	}
+	v.disinherit()
+	maps.Copy(v, variables{
+		"PWD":               dir,
+		"MUSTER_JOB_ID":     strconv.FormatUint(key.Job, 10),
+		"MUSTER_TASK_INDEX": strconv.Itoa(key.Index),
+		"MUSTER_TASK_COUNT": strconv.Itoa(l.program.Tasks),
+		"MUSTER_ATTEMPT":    strconv.Itoa(key.Attempt),
+		"MUSTER_NODE":       r.cfg.Node,
+		"MUSTER_CPUS":       strconv.FormatFloat(float64(l.room.MilliCPUs)/1000, 'f', -1, 64),
+		"MUSTER_SOCKET":     r.cfg.Socket,
+	})
+	gpus := l.room.GPUs
+	if l.roster != nil {
+		v.join(l, hostfile)
+		gpus = l.roster.GPUs
+	}
+	if r.cfg.GPUs > 0 || len(gpus) > 0 {
+		v.showGPUs(gpus)
+	}
+	env := make([]string, 0, len(v))
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		env = append(env, name+"="+v[name])
+	}
+	return env
+}
+
+// disinherit drops what the pool had given to the task from which this job was submitted.
+// Names such as RANK are not the pool's alone, so they stay unless the environment is evidently a task's.
+func (v variables) disinherit() {
+	given := []string{"MUSTER_NODES", "MUSTER_NODE_RANK", "MUSTER_HOSTFILE", "MUSTER_ROLE"}
+	if v["MUSTER_JOB_ID"] != "" {
+		given = append(given, "CUDA_VISIBLE_DEVICES")
+	}
+	if v["MUSTER_HOSTFILE"] != "" {
+		given = append(given, "MASTER_ADDR", "MASTER_PORT", "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
+	}
+	for _, name := range given {
+		delete(v, name)
+	}
+}
+
+// join tells a member of its gang.
+func (v variables) join(l launch, hostfile string) {
+	roster, rank := l.roster, l.attempt.key.Index
+	localRank, _ := slices.BinarySearch(roster.Local, rank)
+	maps.Copy(v, variables{
+		"MUSTER_NODE_RANK": strconv.Itoa(roster.NodeRank),
+		"MUSTER_HOSTFILE":  hostfile,
+		"MASTER_ADDR":      roster.Master,
+		"MASTER_PORT":      strconv.Itoa(roster.Port),
+		"RANK":             strconv.Itoa(rank),
+		"WORLD_SIZE":       strconv.Itoa(roster.Size),
+		"LOCAL_RANK":       strconv.Itoa(localRank),
+		"LOCAL_WORLD_SIZE": strconv.Itoa(len(roster.Local)),
+	})
+	// The kernel would refuse to start the program, and a list that was cut short would mislead it.
+	if api.Size(len("MUSTER_NODES=")+len(roster.Nodes)) <= api.MaxArgument {
+		v["MUSTER_NODES"] = roster.Nodes
+	}
+	if role := l.program.RoleOf(rank); role.Name != "" {
+		v["MUSTER_ROLE"] = role.Name
+	}
+}
+
+func (v variables) showGPUs(gpus []int) {
+	numbers := make([]string, len(gpus))
+	for i, gpu := range gpus {
+		numbers[i] = strconv.Itoa(gpu)
+	}
+	// Left to itself CUDA numbers the fastest first.
+	v["CUDA_VISIBLE_DEVICES"], v["CUDA_DEVICE_ORDER"] = strings.Join(numbers, ","), "PCI_BUS_ID"
+}
