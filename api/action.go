@@ -64,4 +64,6 @@ type Applied struct {
 	// Before and After are filled in by a dry run, without status. Before is nil for a new object.
 	Before *AnyObject `json:"before,omitempty"`
 	After  *AnyObject `json:"after,omitempty"`
+	// Warnings say what in it cannot work as the pool is now.
+	Warnings []string `json:"warnings,omitempty"`
 }

@@ -44,6 +44,8 @@ type JobQuery struct {
 	All bool
 	// Brief leaves out environments and scripts, which may be large.
 	Brief bool
+	// Quick leaves out why jobs wait for room, for which the scheduler has to be interrupted.
+	Quick bool
 	// Limit keeps only the newest so many; 0 keeps all.
 	Limit int
 }
@@ -60,6 +62,7 @@ func (c *Client) Jobs(ctx context.Context, q JobQuery) ([]Job, error) {
 	setText(query, "labels", q.Labels.String())
 	setFlag(query, "all", q.All)
 	setFlag(query, "brief", q.Brief)
+	setFlag(query, "quick", q.Quick)
 	setNumber(query, "limit", q.Limit)
 	return call[[]Job](ctx, c, get("/jobs", query))
 }
@@ -76,7 +79,7 @@ func (c *Client) Replace(ctx context.Context, job *Job) error {
 }
 
 // Wait returns a job's status once it has ended. If timeout is not 0, it
-// returns the status as it is after that long at the latest.
+// returns the status as it is after that long at the latest, less why the job waits for room.
 func (c *Client) Wait(ctx context.Context, id JobID, timeout Duration) (*JobStatus, error) {
 	r := get("/jobs/"+id.String()+"/wait", url.Values{})
 	if r.patience = followPatience; timeout > 0 {
@@ -100,6 +103,8 @@ type TaskQuery struct {
 	From int
 	// Attempts adds each task's earlier attempts, before its latest.
 	Attempts bool
+	// Quick is as in [JobQuery].
+	Quick bool
 	// Limit bounds the tasks in the answer, at most to [MaxTaskPage], which is the default.
 	Limit int
 }
@@ -114,6 +119,7 @@ func (c *Client) Tasks(ctx context.Context, id JobID, q TaskQuery) ([]Task, erro
 	setFlag(query, "started", q.Started)
 	setNumber(query, "from", q.From)
 	setFlag(query, "attempts", q.Attempts)
+	setFlag(query, "quick", q.Quick)
 	setNumber(query, "limit", q.Limit)
 	return call[[]Task](ctx, c, get("/jobs/"+id.String()+"/tasks", query))
 }

@@ -49,11 +49,18 @@ type ReservationStatus struct {
 	Free   Amounts `json:"free"`
 }
 
+func checkReservationName(name string) error {
+	if name == "" || len(name) > maxName || !validValue().MatchString(name) {
+		return fmt.Errorf("name %s must be up to %d letters and digits, with . _ or - between them", quote(name), maxName)
+	}
+	return nil
+}
+
 // Validate checks what can be checked without a pool.
 func (r *Reservation) Validate() error {
 	switch {
-	case r.Name == "" || len(r.Name) > maxName || !validValue().MatchString(r.Name):
-		return fmt.Errorf("name %s must be up to %d letters and digits, with . _ or - between them", quote(r.Name), maxName)
+	case checkReservationName(r.Name) != nil:
+		return checkReservationName(r.Name)
 	case (r.Resources == Resources{}) == r.Nodes.IsZero():
 		return errors.New("a reservation has either resources, for slots, or nodes, for whole nodes")
 	case r.Count < 0 || r.Count > MaxSlots:

@@ -68,6 +68,7 @@ type round struct {
 	tasks     []state.TaskRef
 	forgotten []*state.Job
 	owed      []*session // those with something to be told
+	looks     []func()   // at the scheduler, once the round is committed
 	done      []chan struct{}
 }
 
@@ -195,6 +196,9 @@ func (l *Leader) commit() (committed bool, err error) {
 		return false, nil //nolint:nilerr // the leadership is over, which is no fault
 	}
 	l.dispatch()
+	for _, look := range l.round.looks {
+		look()
+	}
 	for _, done := range l.round.done {
 		close(done)
 	}

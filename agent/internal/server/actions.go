@@ -19,6 +19,19 @@ func act(c *call) error {
 	if verb == api.Signal {
 		return c.signal(action)
 	}
+	if verb == api.Update && action.Change.Queue != nil {
+		view := c.leader.Store.View()
+		chosen, _ := choose(view, action.Selection, c.caller, false)
+		var owners []state.User
+		for _, ch := range chosen {
+			if c.caller.owns(ch.job) {
+				owners = append(owners, ch.job.Owner)
+			}
+		}
+		if err := c.learnGroups(nil, owners...); err != nil {
+			return err
+		}
+	}
 	return change(c, func(tx *leader.Tx) ([]api.Outcome, error) {
 		chosen, outcomes := choose(tx.State, action.Selection, c.caller, verb == api.Retry || verb == api.Delete)
 		// Newest first: cancelling an older job first would set off those of the same selection that wait for its end.
@@ -83,6 +96,8 @@ func checkAction(verb api.Verb, a api.Action) error {
 		return api.Invalid.Errorf("allProcesses goes with signal only")
 	case (a.Change != nil) != (verb == api.Update):
 		return api.Invalid.Errorf("update needs a change, and no other action takes one")
+	case a.Change != nil && a.Change.Queue != nil && *a.Change.Queue == "":
+		return api.Invalid.Errorf("the queue to move jobs to must not be empty")
 	}
 	return nil
 }

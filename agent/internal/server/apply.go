@@ -8,8 +8,31 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
+// file is objects that are applied together. They are taken by kind, each after
+// those that it may name, so that their order matters only among jobs.
+type file struct {
+	call   *call
+	dryRun bool
+	// results has an entry for each object, in the order of the request.
+	results []api.Applied
+
+	nodes        []entry[*api.Node]
+	queues       []entry[*api.Queue]
+	policy       *entry[*api.Policy]
+	reservations []entry[*api.Reservation]
+	jobs         []entry[*api.Job]
+	// owners has the user of each of jobs.
+	owners []state.User
+}
+
+// entry is an object with its place in the request.
+type entry[O api.Object] struct {
+	at     int
+	object O
+}
+
 func applyObjects(c *call) error {
-	dryRun := c.query.flag("dryRun")
+	f := &file{call: c, dryRun: c.query.flag("dryRun")}
 	objects, err := readBody[[]api.AnyObject](c)
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
@@ -17,85 +40,113 @@ func applyObjects(c *call) error {
 	if len(objects) > api.MaxObjects {
 		return api.TooLarge.Errorf("%d objects are too many to apply together; the limit is %d", len(objects), api.MaxObjects)
 	}
-	failed := func(i int, err error) error {
-		if len(objects) == 1 {
-			return err
-		}
-		return &api.Error{Code: cmp.Or(api.CodeOf(err), api.Internal), Message: err.Error() + "; nothing was applied", Object: i + 1}
-	}
-	owners := make([]state.User, len(objects))
+	f.results = make([]api.Applied, len(objects))
+	seen := map[string]bool{}
 	for i, o := range objects {
-		if owners[i], err = c.prepareObject(o.Object); err != nil {
-			return failed(i, err)
+		name, err := f.add(i, o.Object)
+		if err == nil && name != "" && seen[name] {
+			err = api.Invalid.Errorf("%s is given twice: remove one", name)
+		}
+		if seen[name] = true; err != nil {
+			return f.failed(i, err)
 		}
 	}
-	return change(c, func(tx *leader.Tx) ([]api.Applied, error) {
-		results, earlier := make([]api.Applied, len(objects)), map[string]api.JobID{}
-		for i, o := range objects {
-			result, err := c.applyObject(tx, o.Object, owners[i], earlier, dryRun)
-			if err != nil {
-				return nil, failed(i, err)
-			}
-			// The answer is stored for a while, and jobs have secrets.
-			if results[i] = result; !dryRun {
-				results[i].Before, results[i].After = nil, nil
-			}
-		}
-		if dryRun {
-			tx.Discard()
-		}
-		return results, nil
-	})
+	if err := c.learnGroups(objects, f.owners...); err != nil {
+		return err
+	}
+	return change(c, f.apply)
 }
 
-func (c *call) prepareObject(o api.Object) (state.User, error) {
-	if job, ok := o.(*api.Job); ok {
-		return c.prepare(job)
-	}
-	if o == nil {
-		return state.User{}, api.Invalid.Errorf("an object is null")
+// add does the checks that need no state, outside the leader's loop. It returns the object's name, if no other may have that.
+func (f *file) add(at int, o api.Object) (name string, err error) {
+	switch o := o.(type) {
+	case nil:
+		return "", api.Invalid.Errorf("an object is null")
+	case *api.Job:
+		owner, err := f.call.prepare(o)
+		f.jobs, f.owners = append(f.jobs, entry[*api.Job]{at, o}), append(f.owners, owner)
+		return "", err
+	case *api.Node:
+		f.nodes, name = append(f.nodes, entry[*api.Node]{at, o}), "node "+o.Name
+	case *api.Queue:
+		f.queues, name = append(f.queues, entry[*api.Queue]{at, o}), "queue "+o.Name
+	case *api.Policy:
+		f.policy, name = &entry[*api.Policy]{at, o}, "the policy"
+	case *api.Reservation:
+		f.reservations, name = append(f.reservations, entry[*api.Reservation]{at, o}), "reservation "+o.Name
 	}
 	if err := o.Validate(); err != nil {
-		return state.User{}, api.Invalid.Errorf("%v", err)
+		return "", api.Invalid.Errorf("%v", err)
 	}
-	return state.User{}, c.caller.needAdmin("change nodes and the policy")
+	return name, f.call.caller.needAdmin("change nodes, queues, reservations and the policy")
 }
 
-func (c *call) applyObject(tx *leader.Tx, o api.Object, owner state.User, earlier map[string]api.JobID, dryRun bool) (api.Applied, error) {
-	switch o := o.(type) {
-	case *api.Job:
-		if err := c.submit(tx, o, owner, nil, earlier); err != nil {
-			return api.Applied{}, err
+func (f *file) failed(at int, err error) error {
+	if len(f.results) == 1 {
+		return err
+	}
+	return &api.Error{Code: cmp.Or(api.CodeOf(err), api.Internal), Message: err.Error() + "; nothing was applied", Object: at + 1}
+}
+
+func (f *file) apply(tx *leader.Tx) ([]api.Applied, error) {
+	for _, step := range []func(*leader.Tx) error{f.applyNodes, f.applyTree, f.applyReservations, f.applyJobs} {
+		if err := step(tx); err != nil {
+			return nil, err
 		}
-		_, id := tx.State.UserJobs(owner.UID)
-		if _, twice := earlier[o.Name]; twice {
-			earlier[o.Name] = 0
+	}
+	if f.dryRun {
+		tx.Discard()
+	}
+	return f.results, nil
+}
+
+// record notes what became of an object. before is nil for a new one.
+func (f *file) record(at int, kind, name string, before, after api.Object) {
+	f.results[at] = api.Applied{Kind: kind, Name: name}
+	if !f.dryRun { // the answer is stored for a while
+		return
+	}
+	if f.results[at].After = (&api.AnyObject{Object: after}); before != nil {
+		f.results[at].Before = &api.AnyObject{Object: before}
+	}
+}
+
+func (f *file) applyNodes(tx *leader.Tx) error {
+	for _, e := range f.nodes {
+		n, err := tx.State.NodeNamed(e.object.Name)
+		if err != nil {
+			return f.failed(e.at, err)
+		}
+		before := nodeManifest(n)
+		if err := tx.Apply(&state.LabelNode{ID: n.ID, Labels: e.object.Labels}); err != nil {
+			return f.failed(e.at, err)
+		}
+		f.record(e.at, "node", n.Name, before, nodeManifest(tx.State.Node(n.ID)))
+	}
+	return nil
+}
+
+func (f *file) applyJobs(tx *leader.Tx) error {
+	earlier := map[string]api.JobID{}
+	for i, e := range f.jobs {
+		if err := f.call.submit(tx, e.object, f.owners[i], nil, earlier); err != nil {
+			return f.failed(e.at, err)
+		}
+		_, id := tx.State.UserJobs(f.owners[i].UID)
+		if _, twice := earlier[e.object.Name]; twice {
+			earlier[e.object.Name] = 0
 		} else {
-			earlier[o.Name] = id
+			earlier[e.object.Name] = id
 		}
-		if !dryRun {
-			return api.Applied{Kind: "job", Name: id.String()}, nil
+		if !f.dryRun {
+			f.record(e.at, "job", id.String(), nil, nil)
+			continue
 		}
 		after := tx.State.Manifest(tx.State.Job(id), true)
 		after.ID = 0
-		return api.Applied{Kind: "job", After: &api.AnyObject{Object: after}}, nil
-	case *api.Node:
-		n, err := tx.State.NodeNamed(o.Name)
-		if err != nil {
-			return api.Applied{}, err
-		}
-		before := nodeManifest(n)
-		err = tx.Apply(&state.LabelNode{ID: n.ID, Labels: o.Labels})
-		return applied("node", o.Name, before, nodeManifest(tx.State.Node(n.ID))), err
-	case *api.Policy:
-		before, policy := tx.State.Policy.Manifest(), state.NewPolicy(o)
-		return applied("policy", "default", before, policy.Manifest()), tx.Apply(&policy)
+		f.record(e.at, "job", "", nil, after)
 	}
-	return api.Applied{}, api.Internal.Errorf("%T cannot be applied", o)
-}
-
-func applied(kind, name string, before, after api.Object) api.Applied {
-	return api.Applied{Kind: kind, Name: name, Before: &api.AnyObject{Object: before}, After: &api.AnyObject{Object: after}}
+	return nil
 }
 
 func getPolicy(c *call) error {

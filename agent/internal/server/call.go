@@ -10,11 +10,9 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -26,6 +24,8 @@ type call struct {
 	w     http.ResponseWriter
 	r     *http.Request
 	query query
+	// groups names those of the owners of the jobs that the request submits or changes, by user name.
+	groups map[string][]string
 }
 
 var errTooLarge = api.TooLarge.Errorf("the request is past the limit of %s", api.MaxRequest)
@@ -113,8 +113,4 @@ func (c *call) job() (*state.State, *state.Job, error) {
 	view := c.leader.Store.View()
 	j, err := view.FindJob(api.JobID(id))
 	return view, j, err
-}
-
-func (c *call) explainer(view *state.State) *scheduler.Explainer {
-	return scheduler.NewExplainer(view, state.At(time.Now()), c.leader.Connected)
 }

@@ -64,6 +64,6 @@ func choose(s *state.State, sel api.Selection, who caller, ended bool) (chosen [
 }
 
 func matches(sel api.Selection, j *state.Job) bool {
-	return (sel.User == "" || sel.User == j.Owner.Name) && (sel.Queue == "" || sel.Queue == j.Spec.Queue) &&
+	return (sel.User == "" || sel.User == j.Owner.Name) && (sel.Queue == "" || state.Within(j.Spec.Queue, sel.Queue)) &&
 		(sel.Name == "" || sel.Name == j.Spec.Name) && sel.Labels.Matches(j.Spec.Labels)
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -21,7 +20,7 @@ func listJobs(c *call) error {
 		q.fail("job", err)
 		selection.Jobs = append(selection.Jobs, target)
 	}
-	all, brief, limit := q.flag("all"), q.flag("brief"), q.number("limit", 31)
+	all, brief, quick, limit := q.flag("all"), q.flag("brief"), q.flag("quick"), q.number("limit", 31)
 	if err := q.finish(); err != nil {
 		return err
 	}
@@ -34,10 +33,18 @@ func listJobs(c *call) error {
 	if limit > 0 {
 		chosen = chosen[max(0, len(chosen)-limit):]
 	}
-	explainer := c.explainer(view)
-	replyEach(c, chosen, func(ch choice) *api.Job {
-		job := view.Manifest(ch.job, !brief && c.caller.owns(ch.job))
-		job.Status = jobStatus(view, ch.job, explainer)
+	jobs, causes := make([]*state.Job, len(chosen)), newCauses(view)
+	for i, ch := range chosen {
+		jobs[i] = ch.job
+	}
+	if !quick {
+		if err := causes.ask(c, jobs...); err != nil {
+			return err
+		}
+	}
+	replyEach(c, jobs, func(j *state.Job) *api.Job {
+		job := view.Manifest(j, !brief && c.caller.owns(j))
+		job.Status = jobStatus(view, j, causes.of(j))
 		return job
 	})
 	return nil
@@ -48,8 +55,11 @@ func getJob(c *call) error {
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
-	job := view.Manifest(j, c.caller.owns(j))
-	job.Status = jobStatus(view, j, c.explainer(view))
+	job, causes := view.Manifest(j, c.caller.owns(j)), newCauses(view)
+	if err := causes.ask(c, j); err != nil {
+		return err
+	}
+	job.Status = jobStatus(view, j, causes.of(j))
 	return reply(c, job)
 }
 
@@ -73,30 +83,20 @@ func waitJob(c *call) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, jobStatus(view, j, c.explainer(view)))
+	return reply(c, jobStatus(view, j, newCauses(view).of(j)))
 }
 
-func whyJob(c *call) error {
-	view, j, err := c.job()
-	if err = cmp.Or(err, c.query.finish()); err != nil {
-		return err
-	}
-	why := c.explainer(view).Why(j)
-	why.Reason = cmp.Or(why.Reason, api.Reason(why.State))
-	return reply(c, why)
-}
-
-func jobStatus(view *state.State, j *state.Job, explainer *scheduler.Explainer) *api.JobStatus {
+func jobStatus(view *state.State, j *state.Job, why cause) *api.JobStatus {
 	status := &api.JobStatus{
-		State: j.State(), Counts: j.Counts(), Resources: api.Amounts(j.Spec.Request(0)),
+		State: j.State(), Counts: j.Counts(), Resources: api.Amounts(j.Spec.Request(0, 0)),
 		Submitted: j.Submitted.Time(), Started: j.Started.Time(), Ended: j.Ended.Time(),
 	}
-	if why := explainer.Why(j); why.Reason != "" {
-		status.Reason, status.Message = why.Reason, why.Message
+	if why.reason != "" {
+		status.Reason, status.Message = why.reason, why.message
 	}
 	if t, recorded := j.Task(0); recorded && j.Spec.Array.IsZero() {
 		if status.Resources = api.Amounts(t.Booked); t.State == api.Pending {
-			status.Resources = api.Amounts(j.Spec.Request(t.GrownMem))
+			status.Resources = api.Amounts(j.Spec.Request(0, t.GrownMem))
 		}
 	}
 	const mostNodes = 8

@@ -45,6 +45,17 @@ func poolRoutes() []route {
 		{"POST /v1/actions/{verb}", users, act},
 		{"POST /v1/apply", users, applyObjects}, // any kind but Job is for admins
 		{"GET /v1/policy", anyone, getPolicy},
+		{"GET /v1/queues", anyone, listQueues},
+		// A queue's name has slashes, so it comes last in every path.
+		{"GET /v1/queues/{name...}", anyone, getQueue},
+		{"DELETE /v1/queues/{name...}", admins, deleteQueue},
+		{"GET /v1/why/queues/{name...}", anyone, whyQueue},
+		{"POST /v1/open/queues/{name...}", admins, openQueue},
+		{"POST /v1/close/queues/{name...}", admins, closeQueue},
+		{"GET /v1/reservations", anyone, listReservations},
+		{"GET /v1/reservations/{name}", anyone, getReservation},
+		{"DELETE /v1/reservations/{name}", admins, deleteReservation},
+		{"GET /v1/usage", anyone, getUsage},
 		{"GET /v1/nodes", anyone, listNodes},
 		{"GET /v1/nodes/{name}", anyone, getNode},
 		{"DELETE /v1/nodes/{name}", admins, removeNode},

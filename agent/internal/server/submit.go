@@ -10,9 +10,6 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
-// maxUserPriority is the highest priority that needs no admin.
-const maxUserPriority = 100
-
 func submitJob(c *call) error {
 	attached := c.query.flag("attach")
 	attach := &state.Attach{Terminal: c.query.values.Has("rows"), Rows: uint16(c.query.number("rows", 16)), Cols: uint16(c.query.number("cols", 16))}
@@ -21,17 +18,22 @@ func submitJob(c *call) error {
 		return err
 	}
 	switch {
-	case attached && !job.Array.IsZero():
-		return api.Invalid.Errorf("an array has many tasks, so it cannot be attached to one input and output")
+	case attached && job.HasIndexes():
+		return api.Invalid.Errorf("an array or a gang has many tasks, so it cannot be attached to one input and output")
 	case attached && attach.Terminal && job.Output != "":
 		return api.Invalid.Errorf("a job with a terminal cannot send its output to a file")
 	case !attached && *attach != state.Attach{}:
 		return api.Invalid.Errorf("rows and cols go with attach")
 	case !attached:
 		attach = nil
+	default:
+		job.OnEvict = cmp.Or(job.OnEvict, api.EvictFail)
 	}
 	owner, err := c.prepare(&job)
 	if err != nil {
+		return err
+	}
+	if err := c.learnGroups(nil, owner); err != nil {
 		return err
 	}
 	return change(c, func(tx *leader.Tx) (api.Submitted, error) {
@@ -62,28 +64,28 @@ func (c *call) submit(tx *leader.Tx, job *api.Job, owner state.User, attach *sta
 	if n, _ := tx.State.UserJobs(owner.UID); n >= tx.State.Policy.WaitingJobs {
 		return api.TooLarge.Errorf("%s has %d unfinished jobs, which is the limit (limits.waitingJobs in the policy); an array counts as one job", owner.Name, n)
 	}
-	spec, env := state.NewSpec(job)
-	if err := c.admit(tx.State, spec, &state.Spec{}, owner, job.Hold); err != nil {
+	spec, env, err := c.admit(tx, job, owner, nil)
+	if err != nil {
 		return err
 	}
 	return tx.Apply(&state.Submit{Spec: spec, Env: tx.State.NewEnv(spec, env), Owner: owner, Held: job.Hold, Attach: attach})
 }
 
-// admit checks what a spec asks for beyond an old one.
-func (c *call) admit(s *state.State, spec, old *state.Spec, owner state.User, held bool) error {
-	if spec.Queue != api.DefaultQueue {
-		return api.Invalid.Errorf("queue %q does not exist: the pool has only %q", spec.Queue, api.DefaultQueue)
+// admit turns a job into a spec and its environment. old is nil for a new job.
+func (c *call) admit(tx *leader.Tx, job *api.Job, owner state.User, old *state.Job) (*state.Spec, []string, error) {
+	who := scheduler.Submitter{User: owner, Groups: c.groups[owner.Name], Admin: c.caller.Admin}
+	if old == nil {
+		return scheduler.Admit(tx.State, job, who, nil)
 	}
-	// Even one that the job has already: else a notify job could be turned into any work.
-	if spec.Priority > maxUserPriority {
-		if err := c.caller.needAdmin("submit or change a job with a priority above 100"); err != nil {
-			return err
-		}
+	spec, env, err := scheduler.Admit(tx.State, job, who, old.Spec)
+	if err != nil {
+		return nil, nil, err
 	}
-	if held || spec.Request(0) == old.Request(0) && spec.Require.String() == old.Require.String() {
-		return nil
+	// A limit that its queue has got since must not reach a job by way of some other change.
+	if job.Time == 0 && old.Spec.Time == 0 && spec.Queue == old.Spec.Queue {
+		spec.Time = 0
 	}
-	return scheduler.Admit(s, spec, owner)
+	return spec, env, scheduler.CheckExtension(tx.State, old, spec, tx.Now)
 }
 
 func replaceJob(c *call) error {
@@ -94,6 +96,9 @@ func replaceJob(c *call) error {
 	}
 	if job.ID != 0 && job.ID != j.ID {
 		return api.Invalid.Errorf("the id of job %d cannot change", j.ID)
+	}
+	if err := c.learnGroups(nil, j.Owner); err != nil {
+		return err
 	}
 	return change(c, func(tx *leader.Tx) (done, error) { return done{}, c.replace(tx, j.ID, &job) })
 }
@@ -109,13 +114,13 @@ func (c *call) replace(tx *leader.Tx, id api.JobID, job *api.Job) error {
 	if job.User != "" && job.User != j.Owner.Name {
 		return api.Conflict.Errorf("job %d belongs to %s, and that cannot change", id, j.Owner.Name)
 	}
-	spec, env := state.NewSpec(job)
+	spec, env, err := c.admit(tx, job, j.Owner, j)
+	if err != nil {
+		return err
+	}
 	// A notify job holds its variables in two parts, which an unchanged manifest must not seem to change.
 	if len(j.Spec.Program.OwnEnv) > 0 && maps.Equal(job.Env, tx.State.Manifest(j, true).Env) {
 		spec.Program.Env, spec.Program.OwnEnv = j.Spec.Program.Env, j.Spec.Program.OwnEnv
-	}
-	if err := c.admit(tx.State, spec, j.Spec, j.Owner, job.Hold); err != nil {
-		return err
 	}
 	held := j.Held
 	if err := tx.Apply(&state.Update{Job: id, Spec: spec, Env: tx.State.NewEnv(spec, env)}); err != nil || job.Hold == held {
@@ -130,11 +135,13 @@ func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange) error {
 	job := tx.State.Manifest(j, false)
 	job.Command, job.Args = []string{"-"}, nil
 	set(&job.Name, ch.Name)
+	set(&job.Queue, ch.Queue)
 	set(&job.Priority, ch.Priority)
 	set(&job.Time, ch.Time)
 	set(&job.Begin, ch.Begin)
 	set(&job.Resources.CPUs, ch.CPUs)
 	set(&job.Resources.Mem, ch.Mem)
+	set(&job.Resources.GPUs, ch.GPUs)
 	set(&job.Require, ch.Require)
 	set(&job.Retries, ch.Retries)
 	set(&job.Array.Limit, ch.ArrayLimit)
@@ -147,11 +154,11 @@ func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange) error {
 	if err := job.Validate(); err != nil {
 		return api.Invalid.Errorf("%v", err)
 	}
-	spec, _ := state.NewSpec(job)
-	spec.Name = cmp.Or(job.Name, j.Spec.Name)
-	if err := c.admit(tx.State, spec, j.Spec, j.Owner, j.Held); err != nil {
+	spec, _, err := c.admit(tx, job, j.Owner, j)
+	if err != nil {
 		return err
 	}
+	spec.Name = cmp.Or(job.Name, j.Spec.Name)
 	return tx.Apply(&state.Update{Job: j.ID, Spec: spec, SameProgram: true})
 }
 

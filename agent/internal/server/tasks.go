@@ -63,6 +63,7 @@ func (c *call) gather(view *state.State, j *state.Job, from, to int) (records ma
 func listTasks(c *call) error {
 	q := &c.query
 	want, started, from, attempts := api.State(q.text("state")), q.flag("started"), q.number("from", 63), q.flag("attempts")
+	quick := q.flag("quick")
 	limit := min(cmp.Or(q.number("limit", 31), api.MaxTaskPage), api.MaxTaskPage)
 	view, j, err := c.job()
 	if err = cmp.Or(err, q.finish()); err != nil {
@@ -72,7 +73,13 @@ func listTasks(c *call) error {
 		return api.Invalid.Errorf("state is %q; it must be pending, running, paused, succeeded, failed or cancelled", want)
 	}
 	array, tasks := j.Spec.Array, []api.Task{}
-	waits := c.explainer(view).Why(j).Reason
+	causes := newCauses(view)
+	if !quick && !started && (want == "" || want == api.Pending) {
+		if err := causes.ask(c, j); err != nil {
+			return err
+		}
+	}
+	waits := causes.of(j).reason
 	var records map[int][]record
 	gathered := -1 // the last position whose records have been asked for
 	for p := sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= from }); p < array.Len() && limit > 0; p++ {
@@ -95,7 +102,9 @@ func listTasks(c *call) error {
 		}
 		for _, r := range history {
 			if attempts && r.Key.Attempt < latest.Attempt {
-				tasks = append(tasks, pastAttempt(view, j, r))
+				past := pastAttempt(view, j, r)
+				past.Role = latest.Role
+				tasks = append(tasks, past)
 			}
 		}
 		tasks = append(tasks, latest)
@@ -106,12 +115,12 @@ func listTasks(c *call) error {
 
 // latestAttempt is what the state says of a task, with the details that only its node has.
 func latestAttempt(view *state.State, j *state.Job, position int, history []record) api.Task {
-	task := api.Task{Job: j.ID, Index: j.Spec.Array.Index(position), State: j.TaskState(position)}
+	task := api.Task{Job: j.ID, Index: j.Spec.Array.Index(position), State: j.TaskState(position), Role: j.Spec.Gang.RoleAt(position).Name}
 	t, recorded := j.Task(position)
 	switch {
 	case recorded:
 		task.Attempt, task.Node, task.CPUSet, task.Resources = t.Attempt, nodeName(view, t.Node), t.CPUs.String(), api.Amounts(t.Booked)
-		task.Started, task.Ended = t.Started.Time(), t.Ended.Time()
+		task.GPUs, task.Started, task.Ended = slices.Collect(t.GPUs.All()), t.Started.Time(), t.Ended.Time()
 		task.Reason, task.Message, task.ExitCode = t.Outcome.Reason, t.Outcome.Message, t.Outcome.ExitCode
 		if t.Stuck != "" {
 			task.Reason, task.Message = api.ReasonStuck, t.Stuck
@@ -131,6 +140,8 @@ func latestAttempt(view *state.State, j *state.Job, position int, history []reco
 				task = last
 			}
 		}
+	case task.State == api.Cancelled && j.Cancellation == nil:
+		task.Reason, task.Message = api.ReasonGang, "the gang ended without it"
 	case task.State == api.Cancelled:
 		task.Reason = j.Cancellation.Reason
 	}

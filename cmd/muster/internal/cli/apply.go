@@ -67,6 +67,7 @@ func (a *app) apply(ctx context.Context, files []string, dryRun bool) error {
 		return err
 	}
 	for _, r := range results {
+		a.warn(r)
 		if dryRun {
 			err = a.printDifference(r)
 		} else {
@@ -101,6 +102,12 @@ func (a *app) readManifest(path string) ([]manifest.Document, error) {
 		}
 	}
 	return docs, nil
+}
+
+func (a *app) warn(r api.Applied) {
+	for _, warning := range r.Warnings {
+		a.noticef("warning: %s: %s", appliedName(r), warning)
+	}
 }
 
 func appliedName(r api.Applied) string {

@@ -124,6 +124,16 @@ func parseInt(s string) (int, error) {
 	return int(n), nil
 }
 
+func parseBool(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "true", "yes", "on", "1":
+		return true, nil
+	case "false", "no", "off", "0":
+		return false, nil
+	}
+	return false, errors.New("it must be true or false")
+}
+
 // parseWord refuses the empty value of an unset shell variable, which would widen a selection.
 func parseWord(s string) (string, error) {
 	if strings.TrimSpace(s) == "" {

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
-	"github.com/spf13/pflag"
+	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
 )
@@ -33,21 +33,30 @@ type dependency struct {
 	when api.AfterWhen
 }
 
-func (f *jobFlags) register(flags *pflag.FlagSet) {
-	j := &f.job
+func (f *jobFlags) register(cmd *cobra.Command) {
+	j, flags := &f.job, cmd.Flags()
 	flags.SetInterspersed(false) // later flags are the program's own
 	flags.SortFlags = false
 	flags.StringVar(&j.Name, "name", "", "the job's `name` (default: that of the program)")
 	flags.Func("cpus", "`CPUs` for each task: 2, 0.5 or 500m (default 1)", into(&j.Resources.CPUs, positive(api.ParseCPUs)))
 	flags.Func("mem", "memory limit of each task, a `size` such as 512M or 2G", into(&j.Resources.Mem, positive(api.ParseSize)))
+	flags.Func("gpus", "whole `GPUs` for each task", into(&j.Resources.GPUs, api.ParseGPUs))
 	flags.Func("time", "limit of each attempt, a `duration` such as 90s, 2h or 1:30:00", into(&j.Time, orNone(positive(api.ParseDuration))))
 	flags.Func("array", "run a task for each of these `indexes`; 1-1000%50 runs at most 50 at once", into(&j.Array, api.ParseArray))
+	flags.Func("tasks", "run a gang of this `number` of tasks, which start together", into(&j.Tasks, positive(parseInt)))
+	flags.Func("nodes", "spread a gang evenly over this `number` of nodes; alone, one task on each", into(&j.Nodes, positive(parseInt)))
+	flags.Func("min-tasks", "let a gang run with as few as this `number` of its tasks", into(&j.MinTasks, positive(parseInt)))
+	choiceFlag(cmd, &j.Launch, "launch", "", "which `tasks` of a gang run the program, while the rest hold their room", api.LaunchEach, api.LaunchFirst)
 	flags.Func("after", "wait for a job, `ID[:WHEN]`; WHEN is success (default), failure, any, start or each (repeatable)", intoList(&f.after, parseDependency))
 	flags.Func("begin", "start no sooner than this `time`: 2027-01-05 09:00, or +1h", into(&j.Begin, parseBegin))
 	flags.BoolVar(&j.Hold, "hold", false, "do not start until released")
 	flags.Func("priority", "a higher `number` goes first (default 0)", into(&j.Priority, parseInt))
 	flags.Func("require", "run only on nodes that match this `selector`, such as zone=a,!spot", into(&j.Require, api.ParseSelector))
-	flags.StringVar(&j.Queue, "queue", "", "the `queue` to wait in")
+	flags.StringVar(&j.Queue, "queue", "", "the `queue` to wait in (default: by the policy's routes)")
+	wordFlag(flags, &j.Reservation, "reservation", "run in the room of this `reservation`")
+	flags.BoolFunc("preemptible", "with --preemptible=false, no job or reservation may evict it", intoPointer(&j.Preemptible, parseBool))
+	choiceFlag(cmd, &j.OnEvict, "on-evict", "", "the `action` after an eviction (default: fail for run, else requeue)", api.EvictRequeue, api.EvictFail)
+	choiceFlag(cmd, &j.Class, "class", "", "the job's `class`, the last for admins only and never evicted", api.ClassBatch, api.ClassCritical)
 	flags.Func("label", "label the job with `KEY=VALUE` (repeatable)", intoLabels(&j.Labels))
 	flags.Func("env", "set the variable `KEY=VALUE`; KEY alone passes the caller's value (repeatable)", f.setVariable)
 	flags.BoolVar(&f.noEnv, "no-env", false, "do not pass the caller's environment on")

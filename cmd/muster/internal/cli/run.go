@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -26,13 +27,13 @@ func (a *app) runCommand() *cobra.Command {
 
 Ctrl-C cancels the job with SIGINT, and a second one kills it. The exit status
 is the job's: 128 plus the signal if one ended it, and 125 if it never ran.
-An array gets no input, and its output comes in index order.`,
+An array or a gang gets no input, and its output comes in index order.`,
 		Example: `  muster run --cpus 2 --mem 1G -- make test
   muster run -- sort < words.txt
   muster run --pty --require zone=a -- bash`,
 		Args: needs(1, unlimited, "a command, as in: muster run -- hostname"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if name := firstGiven(cmd.Flags(), "array", "output"); pty && name != "" {
+			if name := firstGiven(cmd.Flags(), "array", "tasks", "nodes", "output"); pty && name != "" {
 				return usagef("--pty connects one task to this terminal, so it cannot go with --%s", name)
 			}
 			if _, set := f.job.Env["TERM"]; pty && !set {
@@ -42,11 +43,11 @@ An array gets no input, and its output comes in index order.`,
 			if err != nil {
 				return err
 			}
-			job.Command = args
+			job.Command, job.OnEvict = args, cmp.Or(job.OnEvict, api.EvictFail)
 			return a.run(cmd.Context(), job, pty)
 		},
 	}
-	f.register(cmd.Flags())
+	f.register(cmd)
 	cmd.Flags().BoolVar(&pty, "pty", false, "give the command a terminal")
 	return cmd
 }
@@ -71,7 +72,7 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 	out := &outputWriter{app: a, broken: func() { go fg.cancel(ctx, syscall.SIGTERM) }}
 	con := a.newConsole(out, pty)
 	err = a.starting(ctx, func(ctx context.Context) (err error) {
-		if job.Array.IsZero() {
+		if !job.HasIndexes() {
 			fg.id, err = a.client().SubmitAttached(ctx, job, con.attach())
 		} else {
 			fg.id, err = a.client().Submit(ctx, job)
@@ -86,7 +87,7 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 	defer explain.Stop()
 	con.started = func() { explain.Stop() }
 
-	if job.Array.IsZero() {
+	if !job.HasIndexes() {
 		err = fg.followAttempts(ctx, con)
 	} else {
 		err = fg.followArray(ctx, out)
@@ -104,7 +105,7 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 		return fmt.Errorf("lost track of job %d, which may still run: %w", fg.id, err)
 	case out.err != nil:
 		return out.failure()
-	case status.State != api.Succeeded && (status.Reason != api.ReasonExit || !job.Array.IsZero()):
+	case status.State != api.Succeeded && (status.Reason != api.ReasonExit || job.HasIndexes()):
 		a.noticef("%s", describeEnd(fg.id, status))
 	}
 	return exitStatus(status.ExitStatus())
@@ -122,7 +123,7 @@ func (fg *foreground) followAttempts(ctx context.Context, con *console) error {
 }
 
 func (fg *foreground) followArray(ctx context.Context, out *outputWriter) error {
-	for task, err := range fg.tasks(ctx, fg.id, api.Array{}, api.TaskQuery{Limit: followPage}) {
+	for task, err := range fg.tasks(ctx, fg.id, api.Array{}, api.TaskQuery{Limit: followPage, Quick: true}) {
 		if err != nil {
 			return err
 		}

@@ -44,7 +44,7 @@ caller's folder, with the caller's environment.`,
 			return a.resultf("%d", id)
 		},
 	}
-	f.register(cmd.Flags())
+	f.register(cmd)
 	return cmd
 }
 

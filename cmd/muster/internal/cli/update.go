@@ -15,10 +15,13 @@ func (a *app) updateCommand() *cobra.Command {
 	cmd := a.verbCommand(verb{api.Update, "updated", "Change fields of jobs that have not ended", `  muster update 12 --time 4h --priority 10
   muster update 12 --array-limit 100
   muster update --name train --mem 32G
+  muster update --queue old --to-queue research/vision
   muster update last --rename baseline --begin now`}, &action, func(args []string) ([]string, error) {
 		switch {
 		case !reflect.ValueOf(c).IsZero():
 			return args, nil
+		case action.Queue != "":
+			return nil, usagef("update needs something to change: --queue chooses jobs, and --to-queue moves them")
 		case action.Name != "":
 			return nil, usagef("update needs something to change: --name chooses jobs, and --rename gives them a new name")
 		}
@@ -32,6 +35,8 @@ func (a *app) updateCommand() *cobra.Command {
 	flags.Func("begin", "start no sooner than this `time`: now, +1h or 2027-01-05 09:00", intoPointer(&c.Begin, parseBegin))
 	flags.Func("cpus", "`CPUs` for each task that starts from now on", intoPointer(&c.CPUs, positive(api.ParseCPUs)))
 	flags.Func("mem", "memory limit, a `size`, for each task that starts from now on", intoPointer(&c.Mem, positive(api.ParseSize)))
+	flags.Func("gpus", "whole `GPUs` for each task that starts from now on", intoPointer(&c.GPUs, api.ParseGPUs))
+	flags.Func("to-queue", "move jobs that have no running task to this `queue`", intoPointer(&c.Queue, parseWord))
 	flags.Func("require", "the new `selector` of nodes; an empty one allows all", intoPointer(&c.Require, api.ParseSelector))
 	flags.Func("retries", "the new `number` of retries", intoPointer(&c.Retries, parseCount))
 	flags.Func("array-limit", "`number` of tasks that may run at once; none lifts the limit", intoPointer(&c.ArrayLimit, orNone(parseCount)))

@@ -1,0 +1,114 @@
+package server
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/scheduler"
+	"github.com/muster/muster/internal/state"
+)
+
+// cause is the part of an explanation that a status shows.
+type cause struct {
+	reason  api.Reason
+	message string
+}
+
+// causes explains the jobs of one view.
+type causes struct {
+	view *state.State
+	now  state.Time
+	// asked holds what the scheduler has said of jobs that wait for room.
+	asked map[api.JobID]cause
+}
+
+func newCauses(view *state.State) causes {
+	return causes{view, state.At(time.Now()), map[api.JobID]cause{}}
+}
+
+// of is empty for a job that waits for room, unless it has been asked about.
+func (cs causes) of(j *state.Job) cause {
+	if found, asked := cs.asked[j.ID]; asked {
+		return found
+	}
+	why, _ := scheduler.Why(cs.view, j, cs.now)
+	return cause{why.Reason, why.Message}
+}
+
+// ask asks the scheduler about those jobs that the state alone cannot explain, so few at a time that no round is held up for long.
+func (cs causes) ask(c *call, jobs ...*state.Job) error {
+	const atOnce = 2048
+	var open []*state.Job
+	for _, j := range jobs {
+		if j.Ended != 0 {
+			continue
+		}
+		if _, known := scheduler.Why(cs.view, j, cs.now); !known {
+			open = append(open, j)
+		}
+	}
+	for batch := range slices.Chunk(open, atOnce) {
+		err := c.leader.Inspect(c.ctx, func(_ *state.State, sch *scheduler.Scheduler) {
+			explainer := sch.Explainer()
+			for _, j := range batch {
+				// What is said of a job that has moved on since the view would contradict the rest of its status.
+				if why, err := explainer.Why(j.ID, false); err == nil && why.State == j.State() {
+					cs.asked[j.ID] = cause{why.Reason, why.Message}
+				}
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inspect returns what look finds in the leader's loop.
+func inspect[Answer any](c *call, look func(*state.State, *scheduler.Scheduler) (Answer, error)) (Answer, error) {
+	var answer, none Answer
+	var refusal error
+	if err := c.leader.Inspect(c.ctx, func(s *state.State, sch *scheduler.Scheduler) { answer, refusal = look(s, sch) }); err != nil {
+		return none, err
+	}
+	return answer, refusal
+}
+
+// replyInspected answers a request that has no parameters with what look finds in the leader's loop.
+func replyInspected[Answer any](c *call, look func(*state.State, *scheduler.Scheduler) (Answer, error)) error {
+	if err := c.query.finish(); err != nil {
+		return err
+	}
+	answer, err := inspect(c, look)
+	if err != nil {
+		return err
+	}
+	return reply(c, answer)
+}
+
+func whyJob(c *call) error {
+	view, j, err := c.job()
+	if err = cmp.Or(err, c.query.finish()); err != nil {
+		return err
+	}
+	why, known := scheduler.Why(view, j, state.At(time.Now()))
+	if !known {
+		why, err = inspect(c, func(_ *state.State, sch *scheduler.Scheduler) (api.Why, error) {
+			return sch.Explainer().Why(j.ID, true)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	why.Reason = cmp.Or(why.Reason, api.Reason(why.State))
+	return reply(c, why)
+}
+
+func whyQueue(c *call) error {
+	name := c.r.PathValue("name")
+	return replyInspected(c, func(_ *state.State, sch *scheduler.Scheduler) (api.QueueWhy, error) {
+		return sch.Explainer().WhyQueue(name)
+	})
+}
