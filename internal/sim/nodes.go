@@ -1,0 +1,187 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// Bounds on the pool, which keep a slip of the finger from taking all memory.
+const (
+	// MaxNodeCPUs bounds the CPUs of one node.
+	MaxNodeCPUs = 1 << 20
+	maxNodeGPUs = 1 << 10
+	maxNodes    = 100_000
+	maxPoolCPUs = 1 << 24
+	// poolMem is the most memory that the core can add up.
+	poolMem = state.Unbounded / 2
+)
+
+// A host is one node of the replay.
+type host struct {
+	*Node
+	name string
+	id   state.NodeID
+	// silent is when it fails, or 0.
+	silent state.Time
+}
+
+type hosts struct {
+	// pool is in the order of the workload, and so of the ids, by which the scheduler breaks ties.
+	pool []*host
+	byID map[state.NodeID]*host
+	// silences is what is still to happen to nodes that fail, by time.
+	silences []silence
+}
+
+type silence struct {
+	at   state.Time
+	node state.NodeID
+	// mark is nil when it falls silent, which the state hears of only later.
+	mark *state.MarkSilent
+}
+
+func (n *Node) size() api.Amounts {
+	if n.Resources == (api.Amounts{}) && n.Status != nil {
+		return n.Status.Capacity
+	}
+	return n.Resources
+}
+
+func (n *Node) submitOnly() bool {
+	return n.Status != nil && n.Status.SubmitOnly && n.size() == api.Amounts{}
+}
+
+func (n *Node) count() int { return *cmp.Or(n.Count, new(1)) }
+
+func (n *Node) numa() int { return *cmp.Or(n.NUMA, new(1)) }
+
+func (n *Node) validate() error {
+	switch size := n.size(); {
+	case n.count() < 1 || n.count() > maxNodes:
+		return fmt.Errorf("count is %d; it must be from 1 to %d", n.count(), maxNodes)
+	case n.submitOnly():
+	case size.CPUs == 0:
+		return errors.New("a node needs CPUs: add resources: {cpus: 8}")
+	case !size.CPUs.Whole() || size.CPUs > MaxNodeCPUs*api.CPU:
+		return fmt.Errorf("resources.cpus is %s; a node has a whole number, up to %d", size.CPUs, MaxNodeCPUs)
+	case size.GPUs%api.GPU != 0 || size.GPUs > maxNodeGPUs*api.GPU:
+		return fmt.Errorf("resources.gpus is %s; a node has a whole number, up to %d", size.GPUs, maxNodeGPUs)
+	case n.numa() < 1 || int(size.CPUs/api.CPU)%n.numa() != 0:
+		return fmt.Errorf("numa is %d; it must divide the node's %s CPUs evenly", n.numa(), size.CPUs)
+	}
+	return nil
+}
+
+// listHosts writes each count out.
+func listHosts(nodes []Sourced[Node]) (pool []*host, err error) {
+	places, cpus, mem := map[string]int{}, 0, 0.0
+	for i := range nodes {
+		n := &nodes[i].Object
+		if err := cmp.Or(n.Validate(), n.validate()); err != nil {
+			return nil, nodes[i].blame(err)
+		}
+		cpus, mem = cpus+n.count()*int(n.size().CPUs/api.CPU), mem+float64(n.count())*float64(n.size().Mem)
+		if len(pool)+n.count() > maxNodes || cpus > maxPoolCPUs || mem > poolMem {
+			return nil, nodes[i].blame(fmt.Errorf("the pool is too large: the limits are %d nodes, %d CPUs and %s of memory", maxNodes, maxPoolCPUs, api.Size(poolMem)))
+		}
+		for number := range n.count() {
+			h := &host{Node: n, name: n.Name}
+			if n.Count != nil {
+				h.name = fmt.Sprint(n.Name, "-", number+1)
+			}
+			if place, known := places[h.name]; known {
+				pool[place] = h
+			} else {
+				places[h.name], pool = len(pool), append(pool, h)
+			}
+		}
+	}
+	if len(pool) == 0 {
+		return nil, errors.New("the workload has no node: add one of kind: Node with resources, or a trace")
+	}
+	return pool, nil
+}
+
+func (r *replay) addNodes() (err error) {
+	nodes := r.workload.Nodes
+	if trace := r.workload.Trace; trace != nil {
+		nodes = append([]Sourced[Node]{trace.node()}, nodes...)
+	}
+	if r.pool, err = listHosts(nodes); err != nil {
+		return err
+	}
+	r.byID = map[state.NodeID]*host{}
+	unlimited := api.Size(poolMem) >> bits.Len(uint(len(r.pool)))
+	for i, h := range r.pool {
+		h.id = state.NodeID(fmt.Sprintf("%06d", i))
+		r.byID[h.id] = h
+		size := h.size()
+		registered := state.Host{Name: h.name, Labels: h.Labels, GPUs: int(size.GPUs / api.GPU), SubmitOnly: h.submitOnly()}
+		if !h.submitOnly() {
+			registered.CPUs, registered.Mem = make([]state.CPU, size.CPUs/api.CPU), cmp.Or(size.Mem, unlimited)
+		}
+		for id := range registered.CPUs {
+			numa := id / (len(registered.CPUs) / h.numa())
+			registered.CPUs[id] = state.CPU{ID: id, Core: id, Cache: numa, NUMA: numa}
+		}
+		if h.Status != nil && h.Status.OnlyUser != "" {
+			registered.OnlyUser = new(r.user(h.Status.OnlyUser))
+			r.caller = cmp.Or(r.caller, h.Status.OnlyUser)
+		}
+		r.must(&state.RegisterNode{ID: h.id, Host: registered})
+	}
+	return r.err
+}
+
+// retireNodes takes out those that a live pool had drained or lost, and plans the failures of others.
+func (r *replay) retireNodes() {
+	for _, h := range r.pool {
+		switch status := cmp.Or(h.Status, &api.NodeStatus{}); {
+		case status.State == api.NodeDraining || status.State == api.NodeDrained:
+			r.must(&state.DrainNode{ID: h.id, Drain: &state.Drain{}})
+		case status.State == api.NodeUnreachable:
+			h.silent = r.now
+			r.must(&state.MarkSilent{ID: h.id})
+		case h.Sim.Fail != nil:
+			h.silent = r.at(*h.Sim.Fail)
+			r.silences = append(r.silences,
+				silence{h.silent, h.id, nil},
+				silence{h.silent.Add(api.UnreachableAfter), h.id, &state.MarkSilent{ID: h.id}},
+				silence{h.silent.Add(r.state.Policy.LostAfter), h.id, &state.MarkSilent{ID: h.id, Lost: true}})
+		}
+	}
+	slices.SortStableFunc(r.silences, func(a, b silence) int { return cmp.Compare(a.at, b.at) })
+}
+
+// upTo is t, or the time of its failure if that is sooner.
+func (h *host) upTo(t state.Time) state.Time { return state.Sooner(t, h.silent) }
+
+func (r *replay) connected(id state.NodeID) bool {
+	silent := r.byID[id].silent
+	return silent == 0 || r.now < silent
+}
+
+func (r *replay) nextSilence() state.Time {
+	if len(r.silences) == 0 {
+		return 0
+	}
+	return r.silences[0].at
+}
+
+func (r *replay) silenceNodes() {
+	for ; len(r.silences) > 0 && r.silences[0].at <= r.now; r.silences = r.silences[1:] {
+		if s := r.silences[0]; s.mark != nil {
+			r.must(s.mark)
+			r.observe()
+		} else {
+			r.changed = r.now
+			r.scheduler.Observe(state.Changes{Nodes: []state.NodeID{s.node}})
+		}
+	}
+}
