@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/cmd/muster/internal/manifest"
+	"github.com/muster/muster/internal/sim"
+	"github.com/muster/muster/internal/sim/swf"
+)
+
+func (a *app) simCommand() *cobra.Command {
+	var options sim.Options
+	var events string
+	cmd := &cobra.Command{
+		Use:   "sim FILE...",
+		Short: "Replay a workload through the real scheduler; needs no agent",
+		Long: `Replay a workload through the real scheduler on a virtual clock, until nothing
+more can happen. The same files always give the same result.
+
+A file is a trace in Standard Workload Format (.swf or .swf.gz), manifests, or -
+for stdin. In manifests a node also has count, resources, numa and sim.fail, and
+a job has sim.submit and sim.runtime. What get prints of a live pool as YAML or
+JSON is valid too, and an object in a later file replaces one of the same name.`,
+		Example: `  muster sim KTH-SP2-1996.swf.gz --order short-first
+  muster sim pool.yaml jobs.yaml --until 7d --events events.jsonl -o json`,
+		Args: needs(1, unlimited, "files: a trace, manifests, or both"),
+	}
+	f, flags := formatFlag(cmd), cmd.Flags()
+	choiceFlag(cmd, &options.Order, "order", "", "use this `order` in every queue", api.OrderFair, api.OrderFairTasks, api.OrderFIFO, api.OrderShortFirst)
+	flags.Func("until", "end the replay at this `duration` on its clock", intoPointer(&options.Until, api.ParseDuration))
+	flags.Func("origin", "the `time` at which the clock starts (default: a live pool's first submission, else midnight UTC before the first date named)",
+		into(&options.Origin, func(s string) (time.Time, error) { return manifest.ParseTime(s, time.Local) }))
+	wordFlag(flags, &events, "events", "write a line of JSON for each change of a task to this `file`, or - for stdout in place of the result")
+	cmd.RunE = func(_ *cobra.Command, paths []string) error {
+		if err := checkNoInput(events, paths); err != nil {
+			return err
+		}
+		var w sim.Workload
+		for _, path := range paths {
+			if err := a.readWorkload(path, &w); err != nil {
+				return err
+			}
+		}
+		result, err := a.replay(&w, options, events)
+		if err != nil {
+			return err
+		}
+		a.reportLeft(result)
+		if events == "-" {
+			return nil
+		}
+		return a.printReplay(*f, result)
+	}
+	return cmd
+}
+
+// checkNoInput keeps the events from being written over a file of the workload.
+func checkNoInput(events string, paths []string) error {
+	out, _ := os.Stat(events)
+	for _, path := range paths {
+		if in, err := os.Stat(path); err == nil && in.Mode().IsRegular() && os.SameFile(in, out) {
+			return usagef("--events would overwrite %s, which is part of the workload: name another file", path)
+		}
+	}
+	return nil
+}
+
+func (a *app) readWorkload(path string, w *sim.Workload) error {
+	file, name, err := a.open(path)
+	if err != nil {
+		return fmt.Errorf("cannot read the workload: %w", err)
+	}
+	defer file.Close()
+	r := bufio.NewReader(file)
+	if start, _ := r.Peek(r.Size()); !swf.Is(name, start) { // an error comes again with the next read
+		return manifest.ReadWorkload(name, r, w)
+	}
+	if w.Trace != nil {
+		return fmt.Errorf("%s and %s are both traces, each of a machine of its own: replay one at a time", w.Trace.Source, name)
+	}
+	dropped := 0
+	if w.Trace, dropped, err = swf.Read(name, r); dropped > 0 {
+		a.noticef("%s: dropped %s with no size, run time or estimate, a negative submit time, or more than %s",
+			name, counted(dropped, "job"), counted(w.Trace.CPUs, "CPU"))
+	}
+	return err
+}
+
+func (a *app) replay(w *sim.Workload, options sim.Options, events string) (*sim.Result, error) {
+	bar := replayBar{out: a.stderr, next: time.Now().Add(longReplay)}
+	defer bar.clear()
+	if terminalWidth(a.stderr) > 0 && (events != "-" || terminalWidth(a.stdout) == 0) {
+		options.Progress = bar.draw
+	}
+	options.Refused = func(source, name string, why error) {
+		bar.clear()
+		a.noticef("%s: job %s is refused: %v", source, cmp.Or(name, "without a name"), why)
+	}
+	if events == "" {
+		return sim.Run(w, options)
+	}
+	log := eventLog{path: events}
+	if events == "-" {
+		log.out = bufio.NewWriter(a.stdout)
+	}
+	options.Event = log.write
+	result, err := sim.Run(w, options)
+	if err == nil {
+		err = log.open()
+	}
+	return result, cmp.Or(err, log.close())
+}
+
+// eventLog makes its file only once it is needed, so that a workload which is refused leaves an earlier one alone.
+type eventLog struct {
+	path string
+	file *os.File
+	out  *bufio.Writer
+}
+
+func (l *eventLog) open() (err error) {
+	if l.out == nil {
+		if l.file, err = os.Create(l.path); err == nil {
+			l.out = bufio.NewWriter(l.file)
+		}
+	}
+	return unwritten(err)
+}
+
+func (l *eventLog) write(e sim.Event) error {
+	if err := l.open(); err != nil {
+		return err
+	}
+	return unwritten(json.NewEncoder(l.out).Encode(e))
+}
+
+func (l *eventLog) close() (err error) {
+	if l.out != nil {
+		err = l.out.Flush()
+	}
+	if l.file != nil {
+		err = errors.Join(err, l.file.Close())
+	}
+	return unwritten(err)
+}
+
+func unwritten(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot write the events: %w", err)
+}

@@ -1,0 +1,112 @@
+package manifest
+
+import (
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/sim"
+)
+
+// ReadWorkload adds the objects of a manifest to a workload, with the simulator's own fields and what it needs of a status.
+func ReadWorkload(file string, r io.Reader, w *sim.Workload) error {
+	roots, err := parse(file, r)
+	if err != nil {
+		return err
+	}
+	for _, root := range roots {
+		items := []*yaml.Node{root}
+		if root.Kind == yaml.SequenceNode {
+			items = root.Content
+		}
+		for _, item := range items {
+			if err := (decoder{file}).simulated(item, w); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (d decoder) simulated(n *yaml.Node, w *sim.Workload) error {
+	entries, err := d.entries(resolve(n), "", fold)
+	if err != nil {
+		return err
+	}
+	kind := valueOf(entries, "kind")
+	if kind == nil {
+		return d.at(n).Errorf("the object has no kind: add kind: %s, %s, %s, %s or %s", api.KindJob, api.KindNode, api.KindQueue, api.KindReservation, api.KindPolicy)
+	}
+	object, err := api.NewObject(strings.TrimSpace(kind.Value))
+	if err != nil {
+		return d.at(kind).Errorf("%w", err)
+	}
+	switch object.(type) {
+	case *api.Job:
+		if err := d.refuseUsage(valueOf(entries, "sim")); err != nil {
+			return err
+		}
+		return readInto(d, n, entries, grow(&w.Jobs), "state", "submitted", "started", "ended")
+	case *api.Node:
+		return readInto(d, n, entries, grow(&w.Nodes), "state", "capacity", "onlyuser", "submitonly")
+	case *api.Queue:
+		return readInto(d, n, entries, grow(&w.Queues), "state")
+	case *api.Reservation:
+		return readInto(d, n, entries, grow(&w.Reservations))
+	case *api.Policy:
+		return readInto(d, n, entries, &w.Policy)
+	}
+	return d.at(kind).Errorf("kind %s cannot be simulated: leave it out", clip(kind.Value))
+}
+
+func grow[T any](list *[]T) *T {
+	*list = append(*list, *new(T))
+	return &(*list)[len(*list)-1]
+}
+
+// readInto replaces an object. Of its status it reads only some fields, so that a later release may print others.
+func readInto[T any](d decoder, n *yaml.Node, entries []entry, into *sim.Sourced[T], ofStatus ...string) error {
+	*into = sim.Sourced[T]{Source: d.at(n).String()}
+	var fields []entry
+	for _, e := range entries {
+		switch key := fold(e.key.Value); {
+		case key == "kind", key == "status" && (len(ofStatus) == 0 || isNull(e.value)):
+			continue
+		case key == "status":
+			status, err := d.entries(e.value, key, fold)
+			if err != nil {
+				return err
+			}
+			e.value = &yaml.Node{Kind: yaml.MappingNode}
+			for _, s := range status {
+				if slices.Contains(ofStatus, fold(s.key.Value)) {
+					e.value.Content = append(e.value.Content, s.key, s.value)
+				}
+			}
+		}
+		fields = append(fields, e)
+	}
+	return d.fields(fields, reflect.ValueOf(&into.Object).Elem(), "")
+}
+
+func valueOf(entries []entry, key string) *yaml.Node {
+	if i := slices.IndexFunc(entries, func(e entry) bool { return fold(e.key.Value) == key }); i >= 0 {
+		return entries[i].value
+	}
+	return nil
+}
+
+func (d decoder) refuseUsage(n *yaml.Node) error {
+	if n == nil || isNull(n) {
+		return nil
+	}
+	entries, err := d.entries(n, "sim", fold)
+	if usage := valueOf(entries, "usage"); usage != nil {
+		return d.at(usage).Errorf("sim.usage is not supported, since this release resizes no task by what it uses: leave it out")
+	}
+	return err
+}
