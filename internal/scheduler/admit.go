@@ -34,16 +34,21 @@ func Admit(s *state.State, job *api.Job, who Submitter, old *state.Spec) (*state
 		return nil, nil, err
 	}
 	fillDefaults(s, spec, job)
-	if old == nil || old.Queue != spec.Queue {
-		old = &state.Spec{Priority: -api.MaxPriority - 1, Time: -1}
-	} else {
-		spec.DefaultMem = old.DefaultMem
+	old = cmp.Or(old, &state.Spec{})
+	if old.Queue == spec.Queue { // defaults that have come since do not reach it
+		if spec.DefaultMem = old.DefaultMem; job.Time == 0 && old.Time == 0 {
+			spec.Time = 0
+		}
 	}
 	err := cmp.Or(checkQueues(s, spec, old, who), checkReservation(s, spec, old, who))
-	if err == nil && !job.Hold && (old.Queue == "" || old.Request(0, 0) != spec.Request(0, 0) || old.Require.String() != spec.Require.String() || old.Reservation != spec.Reservation) {
+	if err == nil && !job.Hold && !sameRoom(old, spec) {
 		err = checkSize(s, spec, who.User)
 	}
 	return spec, env, err
+}
+
+func sameRoom(a, b *state.Spec) bool {
+	return a.Queue == b.Queue && a.CPUs == b.CPUs && a.Mem == b.Mem && a.GPUs == b.GPUs && a.Require.String() == b.Require.String() && a.Reservation == b.Reservation
 }
 
 func route(s *state.State, job *api.Job, who Submitter) string {
@@ -69,9 +74,9 @@ func fillDefaults(s *state.State, spec *state.Spec, job *api.Job) {
 }
 
 func checkQueues(s *state.State, spec, old *state.Spec, who Submitter) error {
-	enters, maxPriority := old.Queue == "", (*int)(nil)
+	var maxPriority *int
 	for q := range s.Path(spec.Queue) {
-		r := q.Rules
+		r, enters := q.Rules, !state.Within(old.Queue, q.Name)
 		if r.MaxPriority != nil && (maxPriority == nil || *r.MaxPriority < *maxPriority) {
 			maxPriority = r.MaxPriority
 		}
@@ -80,7 +85,7 @@ func checkQueues(s *state.State, spec, old *state.Spec, who Submitter) error {
 			return api.Forbidden.Errorf("permission denied: queue %q is for %s, and not for %s", q.Name, state.FirstFew(r.Users, " and "), who.User.Name)
 		case enters && r.JobsPerUser > 0 && s.UserJobsIn(who.User.UID, q.Name) >= r.JobsPerUser:
 			return api.TooLarge.Errorf("%s has %d unfinished jobs in queue %q, which is its limit (perUser.jobs); an array counts as one job", who.User.Name, r.JobsPerUser, q.Name)
-		case spec.Time != old.Time && r.MaxTime > 0 && spec.Time > r.MaxTime:
+		case (enters || spec.Time != old.Time) && r.MaxTime > 0 && spec.Time > r.MaxTime:
 			return api.Invalid.Errorf("time is %s, and the maxTime of queue %q is %s", api.Duration(spec.Time), q.Name, api.Duration(r.MaxTime))
 		case r.PreemptibleOnly && !spec.Evictable() && (enters || old.Evictable()):
 			return api.Invalid.Errorf("queue %q takes only jobs that may be evicted: leave out preemptible: false and class: critical, or use another queue", q.Name)
@@ -98,7 +103,7 @@ func checkQueues(s *state.State, spec, old *state.Spec, who Submitter) error {
 }
 
 func checkReservation(s *state.State, spec, old *state.Spec, who Submitter) error {
-	if spec.Reservation == "" || spec.Reservation == old.Reservation {
+	if spec.Reservation == "" || spec.Reservation == old.Reservation && spec.Queue == old.Queue {
 		return nil
 	}
 	switch r, err := s.FindReservation(spec.Reservation); {

@@ -126,17 +126,25 @@ func (b *booking) roomOn(n *state.Node) (room, idle state.Resources) {
 		}
 	}
 	idle = room
+	// The tasks of another reservation are in its room, as far as that goes and for as long as it lasts.
+	used := map[string]state.Resources{}
 	for _, ref := range b.s.TasksOn(n.ID) {
 		j := b.s.Job(ref.Job)
 		t, _ := j.Task(ref.Position)
-		deadline := j.Deadline(t)
-		inOther := slices.ContainsFunc(b.others, func(o overlap) bool { return o.Name == t.Reservation && (o.End == 0 || o.End >= b.until) })
-		if t.Reservation == b.r.Name || inOther || deadline != 0 && deadline.Add(b.s.Policy.Grace) <= b.from || t.Stop != 0 && t.Stuck == "" {
+		deadline, takes := j.Deadline(t), t.Booked
+		if t.Reservation == b.r.Name || t.Stuck == "" && (t.Stop != 0 || deadline != 0 && deadline.Add(b.s.Policy.Grace) <= b.from) {
 			continue
 		}
+		stays := !j.Spec.Evictable() || t.Stuck != ""
+		for _, o := range b.others {
+			if o.Name == t.Reservation && (!stays || cmp.Or(o.End, never) >= b.until) {
+				takes = takes.Beyond(o.rooms[n.ID].Beyond(used[o.Name]))
+				used[o.Name], stays = used[o.Name].Plus(t.Booked), true
+			}
+		}
 		// A buffer evicts nobody, and waits for its room.
-		if idle = idle.Minus(t.Booked); !b.r.Buffer && (!j.Spec.Evictable() || t.Stuck != "" || t.Reservation != "" && b.s.Reservation(t.Reservation) != nil) {
-			room = room.Minus(t.Booked)
+		if idle = idle.Minus(takes); stays && !b.r.Buffer && takes != (state.Resources{}) {
+			room = room.Minus(takes)
 			b.note(fmt.Sprintf("job %d (which may not be evicted, and need not have ended)", j.ID))
 		}
 	}

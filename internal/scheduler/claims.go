@@ -27,8 +27,12 @@ func (p *pass) evictFor(c *class) bool {
 		}
 		p.do(&state.Evict{Job: v.job, Position: v.position, Message: message})
 	}
-	p.do(&state.Claim{Job: j.ID, Rooms: slices.Concat(j.Claims, plan.rooms)})
-	p.claim(j.ID, c.user, plan.rooms)
+	nd, claims := c.need, slices.Clone(j.Claims)
+	for i, part := range nd.parts {
+		claims = append(claims, state.Room{Node: plan.nodes[i], Amount: part.amount})
+	}
+	p.do(&state.Claim{Job: j.ID, Rooms: claims})
+	p.claim(j.ID, c.user, nd.rooms(plan.nodes))
 	p.budget--
 	p.rearranged = true
 	return true
@@ -78,26 +82,27 @@ func (p *pass) settleEach(j *state.Job) (kept []state.Room) {
 }
 
 // settleClaim reports whether the claim stands: it does while the runs that are leaving would make it good.
-func (p *pass) settleClaim(j *state.Job, e entry, rooms []state.Room) (stands bool) {
+func (p *pass) settleClaim(j *state.Job, e entry, claims []state.Room) (stands bool) {
 	nd, u := p.needOf(j, e), p.queues[j.Spec.Queue].user(j.Owner.UID)
-	place := func(v view) []state.NodeID {
-		var offers []offer
-		for _, room := range rooms {
-			if h := p.hosts[room.Node]; h != nil && h.open && nd.suits(&h.node) == fits {
-				offers = append(offers, offer{h.id, p.room(h, nd, p.now, v).Min(room.Amount)})
-			}
-		}
-		if len(offers) < len(rooms) || p.fullLimit(u, nd.total).reason != "" {
-			return nil
-		}
-		return nd.arrange(offers)
+	if !slices.EqualFunc(claims, nd.parts, func(claim state.Room, part part) bool { return claim.Amount == part.amount }) || p.state.Reservation(j.Spec.Reservation) != nil {
+		return false
 	}
-	nodes := place(view{})
-	if nodes != nil && p.goesOn() {
+	nodes := make([]state.NodeID, len(claims))
+	for i, claim := range claims {
+		nodes[i] = claim.Node
+	}
+	rooms := nd.rooms(nodes)
+	good := func(v view) bool {
+		return p.fullLimit(u, nd.total).reason == "" && !slices.ContainsFunc(rooms, func(room state.Room) bool {
+			h := p.hosts[room.Node]
+			return h == nil || !h.open || nd.suits(&h.node) != fits || !p.room(h, nd, p.now, v).Covers(room.Amount)
+		})
+	}
+	if p.goesOn() && good(view{}) {
 		p.launch(j, e, nd, nodes)
 		return false
 	}
-	p.afterLeaving(func() { stands = place(view{evicted: true}) != nil })
+	p.afterLeaving(func() { stands = good(view{evicted: true}) })
 	if stands {
 		p.claim(j.ID, u, rooms)
 	}

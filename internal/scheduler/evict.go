@@ -1,33 +1,26 @@
 package scheduler
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
-// A victim is a run, with all that would go with it: the rest of a gang that cannot spare it.
-type victim struct {
-	*run
-	all      []*run
-	priority int
-	// extra marks a member that its gang can spare.
-	extra bool
-}
-
 // A plan is whom to evict so that a need fits, and where it then goes.
 type plan struct {
 	victims []victim
-	rooms   []state.Room
+	nodes   []state.NodeID
 }
 
 // A trial tries evictions out in the queues' books, and takes them back.
 type trial struct {
 	*pass
 	powers
-	class   *class
+	class *class
+	// view is how the class sees the holds, and at is when the room is wanted, if that is not now.
+	view    view
+	at      state.Time
 	victims []victim
 	// doomed lists, for each victim, the runs that it added.
 	doomed [][]*run
@@ -39,12 +32,18 @@ func (p *pass) mayEvict(c *class, with powers) bool {
 	if c.need.joins {
 		return false
 	}
-	if with.preempt && q.running > 0 && p.lowestPriority(q) < c.first.priority {
+	if with.preempt && q.running > 0 && p.lowestPriority(q) < c.first.priority && !p.state.Job(c.first.job).Spec.Notice {
 		return true
 	}
 	if with.reclaim && p.root.running > q.running {
 		p.divide()
-		return q.deserved.Covers(q.taken.Plus(c.need.total)) || len(p.leaving) > 0
+		staying := q.taken
+		for u, amount := range p.leaving {
+			if u.queue == q {
+				staying = staying.Minus(amount)
+			}
+		}
+		return q.deserved.Covers(staying.Plus(c.need.total))
 	}
 	return false
 }
@@ -72,77 +71,53 @@ func (p *pass) plan(c *class, with powers) (found *plan) {
 		return nil
 	}
 	p.divide()
+	p.settlePromises()
 	// What only a promise keeps from starting takes no victim.
-	if p.hasRoom(c.shape) && p.fullLimit(c.user, c.need.total).reason == "" && p.place(c.need, c.shape, view{overPromises: true}) != nil {
+	if p.hasRoom(c.shape) && p.fullLimit(c.user, c.need.total).reason == "" && p.place(c.need, c, view{overPromises: true}) != nil {
 		return nil
 	}
+	// A task of its own queue would only reclaim in its turn.
+	if reclaim := (powers{reclaim: true}); with.preempt && with.reclaim && p.mayEvict(c, reclaim) {
+		if found = p.try(c, reclaim); found != nil || !p.mayEvict(c, powers{preempt: true}) {
+			return found
+		}
+	}
+	return p.try(c, with)
+}
+
+func (p *pass) try(c *class, with powers) (found *plan) {
+	t := &trial{pass: p, powers: with, class: c, view: view{overPromises: true, evicted: true}}
+	// It may pass the job that its own queue has promised room only if that could preempt it in turn.
+	if pr := c.queue().promise; pr != nil && pr.job != c.first.job && (!with.preempt || !c.evictable || c.first.priority >= pr.priority) {
+		t.view.bound = c.queue()
+	}
 	p.afterLeaving(func() {
-		t := &trial{pass: p, powers: with, class: c}
 		defer t.rollBack(0)
-		if nodes := t.freeNodes(); nodes != nil && t.freeLimits() {
-			rooms := c.need.rooms(nodes)
-			t.prune(rooms)
-			found = &plan{slices.Clone(t.victims), rooms}
+		nodes := t.freeNodes()
+		if nodes == nil || !t.freeLimits() {
+			return
+		}
+		rooms := c.need.rooms(nodes)
+		t.prune(rooms)
+		// Room that is coming free anyway is first for those who are promised it.
+		if len(t.victims) > 0 || t.free(rooms, view{evicted: true}) && p.harmed(c.user, c.need) == nil {
+			found = &plan{slices.Clone(t.victims), nodes}
 		}
 	})
 	return found
 }
 
-// victimOf says what would go with a run, if it may be evicted by anybody.
-func (p *pass) victimOf(r *run) (v victim, ok bool) {
-	if !r.evictable || r.leaving || r.doomed || r.reservation != "" && p.state.Reservation(r.reservation) != nil {
-		return v, false
-	}
-	j := p.state.Job(r.job)
-	v = victim{run: r, all: []*run{r}, priority: j.Spec.Priority, extra: j.Spec.Gang != nil && j.CanSpare(r.position)}
-	if j.Spec.Gang != nil && !v.extra {
-		v.all = nil
-		for t := range j.Tasks(api.Running) {
-			if member := p.runs[taskKey{r.job, t.Position}]; !member.leaving {
-				v.all = append(v.all, member)
-			}
-		}
-	}
-	return v, true
-}
-
-// size adds up what would really go, on one node or, for nil, on all.
-func (v victim) size(on *host) (sum state.Resources) {
-	for _, r := range v.all {
-		if !r.doomed && (on == nil || r.host == on) {
-			sum = sum.Plus(r.amount)
-		}
-	}
-	return sum
-}
-
-// victimsAmong lists the victims among some runs, those to go first at the front.
-func (p *pass) victimsAmong(runs []*run, may func(victim) bool) (victims []victim) {
-	gangs := map[api.JobID]int{}
-	for _, r := range runs {
-		if i, listed := gangs[r.job]; listed && !p.state.Job(r.job).CanSpare(r.position) {
-			if r.position < victims[i].position {
-				victims[i].run = r
-			}
-		} else if v, ok := p.victimOf(r); ok && may(v) {
-			if len(v.all) > 1 {
-				gangs[r.job] = len(victims)
-			}
-			victims = append(victims, v)
-		}
-	}
-	slices.SortFunc(victims, func(a, b victim) int {
-		return cmp.Or(compareBools(b.extra, a.extra), cmp.Compare(a.priority, b.priority), compareAmounts(a.size(nil), b.size(nil)),
-			cmp.Compare(b.started, a.started), b.compare(a.taskKey))
+func (t *trial) free(rooms []state.Room, v view) bool {
+	return !slices.ContainsFunc(rooms, func(room state.Room) bool {
+		return !t.room(t.hosts[room.Node], t.class.need, t.now, v).Covers(room.Amount)
 	})
-	return victims
 }
 
 // may holds a victim against the rules, with the books as the trial has left them.
 func (t *trial) may(v victim) bool {
 	taker, theirs := t.class.queue(), v.user.queue
 	if theirs == taker {
-		return t.preempt && v.priority < t.class.first.priority
+		return t.preempt && v.priority < t.class.first.priority && !t.state.Job(t.class.first.job).Spec.Notice
 	}
 	top, size := taker.meets(theirs), v.size(nil)
 	if !t.reclaim || !taker.deserves(t.class.need.total, top) {
@@ -182,65 +157,9 @@ func (t *trial) rollBack(n int) {
 	t.victims, t.doomed = t.victims[:n], t.doomed[:n]
 }
 
-// A cost orders sets of victims: the least work is lost first.
-type cost struct {
-	size     state.Resources
-	whole    int // victims that are not extras
-	priority int
-	started  state.Time
-}
-
-func costOf(victims []victim) (c cost) {
-	c.priority, c.started = -api.MaxPriority, never
-	counted := map[*run]bool{}
-	for _, v := range victims {
-		for _, r := range v.all {
-			if !counted[r] && !r.doomed {
-				counted[r], c.size = true, c.size.Plus(r.amount)
-			}
-		}
-		if c.priority, c.started = max(c.priority, v.priority), min(c.started, v.started); !v.extra {
-			c.whole++
-		}
-	}
-	return c
-}
-
-func (c cost) less(o cost) bool {
-	return cmp.Or(cmp.Compare(c.size.GPUs, o.size.GPUs), cmp.Compare(c.size.CPUs, o.size.CPUs), compareBools(c.whole > 0, o.whole > 0),
-		cmp.Compare(c.priority, o.priority), cmp.Compare(c.whole, o.whole), cmp.Compare(o.started, c.started)) < 0
-}
-
-// cheapestOn returns the victims that free an amount that a node lacks, by may's rules.
-func (t *trial) cheapestOn(h *host, lacks state.Resources, may func(victim) bool) (best []victim, enough bool) {
-	candidates, mark := t.victimsAmong(h.runs, may), len(t.victims)
-	var freed []state.Resources
-	var sum state.Resources
-	for _, v := range candidates {
-		if size := v.size(h); !sum.Covers(lacks) && size.Min(lacks.Beyond(sum)) != (state.Resources{}) && may(v) {
-			t.add(v)
-			best, freed, sum = append(best, v), append(freed, size), sum.Plus(size)
-		}
-	}
-	t.rollBack(mark)
-	enough = sum.Covers(lacks)
-	for i := len(best) - 1; i >= 0 && enough; i-- {
-		if sum.Minus(freed[i]).Covers(lacks) {
-			best, sum = slices.Delete(best, i, i+1), sum.Minus(freed[i])
-		}
-	}
-	// One victim further back may do alone, and cost less.
-	for _, v := range candidates {
-		if alone := []victim{v}; v.size(h).Covers(lacks) && (!enough || costOf(alone).less(costOf(best))) {
-			best, enough = alone, true
-		}
-	}
-	return best, enough
-}
-
 // freeNodes finds a node for each part, the largest first, where the fewest have to go.
 func (t *trial) freeNodes() []state.NodeID {
-	nd, v := t.class.need, view{overPromises: true, evicted: true}
+	nd, v := t.class.need, t.view
 	nodes, given := make([]state.NodeID, len(nd.parts)), map[*host]state.Resources{}
 	for _, i := range nd.largestFirst() {
 		var best *host
@@ -308,9 +227,7 @@ func (t *trial) prune(rooms []state.Room) {
 		for _, v := range tail[1:] {
 			t.add(v)
 		}
-		needed := t.fullLimit(c.user, c.need.total).reason != "" || slices.ContainsFunc(rooms, func(room state.Room) bool {
-			return !t.roomAt(t.hosts[room.Node], t.now, view{overPromises: true, evicted: true}).Covers(room.Amount)
-		})
+		needed := t.fullLimit(c.user, c.need.total).reason != "" || !t.free(rooms, t.view)
 		// A queue's own victim may be what keeps it within its share.
 		needed = needed || slices.ContainsFunc(t.victims, func(v victim) bool {
 			return v.user.queue != c.queue() && !c.queue().deserves(c.need.total, c.queue().meets(v.user.queue))

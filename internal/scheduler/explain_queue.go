@@ -137,7 +137,7 @@ func (p *pass) whyKept(q *queue, c *class) string {
 		if r.user.queue != q {
 			continue
 		}
-		v, ok := p.victimOf(r)
+		v, ok := t.victimOf(r)
 		if evictable = evictable || ok; ok && t.may(v) {
 			allowed = true
 			break

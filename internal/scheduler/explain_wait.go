@@ -64,7 +64,7 @@ func (p *pass) evicting(j *state.Job) cause {
 	}
 	return cause{
 		reason: api.ReasonEvicting, start: p.now.Add(p.state.Policy.Grace),
-		message: fmt.Sprintf("%s on %s is held for it, while the tasks that were evicted take up to %s to end",
+		message: fmt.Sprintf("room for %s is held for it on %s; the tasks that make way have up to %s to end",
 			totalOf(j.Claims), p.nodeNames(nodes), api.Duration(p.state.Policy.Grace)),
 	}
 }
@@ -99,13 +99,16 @@ func (p *pass) blocked(j *state.Job, c *class) cause {
 	if p.inEmptyPool(nd, false) == nil {
 		return p.impossible(nd)
 	}
+	if k := p.reach(c.queue()).Short(nd.total); k != state.Kinds {
+		return p.outOfReach(c, k)
+	}
 	if !p.hasRoom(c.shape) || p.placeIgnoringHolds(c) == nil {
 		return p.busy(c, census)
 	}
 	if l := p.fullLimit(c.user, nd.total); l.reason != "" {
 		return p.limited(l, c.user, nd)
 	}
-	if p.place(nd, c.shape, view{}) == nil || !p.spares(c.user, nd) {
+	if p.place(nd, c, view{}) == nil || p.harmed(c.user, nd) != nil {
 		return p.heldBack(c)
 	}
 	if pr := c.queue().promise; pr != nil && p.state.Policy.Backfill == api.BackfillNone {
@@ -212,6 +215,17 @@ func (p *pass) impossible(nd *need) cause {
 	}
 }
 
+func (p *pass) outOfReach(c *class, k state.Resource) cause {
+	q, beside := c.queue(), "the guarantees of other queues"
+	if q.ceiling.Covers(c.need.total) {
+		beside += " and standing reservations"
+	}
+	return cause{
+		reason: api.ReasonGuarantee, remedy: "ask for less, add nodes, or lower a guarantee with muster edit queue",
+		message: fmt.Sprintf("%s needs %s, and queue %s can have at most %s beside %s", c.need.subject(), k.Format(c.need.total.Of(k)), q.name, k.Format(p.reach(q).Of(k)), beside),
+	}
+}
+
 func (p *pass) freeOffers(c *class) (offers []offer) {
 	p.candidates(c.shape, func(h *host) bool {
 		if c.need.suits(&h.node) == fits {
@@ -236,64 +250,18 @@ func (p *pass) busy(c *class, census census) cause {
 	return found
 }
 
-// heldBack names the hold that keeps a class from room that is free.
-func (p *pass) heldBack(c *class) cause {
-	nd := c.need
-	var first *hold
-	var on *host
-	reservedOnly := p.place(nd, c.shape, view{overPromises: true}) == nil
-	p.candidates(c.shape, func(h *host) bool {
-		for i, held := range h.holds {
-			if nd.suits(&h.node) == fits && held.from < nd.until(p.now) && held.job != c.first.job && (held.reservation != nil || held.claim) == reservedOnly &&
-				(held.reservation == nil || held.from <= p.now || !nd.evictable) && (first == nil || held.from > first.from) {
-				first, on = &h.holds[i], h
-			}
-		}
-		return true
-	})
-	if first == nil { // then it is the room beyond guarantees that is promised
-		i := slices.IndexFunc(p.promises, func(pr *promise) bool { return !pr.spare.Covers(nd.total) })
-		if i < 0 {
-			return cause{reason: api.ReasonResources, message: "there is room for it; it is about to start"}
-		}
-		first, on = &hold{from: p.promises[i].from, job: p.promises[i].job}, p.hosts[p.placeIgnoringHolds(c)[0]]
-	}
-	found := cause{reason: api.ReasonBackfill, remedy: "wait for that job to start"}
-	if window := api.Duration(first.from-p.now) / api.Duration(1e9) * api.Duration(1e9); window > 0 {
-		found.remedy = fmt.Sprintf("with a time limit of at most %s it would start now: muster update --time", window)
-	}
-	switch r := first.reservation; {
-	case r != nil && first.from > p.now:
-		found.reason, found.remedy = api.ReasonReservation, found.remedy+", or let it be evicted"
-		found.message = fmt.Sprintf("the free room on %s belongs to reservation %s from %s, and this job may not be evicted and need not have ended", on.node.Name, r.Name, r.Start)
-	case r != nil:
-		found.reason, found.remedy = api.ReasonReservation, "see muster get reservation "+r.Name
-		found.message = fmt.Sprintf("the free room on %s belongs to reservation %s", on.node.Name, r.Name)
-		if r.End != 0 {
-			found.message += " until " + r.End.String()
-		}
-	case first.claim:
-		found.message = fmt.Sprintf("the free room on %s is held for job %d, for which tasks were evicted", on.node.Name, first.job)
-	case first.from > p.now+1:
-		found.message = fmt.Sprintf("the free room on %s is promised to job %d from %s, and this job need not have ended by then", on.node.Name, first.job, first.from)
-	default:
-		found.message = fmt.Sprintf("the free room on %s is being gathered for job %d, which is ahead of it", on.node.Name, first.job)
-	}
-	return found
-}
-
 func (p *pass) promised(found cause, pr *promise) cause {
 	var nodes []state.NodeID
 	for _, room := range pr.rooms {
 		nodes = append(nodes, room.Node)
 	}
 	if pr.at == never {
-		found.message += "; it is next, and room is gathered for it on " + p.nodeNames(nodes) + ", where tasks without a time limit are in the way"
+		found.message += "; it is next, and room is gathered for it on " + p.nodeNames(nodes) + ", but no time limits tell by when"
 	} else {
-		found.message, found.start = found.message+"; it is next, and is promised room on "+p.nodeNames(nodes), pr.at
+		found.message, found.start = found.message+"; it is next, and is promised room on "+p.nodeNames(nodes), max(pr.at, p.now)
 	}
 	if found.reason == api.ReasonResources {
-		found.remedy = "wait: nothing behind it may delay it"
+		found.remedy = "wait: no job behind it may delay it"
 	}
 	return found
 }

@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -62,7 +63,11 @@ func (p *pool) observe() {
 
 // settle does all that is due now, in small passes.
 func (p *pool) settle() {
-	for p.next = p.now; p.next != 0 && p.next <= p.now; {
+	p.next = p.now
+	for passes := 0; p.next != 0 && p.next <= p.now; passes++ {
+		if passes > 1000+int(p.state.LastJob) {
+			p.t.Fatal("the passes never end")
+		}
 		p.observe()
 		due, nextDue := p.controller.Due(p.now)
 		for _, c := range due {
@@ -99,17 +104,61 @@ func node(name string, cpus int, mem api.Size, labels api.Labels) *state.Registe
 	return &state.RegisterNode{ID: state.NodeID(name), Host: host}
 }
 
+// people holds those who submit jobs. One that names nobody is ann's.
+var people = map[string]scheduler.Submitter{
+	"":     {User: state.User{Name: "ann", UID: 1}},
+	"ann":  {User: state.User{Name: "ann", UID: 1}},
+	"bob":  {User: state.User{Name: "bob", UID: 2}, Groups: []string{"eng"}},
+	"cat":  {User: state.User{Name: "cat", UID: 3}},
+	"root": {User: state.User{Name: "root"}, Admin: true},
+}
+
 func (p *pool) submit(job *api.Job) error {
 	job.Command = []string{"work"}
 	if err := job.Validate(); err != nil {
 		return err
 	}
-	spec, env := state.NewSpec(job)
-	owner := state.User{Name: "ann", UID: 1}
-	if err := scheduler.Admit(p.state, spec, owner); err != nil && !job.Hold {
+	spec, env, err := scheduler.Admit(p.state, job, people[job.User], nil)
+	if err != nil {
 		return err
 	}
-	return p.apply(&state.Submit{Spec: spec, Env: p.state.NewEnv(spec, env), Owner: owner, Held: job.Hold})
+	return p.apply(&state.Submit{Spec: spec, Env: p.state.NewEnv(spec, env), Owner: people[job.User].User, Held: job.Hold})
+}
+
+// update changes a job in the name of the user that the manifest then has.
+func (p *pool) update(j *state.Job, change func(*api.Job)) error {
+	job := p.state.Manifest(j, true)
+	change(job)
+	spec, env, err := scheduler.Admit(p.state, job, people[job.User], j.Spec)
+	if err == nil {
+		err = scheduler.CheckExtension(p.state, j, spec, p.now)
+	}
+	if err != nil {
+		return err
+	}
+	return p.apply(&state.Update{Job: j.ID, Spec: spec, Env: p.state.NewEnv(spec, env)})
+}
+
+func (p *pool) setQueue(q *api.Queue) error {
+	if err := q.Validate(); err != nil {
+		return err
+	}
+	set, trial := &state.SetQueue{Name: q.Name, Rules: state.NewRules(q)}, p.state.Clone()
+	if err := cmp.Or(trial.Apply(p.now, set), trial.CheckGuarantees()); err != nil {
+		return err
+	}
+	return p.apply(set)
+}
+
+func (p *pool) reserve(r *api.Reservation) error {
+	if err := r.Validate(); err != nil {
+		return err
+	}
+	booked, err := scheduler.Book(p.state, r, p.now)
+	if err != nil {
+		return err
+	}
+	return p.apply(booked)
 }
 
 func (p *pool) end(j *state.Job, position int, reason api.Reason, code int) error {
@@ -118,6 +167,34 @@ func (p *pool) end(j *state.Job, position int, reason api.Reason, code int) erro
 	return p.apply(&state.End{Job: j.ID, Position: position, Attempt: t.Attempt, Node: t.Node, Outcome: how, Stopped: t.Stop != 0})
 }
 
+type task struct {
+	*state.Job
+	state.Task
+}
+
+// running lists the tasks that hold room, by job and position.
+func (p *pool) running() (tasks []task) {
+	for j := range p.state.Unfinished() {
+		for t := range j.Tasks(api.Running) {
+			tasks = append(tasks, task{j, t})
+		}
+	}
+	return tasks
+}
+
+// reap ends the tasks that have been told to stop, and counts them.
+func (p *pool) reap() (n int) {
+	for _, t := range p.running() {
+		if t.Stop != 0 {
+			p.must(p.end(p.state.Job(t.ID), t.Position, api.ReasonSignal, 143))
+			n++
+		}
+	}
+	return n
+}
+
 func (p *pool) why(j *state.Job) api.Why {
-	return scheduler.NewExplainer(p.state, p.now, p.connected).Why(j)
+	why, err := p.scheduler.Explainer().Why(j.ID, true)
+	p.must(err)
+	return why
 }

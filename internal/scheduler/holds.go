@@ -11,6 +11,7 @@ type hold struct {
 	amount      state.Resources
 	reservation *state.Reservation
 	job         api.JobID
+	queue       *queue // of a promise
 	// claim tells room that evictions are freeing from room that is only promised.
 	claim bool
 }
@@ -25,8 +26,11 @@ type mark struct {
 type view struct {
 	// inside is a reservation whose room is the asker's. It gives way only to other reservations.
 	inside *state.Reservation
-	// overPromises and overBuffers pass those over.
+	// overPromises and overBuffers pass those over, but for the promises made within the queue bound.
 	overPromises, overBuffers bool
+	bound                     *queue
+	// asOf, if set, is the start of a booking. Only the reservations that are in force then count, and shelter their tasks.
+	asOf state.Time
 	// evicted counts as gone the runs that are leaving, or doomed.
 	evicted bool
 	// cleared counts as gone all that may be evicted, as they will be for a booking.
@@ -34,10 +38,20 @@ type view struct {
 }
 
 func (v view) heeds(h hold) bool {
-	if h.reservation != nil {
-		return h.reservation != v.inside && !(v.overBuffers && h.reservation.Buffer)
+	switch r := h.reservation; {
+	case r == nil:
+		return v.inside == nil && (h.claim || !v.overPromises || v.bound != nil && h.queue.within(v.bound))
+	case r == v.inside, v.asOf != 0 && (v.asOf < r.Start || h.until <= v.asOf):
+		return false
+	case r.Buffer: // one that has been used must not refill from a booking
+		return !v.overBuffers && (v.inside == nil || v.inside.Buffer)
 	}
-	return v.inside == nil && (h.claim || !v.overPromises)
+	return true
+}
+
+// shelters reports whether a reservation, which may be nil, keeps its tasks from being evicted at a time.
+func shelters(r *state.Reservation, at state.Time) bool {
+	return r != nil && !r.Buffer && (r.End == 0 || r.End > at)
 }
 
 func (p *pass) hold(h *host, held hold) {
@@ -57,7 +71,8 @@ func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
 		}
 	}
 	gone := func(r *run) bool {
-		return at > p.now && r.end <= at || v.evicted && (r.leaving || r.doomed) || v.cleared && (r.leaving || r.evictable && r.reservation == "")
+		return at > p.now && r.end <= at || v.evicted && (r.leaving || r.doomed) ||
+			v.cleared && (r.leaving || r.evictable && !shelters(p.state.Reservation(r.reservation), v.asOf))
 	}
 	room := h.free
 	if at > p.now || v.evicted || v.cleared {
@@ -119,9 +134,25 @@ func (p *pass) roomLater(h *host, nd *need, start state.Time, v view) state.Reso
 		case held.from <= start || held.from >= until || !v.heeds(held):
 		case held.reservation == nil:
 			room = room.Min(p.roomAt(h, held.from, v))
-		case !nd.evictable && !held.reservation.Buffer: // any other can be evicted in time
-			later.cleared, later.overPromises, later.overBuffers = true, true, true
+		case held.reservation.Buffer:
+		case !nd.evictable || shelters(v.inside, held.reservation.Start): // any other can be evicted in time
+			later.cleared, later.overPromises, later.overBuffers, later.bound, later.asOf = true, true, true, nil, held.reservation.Start
 			room = room.Min(p.roomAt(h, held.from, later))
+		}
+	}
+	return room
+}
+
+// roomFor is the room of a leaf's need that starts now. What is guaranteed to a queue cannot be promised outside it.
+func (p *pass) roomFor(leaf *queue, h *host, nd *need, v view) state.Resources {
+	room := p.room(h, nd, p.now, v)
+	if v != (view{}) || p.root.kept == p.root.taken {
+		return room
+	}
+	for q, more := leaf, nd.total; q != p.root; q = q.parent {
+		more = q.passedOn(more)
+		if covered := wherever(nd.total).Minus(wherever(more)); covered != (state.Resources{}) {
+			room = room.Max(p.room(h, nd, p.now, view{overPromises: true, bound: q}).Min(covered))
 		}
 	}
 	return room

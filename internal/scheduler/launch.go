@@ -36,6 +36,8 @@ func (p *pass) launch(j *state.Job, e entry, nd *need, nodes []state.NodeID) {
 		}
 	}
 	p.do(gang)
+	// The members that are left may be of a class that is not in line.
+	p.rearranged = p.rearranged || p.state.Job(j.ID).HasPending()
 }
 
 // pick chooses a task's own CPUs and GPUs, and adds them to those that are given away.

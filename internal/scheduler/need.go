@@ -79,9 +79,12 @@ func gangNeed(s *state.State, j *state.Job) *need {
 	if j.Running == 0 {
 		return nd.members(j.Spec, j.Spec.Gang.Min, j.RequestOf)
 	}
-	position := j.Spec.Gang.Min
-	for !j.Due(position, never) {
-		position++
+	position := j.Spec.Array.Len() - 1
+	if len(j.Waiting) > 0 {
+		position = j.Waiting[0].From
+	}
+	for t := range j.Tasks(api.Pending) {
+		position = min(position, t.Position)
 	}
 	for t := range j.Tasks(api.Running) {
 		switch {

@@ -20,10 +20,10 @@ type pass struct {
 	started, rearranged bool
 	contended           bool
 
-	// held lists the nodes that have holds. reserved is what reservations in force keep unused.
-	held     []*host
-	reserved state.Resources
-	claimed  []claimed
+	// held lists the nodes that have holds. reserved is what reservations in force keep unused, and standing the whole of those without an end.
+	held               []*host
+	reserved, standing state.Resources
+	claimed            []claimed
 	// promises are in the order in which they were made; the first settled of them have their holds.
 	promises []*promise
 	settled  int
@@ -140,7 +140,7 @@ func (p *pass) start(c *class) bool {
 		return false
 	}
 	p.settlePromises()
-	return p.startAs(c, view{}, func(nd *need) bool { return p.fullLimit(c.user, nd.total).reason == "" && p.spares(c.user, nd) })
+	return p.startAs(c, view{}, func(nd *need) bool { return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil })
 }
 
 // startAs starts as much of a class's first job as there is room for in a view, and allowed lets it.
@@ -149,7 +149,7 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 		if !allowed(nd) {
 			return nil
 		}
-		return p.place(nd, c.shape, v)
+		return p.place(nd, c, v)
 	}
 	nd, j := c.need, p.state.Job(c.first.job)
 	nodes := place(nd)
@@ -174,15 +174,15 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 }
 
 // place returns a node for each part of a need, or nil.
-func (p *pass) place(nd *need, s *shape, v view) (nodes []state.NodeID) {
+func (p *pass) place(nd *need, c *class, v view) (nodes []state.NodeID) {
 	var offers []offer
-	p.candidates(s, func(h *host) bool {
+	p.candidates(c.shape, func(h *host) bool {
 		if nd.suits(&h.node) != fits {
 			return true
 		}
 		room := h.free
 		if len(h.holds) > 0 || v.inside != nil {
-			room = p.room(h, nd, p.now, v)
+			room = p.roomFor(c.queue(), h, nd, v)
 		}
 		if len(nd.parts) > 1 {
 			offers = append(offers, offer{h.id, room})

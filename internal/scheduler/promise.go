@@ -11,12 +11,13 @@ import (
 // A promise gives the first job of a leaf that does not fit the earliest room that time limits
 // make sure of. Where they make sure of none, at is never, and room is gathered for it from now on.
 type promise struct {
-	job   api.JobID
-	need  *need
-	user  *user
-	shape *shape
-	at    state.Time
-	rooms []state.Room
+	job      api.JobID
+	priority int
+	need     *need
+	user     *user
+	shape    *shape
+	at       state.Time
+	rooms    []state.Room
 	// spare is what tasks that outlast from may still take of the room that is guaranteed to nobody.
 	from  state.Time
 	spare state.Resources
@@ -28,9 +29,14 @@ func (p *pass) mayBePromised(c *class) bool {
 		return false
 	}
 	if c.layout != p.layout {
-		c.possible, c.layout = c.queue().ceiling.Covers(c.need.total) && p.inEmptyPool(c.need, false) != nil, p.layout
+		c.possible, c.layout = p.inEmptyPool(c.need, false) != nil, p.layout
 	}
-	return c.possible
+	return c.possible && p.reach(c.queue()).Covers(c.need.total)
+}
+
+// reach is the most that a leaf could hold beside guarantees and standing reservations.
+func (p *pass) reach(q *queue) state.Resources {
+	return q.ceiling.Min(p.pool.Minus(q.elsewhere).Minus(p.standing).Max(q.guarantee))
 }
 
 // inEmptyPool places a need as if only standing reservations took room. With nearest, it prefers the nodes that lack least.
@@ -77,7 +83,7 @@ func fraction(has, amount state.Resources) float64 {
 // promise gives a class its leaf's promise. The room is looked for only when another task could take some.
 func (p *pass) promise(c *class) {
 	q, stored := c.queue(), p.state.Queue(c.queue().name)
-	q.promise = &promise{job: c.first.job, need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
+	q.promise = &promise{job: c.first.job, priority: c.first.priority, need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
 	p.promises = append(p.promises, q.promise)
 
 	record := state.Promise{Queue: q.name, Job: c.first.job}
@@ -87,6 +93,8 @@ func (p *pass) promise(c *class) {
 	}
 	if stored.Promised != record.Job || stored.Gathering != record.Gathering {
 		p.do(&record)
+		// One that gathers comes earlier in the next pass.
+		p.rearranged = p.rearranged || p.contended && (record.Gathering || stored.Gathering)
 	}
 }
 
@@ -103,7 +111,7 @@ func (p *pass) settlePromises() {
 			pr.from = p.now
 		}
 		for _, room := range pr.rooms {
-			h, held := p.hosts[room.Node], hold{from: pr.from, until: pr.need.until(pr.at), amount: room.Amount, job: pr.job}
+			h, held := p.hosts[room.Node], hold{from: pr.from, until: pr.need.until(pr.at), amount: room.Amount, job: pr.job, queue: pr.user.queue}
 			for _, ahead := range h.holds {
 				// It cannot start before a job that is promised the same room.
 				if pr.at == never && ahead.reservation == nil && !h.node.Capacity().Minus(ahead.amount).Covers(room.Amount) {
@@ -115,11 +123,21 @@ func (p *pass) settlePromises() {
 	}
 }
 
-// spares reports whether a need leaves each promised job the room that is guaranteed to nobody.
-func (p *pass) spares(u *user, nd *need) bool {
+// harmed returns a promise that a need would break wherever it ran, or nil: by taking the last of the
+// room that is guaranteed to nobody, or by putting the promised job beyond a limit, which would cost it the promise.
+func (p *pass) harmed(u *user, nd *need) *promise {
+	if p.settled == 0 {
+		return nil
+	}
 	_, fromPool := u.limit(nd.total)
-	until := nd.until(p.now)
-	return !slices.ContainsFunc(p.promises[:p.settled], func(pr *promise) bool { return until > pr.from && !pr.spare.Covers(fromPool) })
+	u.take(nd.total)
+	defer u.take(negative(nd.total))
+	for _, pr := range p.promises[:p.settled] {
+		if l, _ := pr.user.limit(pr.need.total); l.reason != "" && u.queue.within(l.queue) || nd.until(p.now) > pr.from && !pr.spare.Covers(fromPool) {
+			return pr
+		}
+	}
+	return nil
 }
 
 func (p *pass) spend(u *user, nd *need) {
@@ -129,109 +147,4 @@ func (p *pass) spend(u *user, nd *need) {
 			pr.spare = pr.spare.Minus(fromPool)
 		}
 	}
-}
-
-// A search walks forward in time, through the ends of tasks and of holds.
-type search struct {
-	*pass
-	*promise
-	// hosts would have room for a part but for holds, and sum is their room. changed lists those that have gained some since the last look.
-	hosts, changed []*host
-	sum            state.Resources
-}
-
-func (s *search) gain(h *host, amount state.Resources) {
-	if h.walk != s.walks {
-		h.walk, h.gained, h.listed = s.walks, h.free, false
-	}
-	switch h.gained = h.gained.Plus(amount); {
-	case h.listed:
-		s.sum = s.sum.Plus(amount)
-	case h.open && h.gained.Covers(s.shape.amount) && s.need.suits(&h.node) == fits:
-		h.listed, s.hosts, s.sum = true, append(s.hosts, h), s.sum.Plus(h.gained)
-	default:
-		return
-	}
-	if len(s.changed) == 0 || s.changed[len(s.changed)-1] != h {
-		s.changed = append(s.changed, h)
-	}
-}
-
-func (s *search) look(at state.Time) []state.NodeID {
-	if len(s.changed) == 0 || !s.sum.Covers(s.need.total) {
-		return nil
-	}
-	hosts := s.changed
-	if s.changed = nil; len(s.need.parts) > 1 {
-		hosts = s.hosts
-	}
-	offers := make([]offer, len(hosts))
-	for i, h := range hosts {
-		if offers[i] = (offer{h.id, h.gained}); len(h.holds) > 0 {
-			offers[i].room = s.room(h, s.need, at, view{})
-		}
-	}
-	return s.need.arrange(offers)
-}
-
-// earliest finds where and when a promised job fits at the latest, and what is guaranteed to nobody then.
-func (p *pass) earliest(pr *promise, fromPool state.Resources) (nodes []state.NodeID, at state.Time, unguaranteed state.Resources) {
-	p.walks++
-	s, unguaranteed := search{pass: p, promise: pr}, p.unguaranteed()
-	p.candidates(pr.shape, func(h *host) bool {
-		s.gain(h, state.Resources{})
-		return true
-	})
-	holdEnds := p.holdEnds()
-	runs := p.byEnd.Iter()
-	defer runs.Release()
-	for more := runs.First(); nodes == nil && (more || len(holdEnds) > 0); {
-		if at = never; more {
-			at = runs.Item().end
-		}
-		if len(holdEnds) > 0 {
-			at = min(at, holdEnds[0].at)
-		}
-		at = max(at, p.now+1) // some are overdue
-		for ; more && runs.Item().end <= at; more = runs.Next() {
-			r := runs.Item()
-			if s.gain(r.host, r.amount); unguaranteed != state.NoLimit && r.user.queue.yieldsTo(pr.user.queue) {
-				unguaranteed = unguaranteed.Plus(r.amount)
-			}
-		}
-		for ; len(holdEnds) > 0 && holdEnds[0].at <= at; holdEnds = holdEnds[1:] {
-			s.gain(holdEnds[0].host, state.Resources{})
-		}
-		if unguaranteed.Covers(fromPool) {
-			nodes = s.look(at)
-		}
-	}
-	return nodes, at, unguaranteed
-}
-
-// yieldsTo reports whether room that it frees is surely open to another leaf, and not kept by a guarantee.
-func (q *queue) yieldsTo(o *queue) bool {
-	for top := q.meets(o); q != top; q = q.parent {
-		if q.guarantee != (state.Resources{}) {
-			return false
-		}
-	}
-	return true
-}
-
-type holdEnd struct {
-	at   state.Time
-	host *host
-}
-
-func (p *pass) holdEnds() (ends []holdEnd) {
-	for _, h := range p.held {
-		for _, held := range h.holds {
-			if held.until != never {
-				ends = append(ends, holdEnd{held.until, h})
-			}
-		}
-	}
-	slices.SortFunc(ends, func(a, b holdEnd) int { return cmp.Compare(a.at, b.at) })
-	return ends
 }

@@ -65,10 +65,7 @@ func (h history) step() {
 		h.setAway(id, h.IntN(3) == 0)
 	case n < 72:
 		if j := h.state.Job(job); j != nil {
-			m := h.state.Manifest(j, true)
-			m.Priority, m.Resources.Mem = h.IntN(3), pick(h, m.Resources.Mem, 400*api.MiB)
-			spec, env := state.NewSpec(m)
-			_ = h.apply(&state.Update{Job: job, Spec: spec, Env: h.state.NewEnv(spec, env)})
+			_ = h.update(j, func(m *api.Job) { m.Priority, m.Resources.Mem = h.IntN(3), pick(h, m.Resources.Mem, 400*api.MiB) })
 		}
 	default:
 		var some state.Array
@@ -116,7 +113,9 @@ func (p *pool) check() {
 		if why := p.why(j); j.State() == api.Pending && (why.Reason == "" || strings.HasSuffix(why.Message, "waits for ")) {
 			p.t.Fatal(fmt.Sprintf("job %d waits with no reason: %+v", j.ID, why))
 		}
-		p.checkNothingFits(j)
+		if p.state.Policy.Backfill == api.BackfillGreedy {
+			p.checkNothingFits(j)
+		}
 	}
 	for n := range p.state.Nodes() {
 		if n.Booked != booked[n.ID] || !slices.Equal(n.Owned, owned[n.ID]) || !n.Capacity().Covers(n.Booked) {
@@ -128,11 +127,11 @@ func (p *pool) check() {
 func (p *pool) checkNothingFits(j *state.Job) {
 	var due []state.Resources
 	if len(j.Waiting) > 0 {
-		due = append(due, j.Spec.Request(0))
+		due = append(due, j.Spec.Request(0, 0))
 	}
 	for t := range j.Tasks(api.Pending) {
 		if t.NotBefore <= p.now {
-			due = append(due, j.Spec.Request(t.GrownMem))
+			due = append(due, j.Spec.Request(0, t.GrownMem))
 		}
 	}
 	for n := range p.state.Nodes() {

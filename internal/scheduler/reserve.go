@@ -49,7 +49,9 @@ func (p *pass) holdReservations() {
 			}
 			held := hold{from: clearFrom(p.state, r), until: cmp.Or(r.End, never), amount: room.Amount, reservation: r}
 			if p.hold(h, held); held.from <= p.now && h.open {
-				p.reserved = p.reserved.Plus(h.unused(held, nil))
+				if p.reserved = p.reserved.Plus(h.unused(held, nil)); r.End == 0 {
+					p.standing = p.standing.Plus(held.amount)
+				}
 			}
 		}
 	}
@@ -58,19 +60,24 @@ func (p *pass) holdReservations() {
 // clearReservations evicts what stands in the room of a booking that is about to start, or has.
 func (p *pass) clearReservations() {
 	for _, h := range p.held {
-		i := slices.IndexFunc(h.holds, func(held hold) bool { return held.from <= p.now && !held.reservation.Buffer })
-		if i < 0 {
-			continue
+		for _, held := range h.holds {
+			if held.from <= p.now && !held.reservation.Buffer {
+				p.clearFor(held.reservation, h)
+			}
 		}
-		lacks := state.Resources{}.Beyond(p.roomAt(h, p.now, view{overBuffers: true, evicted: true}))
-		if lacks == (state.Resources{}) {
-			continue
-		}
-		victims, _ := (&trial{pass: p}).cheapestOn(h, lacks, func(victim) bool { return true })
-		for _, v := range victims {
-			p.do(&state.Evict{Job: v.job, Position: v.position, Message: "evicted for reservation " + h.holds[i].reservation.Name})
-			p.rearranged = true
-		}
+	}
+}
+
+func (p *pass) clearFor(r *state.Reservation, h *host) {
+	t := &trial{pass: p, at: max(p.now, r.Start)}
+	lacks := state.Resources{}.Beyond(p.roomAt(h, p.now, view{overBuffers: true, evicted: true, asOf: t.at}))
+	if lacks == (state.Resources{}) {
+		return
+	}
+	victims, _ := t.cheapestOn(h, lacks, func(victim) bool { return true })
+	for _, v := range victims {
+		p.do(&state.Evict{Job: v.job, Position: v.position, Message: "evicted for reservation " + r.Name})
+		p.rearranged = true
 	}
 }
 

@@ -133,7 +133,11 @@ func (sch *Scheduler) Pass(now state.Time, most int, apply func(state.Command) e
 		sch.refreshJob(t.job)
 		sch.stale = true
 	}
-	if turn := sch.nextReservationTurn(before); sch.stale || turn != 0 && turn <= sch.now {
+	if turn := sch.nextReservationTurn(before); turn != 0 && turn <= sch.now {
+		sch.layout++
+		sch.stale = true
+	}
+	if sch.stale {
 		sch.last.undo()
 		sch.last = &pass{Scheduler: sch, budget: most, apply: apply}
 		err := sch.last.run()

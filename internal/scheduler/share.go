@@ -14,6 +14,8 @@ type share struct {
 	// asked is its own guarantee or its children's sum, and guarantee what the pool can keep of that.
 	asked, guarantee state.Resources
 	ceiling          state.Resources
+	// elsewhere is what is guaranteed to the queues beside it, and beside those above it.
+	elsewhere state.Resources
 	// demand is what runs and waits; usable is how much of that the ceilings beneath it allow.
 	demand, usable state.Resources
 	waiting        int
@@ -79,6 +81,7 @@ func (q *queue) boundChildren() {
 	}
 	for _, child := range q.children {
 		child.ceiling = child.rules.Capability.Min(q.ceiling.Minus(granted.Minus(child.guarantee)))
+		child.elsewhere = q.elsewhere.Plus(granted.Minus(child.guarantee))
 		child.boundChildren()
 		q.kept = q.kept.Plus(child.kept.Max(child.guarantee))
 	}

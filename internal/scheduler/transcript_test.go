@@ -1,18 +1,21 @@
 package scheduler_test
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
@@ -48,40 +51,23 @@ type story struct {
 	*pool
 	out    strings.Builder
 	states map[api.JobID]api.State
+	quiet  bool
 }
 
 func (s *story) say(format string, args ...any) { fmt.Fprintf(&s.out, "  "+format+"\n", args...) }
 
+// read plays one line. After the word quietly, only a refusal is told.
 func (s *story) read(line string) {
 	if strings.HasPrefix(line, " ") {
 		return
 	}
 	s.out.WriteString(line)
+	line, s.quiet = strings.CutPrefix(line, "quietly ")
 	if words := strings.Fields(line); len(words) > 0 && words[0] != "#" {
-		if err := s.do(words[0], append(words[1:], "", "", "", "")); err != nil {
+		if err := s.do(words[0], append(words[1:], "", "", "", "", "")); err != nil {
 			s.say("refused: %v", err)
 		}
 		s.settle()
-	}
-}
-
-func (s *story) narrate(c state.Command) {
-	switch c := c.(type) {
-	case *state.Start:
-		j := s.state.Job(c.Job)
-		t, _ := j.Task(c.Position)
-		s.say("start %d.%d attempt %d on %s: CPUs %s, %s", j.ID, j.Spec.Array.Index(c.Position), t.Attempt, c.Node,
-			cmp.Or(c.CPUs.String(), t.Booked.CPUs.String()+" shared"), t.Booked.Mem.Rounded())
-	case *state.Evict:
-		s.say("evict %d.%d", c.Job, s.state.Job(c.Job).Spec.Array.Index(c.Position))
-	case *state.Delete:
-		s.say("delete %d", c.Job)
-	}
-	for j := range s.state.EveryJob() {
-		if now := j.State(); now.Ended() && now != s.states[j.ID] {
-			s.say("%s", strings.TrimSuffix(fmt.Sprintf("job %d %s: %s", j.ID, now, j.Outcome().Message), ": "))
-		}
-		s.states[j.ID] = j.State()
 	}
 }
 
@@ -89,6 +75,28 @@ func parse[T any](s *story, read func(string) (T, error), text string) T {
 	value, err := read(text)
 	s.must(err)
 	return value
+}
+
+// fields reads words such as "queue: a, cpus: 2" into a manifest. Resources may stand at the top.
+func fields[T any](s *story, words []string, into *T) *T {
+	text, all := strings.TrimSpace(strings.Join(words, " ")), map[string]any{}
+	if !strings.HasPrefix(text, "{") {
+		text = "{" + text + "}"
+	}
+	s.must(yaml.Unmarshal([]byte(text), &all))
+	resources := map[string]any{}
+	for _, name := range []string{"cpus", "mem", "gpus"} {
+		if amount, given := all[name]; given {
+			resources[name], all["resources"] = amount, resources
+			delete(all, name)
+		}
+	}
+	data, err := json.Marshal(all)
+	s.must(err)
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	s.must(decoder.Decode(into))
+	return into
 }
 
 func labels(text string) api.Labels {
@@ -99,21 +107,43 @@ func labels(text string) api.Labels {
 }
 
 func (s *story) do(verb string, args []string) error {
-	rest, id := []byte(strings.Join(args, " ")), state.NodeID(args[0])
+	name, id := args[0], state.NodeID(args[0])
 	switch verb {
+	case "new-pool":
+		s.now, s.next, s.states = epoch, 0, map[api.JobID]api.State{}
+		s.lead(state.New())
+	case "new-leader":
+		s.lead(s.restored(s.state))
 	case "submit":
-		var job api.Job
-		s.must(json.Unmarshal(rest, &job))
-		return s.submit(&job)
+		return s.submit(fields(s, args, &api.Job{}))
 	case "policy":
-		var policy api.Policy
-		s.must(json.Unmarshal(rest, &policy))
-		return s.apply(new(state.NewPolicy(&policy)))
+		return s.apply(new(state.NewPolicy(fields(s, args, &api.Policy{}))))
+	case "queue":
+		return s.setQueue(fields(s, args[1:], &api.Queue{Name: name}))
+	case "close", "open":
+		return s.apply(&state.CloseQueue{Name: name, Closed: verb == "close"})
+	case "delete-queue":
+		return s.apply(&state.DeleteQueue{Name: name})
+	case "reserve":
+		return s.reserve(fields(s, args[1:], &api.Reservation{Name: name}))
+	case "unreserve":
+		return s.apply(&state.DeleteReservation{Name: name})
 	case "tick":
 		s.tick(time.Duration(parse(s, api.ParseDuration, args[0])))
-		return nil
-	case "node":
-		return s.apply(node(args[0], parse(s, strconv.Atoi, args[1]), parse(s, api.ParseSize, args[2]), labels(args[3])))
+	case "reap":
+		s.reap()
+	case "queues":
+		s.showQueues(name)
+	case "reservations":
+		s.showReservations()
+	case "usage":
+		s.showUsage()
+	case "why-queue":
+		return s.showWhyQueue(name, args[1] == "shares")
+	case "node": // CPUs, memory, a label or -, and GPUs
+		register := node(name, parse(s, strconv.Atoi, args[1]), parse(s, api.ParseSize, args[2]), labels(args[3]))
+		register.Host.GPUs = parse(s, strconv.Atoi, cmp.Or(args[4], "0"))
+		return s.apply(register)
 	case "label":
 		return s.apply(&state.LabelNode{ID: id, Labels: labels(args[1])})
 	case "drain":
@@ -122,17 +152,18 @@ func (s *story) do(verb string, args []string) error {
 		return s.apply(&state.DrainNode{ID: id})
 	case "disconnect", "connect":
 		s.setAway(id, verb == "disconnect")
-		return nil
 	case "login-host":
-		return s.apply(&state.RegisterNode{ID: id, Host: state.Host{Name: args[0], SubmitOnly: true}})
+		return s.apply(&state.RegisterNode{ID: id, Host: state.Host{Name: name, SubmitOnly: true}})
 	case "remove-node":
 		return s.apply(&state.RemoveNode{ID: id})
 	case "restore": // from a backup of that age
 		return s.apply(&state.NewEpoch{Epoch: s.state.Epoch + 1, Age: time.Duration(parse(s, api.ParseDuration, args[0]))})
 	case "silent-node", "lose-node":
 		return s.apply(&state.MarkSilent{ID: id, Lost: verb == "lose-node"})
+	default:
+		return s.doToJob(verb, parse(s, api.ParseTarget, args[0]), args[1:])
 	}
-	return s.doToJob(verb, parse(s, api.ParseTarget, args[0]), args[1:])
+	return nil
 }
 
 func (s *story) doToJob(verb string, target api.Target, args []string) error {
@@ -144,6 +175,14 @@ func (s *story) doToJob(verb string, target api.Target, args []string) error {
 	case "end": // with a reason and an exit code, unless it succeeded
 		position, _ := j.Spec.Array.Position(target.Tasks.Index(0))
 		return s.end(j, position, api.Reason(args[0]), parse(s, strconv.Atoi, cmp.Or(args[1], "0")))
+	case "finish": // every task that runs succeeds
+		for _, t := range slices.Collect(j.Tasks(api.Running)) {
+			s.must(s.end(s.state.Job(j.ID), t.Position, "", 0))
+		}
+	case "measured": // it succeeds, with a CPU time and a peak of memory
+		t, _ := j.Task(0)
+		used := &state.Measurement{CPUTime: time.Duration(parse(s, api.ParseDuration, args[0])), PeakMem: parse(s, api.ParseSize, args[1])}
+		return s.apply(&state.End{Job: j.ID, Attempt: t.Attempt, Node: t.Node, Used: used})
 	case "stuck":
 		t, _ := j.Task(0)
 		return s.apply(&state.MarkStuck{Job: j.ID, Attempt: t.Attempt, Node: t.Node, Message: "pid 7 waits in the kernel"})
@@ -158,13 +197,11 @@ func (s *story) doToJob(verb string, target api.Target, args []string) error {
 	case "retry":
 		return s.apply(&state.Retry{Job: j.ID})
 	case "update":
-		job := s.state.Manifest(j, true)
-		s.must(json.Unmarshal([]byte(strings.Join(args, " ")), job))
-		spec, _ := state.NewSpec(job)
-		return s.apply(&state.Update{Job: j.ID, Spec: spec})
+		return s.update(j, func(job *api.Job) { fields(s, args, job) })
 	case "why":
-		why := s.why(j)
-		s.say("%s (%s): %s", why.State, why.Reason, why.Message)
+		s.showWhy(j)
+	case "show":
+		s.showJob(j)
 	case "env":
 		s.say("%s runs %s with %s", j.Spec.Name, j.Spec.Program.Command, s.state.Env(j.Spec))
 	default:

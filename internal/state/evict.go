@@ -34,9 +34,7 @@ func (c *Evict) apply(s *State) error {
 		stop(t)
 		return nil
 	}
-	if j.Gang.Phase = GangRestarts; j.Spec.FailOnEvict {
-		j.Gang.Phase = GangFails
-	}
+	j.evictWhole()
 	for _, member := range j.active() {
 		stop(member)
 	}

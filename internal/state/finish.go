@@ -52,7 +52,7 @@ func (s *State) notify(j *Job) {
 	_ = s.holdEnv(p.Env, nil) // the ended job holds it, so it is stored
 	s.addJob(&Spec{
 		Name: "notify-" + j.ID.String(), Queue: j.Spec.Queue, Program: p, CPUs: min(j.Spec.CPUs, api.CPU/10),
-		Require: j.Spec.Require, Time: 10 * time.Minute, Priority: api.MaxPriority, RetryDelay: defaultRetryDelay,
+		Require: j.Spec.Require, Time: 10 * time.Minute, Priority: api.MaxPriority, RetryDelay: defaultRetryDelay, Notice: true,
 	}, j.Owner)
 }
 

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/muster/muster/api"
@@ -143,6 +144,12 @@ func (c *StartGang) apply(s *State) error {
 // CanSpare reports whether a running gang can go on without a member.
 func (j *Job) CanSpare(position int) bool { return position >= j.Spec.Gang.Min }
 
+func (j *Job) evictWhole() {
+	if j.Gang.Phase = GangRestarts; j.Spec.FailOnEvict {
+		j.Gang.Phase = GangFails
+	}
+}
+
 // active lists the running tasks that have not been told to stop.
 func (j *Job) active() []Task {
 	return slices.DeleteFunc(slices.Collect(j.Tasks(api.Running)), func(t Task) bool { return t.Stop != 0 })
@@ -152,11 +159,16 @@ func (j *Job) active() []Task {
 func (s *State) endMember(j *Job, t Task) {
 	g, how := &j.Gang, t.Outcome
 	g.NotBefore = max(g.NotBefore, t.LeaseEnd)
+	if g.Phase == GangRuns && how.Reason == api.ReasonEvicted && !j.CanSpare(t.Position) { // by its node, unasked
+		j.evictWhole()
+	}
 	switch {
 	case g.Phase == GangFinishes:
 		t.State, t.Outcome = api.Succeeded, Outcome{ExitCode: new(0)}
 	case how.Reason == "":
 		t.State = api.Succeeded
+	case g.Phase == GangRuns && how.Reason == api.ReasonEvicted && j.Spec.FailOnEvict:
+		t.State = api.Cancelled // the gang goes on without it
 	case g.Phase == GangRestarts, g.Phase == GangRuns && how.Reason == api.ReasonEvicted:
 		t.State, g.Broken = api.Pending, g.Broken || g.Phase == GangRestarts
 	case g.Phase == GangFails && how.Reason == api.ReasonGang:
@@ -172,18 +184,18 @@ func (s *State) endMember(j *Job, t Task) {
 		j.noteFailure(t)
 	}
 	s.setTask(j, t)
-	if g.Phase == GangRuns && t.State == api.Succeeded && j.Spec.Gang.FirstOnly && t.Position == 0 {
+	if g.Phase != GangFails && t.State == api.Succeeded && j.Spec.Gang.FirstOnly && t.Position == 0 {
 		g.Phase = GangFinishes
 	}
 	if g.Phase != GangRuns && how.Reason != api.ReasonGang {
 		s.stopMembers(j, t)
 	}
-	// Once one member is done, a latecomer would have nobody to work with.
-	if g.Phase != GangRestarts && (len(j.Succeeded) > 0 || g.Phase == GangFails) || j.Running == 0 && !g.Broken && len(j.Succeeded) > 0 {
-		s.dropUnstarted(j)
-	}
-	if j.Running == 0 && g.Phase == GangRestarts && g.Broken {
+	switch {
+	case j.Running == 0 && g.Phase == GangRestarts && g.Broken:
 		s.regroup(j)
+	// Once one member is done, a latecomer would have nobody to work with.
+	case g.Phase == GangFails, len(j.Succeeded) > 0 && (g.Phase != GangRestarts || j.Running == 0):
+		s.dropUnstarted(j)
 	}
 	s.finishIfDone(j)
 }
@@ -199,7 +211,7 @@ func (s *State) growAlike(j *Job, grown Task) {
 }
 
 func (s *State) stopMembers(j *Job, cause Task) {
-	why := Outcome{Reason: api.ReasonGang, Message: "stopped because task " + api.JobID(cause.Position).String() + " had ended"}
+	why := Outcome{Reason: api.ReasonGang, Message: fmt.Sprintf("stopped because task %d had ended", cause.Position)}
 	if cause.Outcome.Message != "" {
 		why.Message += ": " + cause.Outcome.Message
 	}

@@ -76,7 +76,7 @@ type Job struct {
 	// FencedUntil is when any attempt that an earlier epoch may have started has lost its lease.
 	FencedUntil Time `cbor:"26,keyasint,omitempty"`
 
-	// Claims is the room that evictions are freeing for it: one entry for each task or, in a gang, each node.
+	// Claims is the room that evictions are freeing for it: one entry for each task or, in a gang, each part of its minimum.
 	Claims   []Room  `cbor:"27,keyasint,omitempty"`
 	Gang     GangRun `cbor:"28,keyasint,omitzero"`
 	PausedAt Time    `cbor:"29,keyasint,omitempty"`

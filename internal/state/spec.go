@@ -54,6 +54,8 @@ type Spec struct {
 	FailOnEvict bool      `cbor:"24,keyasint,omitempty"`
 	Class       api.Class `cbor:"25,keyasint,omitempty"`
 	Reservation string    `cbor:"26,keyasint,omitempty"`
+	// Notice marks a job that tells of another's end. Its priority puts it first in line, and preempts nobody.
+	Notice bool `cbor:"27,keyasint,omitempty"`
 }
 
 // Program is what a job's tasks run.

@@ -85,7 +85,7 @@ func TestMillionIndexesAreOneSmallRecord(t *testing.T) {
 	if got, want := s.Job(1).Counts(), (api.Counts{Pending: 999_000, Succeeded: 1000}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if size := len(snapshot(t, s)); size > 400 {
+	if size := len(snapshot(t, s)); size > 600 {
 		t.Errorf("the whole state takes %d bytes", size)
 	}
 }

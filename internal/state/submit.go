@@ -106,7 +106,7 @@ func (c *Update) apply(s *State) error {
 	}
 	s.dropEnv(old.Program.Env)
 	j = s.editJob(j.ID)
-	if old.Queue != spec.Queue || roomChanged || old.Priority > spec.Priority {
+	if old.Queue != spec.Queue || old.Reservation != spec.Reservation || roomChanged || old.Priority > spec.Priority {
 		s.dropPromise(j)
 		j.Claims = nil
 	}

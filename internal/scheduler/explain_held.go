@@ -1,0 +1,82 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// heldBack names the hold that keeps a class from room that is free.
+func (p *pass) heldBack(c *class) cause {
+	found := cause{reason: api.ReasonBackfill, remedy: "wait for that job to start"}
+	held, on := p.holdInTheWay(c)
+	switch r := held.reservation; {
+	case on == nil:
+		found.message = "room is promised to the jobs ahead of it"
+		if pr := p.harmed(c.user, c.need); pr != nil {
+			found.message = fmt.Sprintf("there is room, but job %d is ahead of it, and would then be kept waiting by a limit or a guarantee", pr.job)
+		}
+	case r != nil && held.from > p.now:
+		found.reason, found.remedy = api.ReasonReservation, "let it be evicted: muster update --preemptible"
+		found.message = fmt.Sprintf("the free room on %s belongs to reservation %s from %s, and this job may not be evicted and need not have ended", on.node.Name, r.Name, r.Start)
+	case r != nil:
+		found.reason, found.remedy = api.ReasonReservation, "see muster get reservation "+r.Name
+		if found.message = fmt.Sprintf("the free room on %s belongs to reservation %s", on.node.Name, r.Name); r.End != 0 {
+			found.message += " until " + r.End.String()
+		}
+	case held.claim:
+		found.message = fmt.Sprintf("the free room on %s is held for job %d, for which other tasks are making way", on.node.Name, held.job)
+	case held.from > p.now+1:
+		found.message = fmt.Sprintf("the free room on %s is promised to job %d from %s, and this job need not have ended by then", on.node.Name, held.job, held.from)
+	default:
+		found.message = fmt.Sprintf("the free room on %s is being gathered for job %d, which is ahead of it", on.node.Name, held.job)
+	}
+	if gap := p.gap(c); gap > 0 {
+		found.remedy = fmt.Sprintf("with a time limit under %s it would start now: muster update --time", api.Duration(gap))
+	}
+	return found
+}
+
+// holdInTheWay returns the soonest of the holds on the free room that suits a class. The host is nil if they leave it enough.
+func (p *pass) holdInTheWay(c *class) (first hold, on *host) {
+	nd := c.need
+	if p.place(nd, c, view{}) != nil {
+		return first, nil
+	}
+	onlyPromised := p.place(nd, c, view{overPromises: true}) != nil
+	p.candidates(c.shape, func(h *host) bool {
+		for _, held := range h.holds {
+			r := held.reservation
+			binds := held.from < nd.until(p.now) && held.job != c.first.job && (r == nil || held.from <= p.now || !nd.evictable && !r.Buffer)
+			if binds && (held.queue != nil) == onlyPromised && nd.suits(&h.node) == fits && (on == nil || max(held.from, p.now) < first.from) {
+				first, on = held, h
+			}
+		}
+		return true
+	})
+	return first, on
+}
+
+// gap is the longest time limit with which a class would start now, or 0.
+func (p *pass) gap(c *class) time.Duration {
+	var starts []state.Time
+	for _, h := range p.held {
+		for _, held := range h.holds {
+			starts = append(starts, held.from)
+		}
+	}
+	slices.Sort(starts)
+	shorter := *c.need
+	for _, start := range slices.Backward(slices.Compact(starts)) {
+		if shorter.limit = time.Duration(start - p.now).Truncate(time.Second); shorter.limit <= 0 {
+			break
+		}
+		if p.place(&shorter, c, view{}) != nil && p.harmed(c.user, &shorter) == nil {
+			return shorter.limit
+		}
+	}
+	return 0
+}

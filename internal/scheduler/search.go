@@ -1,0 +1,113 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster/muster/internal/state"
+)
+
+// A search walks forward in time, through the ends of tasks and of holds.
+type search struct {
+	*pass
+	*promise
+	// hosts would have room for a part but for holds, and sum is their room. changed lists those that have gained some since the last look.
+	hosts, changed []*host
+	sum            state.Resources
+}
+
+func (s *search) gain(h *host, amount state.Resources) {
+	if h.walk != s.walks {
+		h.walk, h.gained, h.listed = s.walks, h.free, false
+	}
+	switch h.gained = h.gained.Plus(amount); {
+	case h.listed:
+		s.sum = s.sum.Plus(amount)
+	case h.open && h.gained.Covers(s.shape.amount) && s.need.suits(&h.node) == fits:
+		h.listed, s.hosts, s.sum = true, append(s.hosts, h), s.sum.Plus(h.gained)
+	default:
+		return
+	}
+	if len(s.changed) == 0 || s.changed[len(s.changed)-1] != h {
+		s.changed = append(s.changed, h)
+	}
+}
+
+func (s *search) look(at state.Time) []state.NodeID {
+	if len(s.changed) == 0 || !s.sum.Covers(s.need.total) {
+		return nil
+	}
+	hosts := s.changed
+	if s.changed = nil; len(s.need.parts) > 1 {
+		hosts = s.hosts
+	}
+	offers := make([]offer, len(hosts))
+	for i, h := range hosts {
+		if offers[i] = (offer{h.id, h.gained}); len(h.holds) > 0 {
+			offers[i].room = s.room(h, s.need, at, view{})
+		}
+	}
+	return s.need.arrange(offers)
+}
+
+// earliest finds where and when a promised job fits at the latest, and what is guaranteed to nobody then.
+func (p *pass) earliest(pr *promise, fromPool state.Resources) (nodes []state.NodeID, at state.Time, unguaranteed state.Resources) {
+	p.walks++
+	s, unguaranteed := search{pass: p, promise: pr}, p.unguaranteed()
+	p.candidates(pr.shape, func(h *host) bool {
+		s.gain(h, state.Resources{})
+		return true
+	})
+	holdEnds := p.holdEnds()
+	runs := p.byEnd.Iter()
+	defer runs.Release()
+	for more := runs.First(); nodes == nil && (more || len(holdEnds) > 0); {
+		if at = never; more {
+			at = runs.Item().end
+		}
+		if len(holdEnds) > 0 {
+			at = min(at, holdEnds[0].at)
+		}
+		at = max(at, p.now+1) // some are overdue
+		for ; more && runs.Item().end <= at; more = runs.Next() {
+			r := runs.Item()
+			if s.gain(r.host, r.amount); unguaranteed != state.NoLimit && r.user.queue.yieldsTo(pr.user.queue) {
+				unguaranteed = unguaranteed.Plus(r.amount)
+			}
+		}
+		for ; len(holdEnds) > 0 && holdEnds[0].at <= at; holdEnds = holdEnds[1:] {
+			s.gain(holdEnds[0].host, state.Resources{})
+		}
+		if unguaranteed.Covers(fromPool) {
+			nodes = s.look(at)
+		}
+	}
+	return nodes, at, unguaranteed
+}
+
+// yieldsTo reports whether room that it frees is surely open to another leaf, and not kept by a guarantee.
+func (q *queue) yieldsTo(o *queue) bool {
+	for top := q.meets(o); q != top; q = q.parent {
+		if q.guarantee != (state.Resources{}) {
+			return false
+		}
+	}
+	return true
+}
+
+type holdEnd struct {
+	at   state.Time
+	host *host
+}
+
+func (p *pass) holdEnds() (ends []holdEnd) {
+	for _, h := range p.held {
+		for _, held := range h.holds {
+			if held.until != never {
+				ends = append(ends, holdEnd{held.until, h})
+			}
+		}
+	}
+	slices.SortFunc(ends, func(a, b holdEnd) int { return cmp.Compare(a.at, b.at) })
+	return ends
+}
