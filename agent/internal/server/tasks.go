@@ -169,6 +169,10 @@ func pastAttempt(view *state.State, j *state.Job, r record) api.Task {
 	if !slices.ContainsFunc(r.Room.CPUs, func(cpu int) bool { return cpu < 0 || cpu >= leader.MaxCPUs }) {
 		task.CPUSet = fit.NewCPUSet(r.Room.CPUs...).String()
 	}
+	if gpus := r.Room.GPUs; !slices.ContainsFunc(gpus, func(gpu int) bool { return gpu < 0 || gpu >= leader.MaxGPUs }) {
+		task.GPUs = slices.Collect(fit.NewCPUSet(gpus...).All())
+		task.Resources.GPUs = api.GPUs(len(task.GPUs)) * api.GPU
+	}
 	addDetails(&task, r)
 	return task
 }
