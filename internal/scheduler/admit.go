@@ -75,10 +75,11 @@ func fillDefaults(s *state.State, spec *state.Spec, job *api.Job) {
 
 func checkQueues(s *state.State, spec, old *state.Spec, who Submitter) error {
 	var maxPriority *int
+	setBy := spec.Queue
 	for q := range s.Path(spec.Queue) {
 		r, enters := q.Rules, !state.Within(old.Queue, q.Name)
 		if r.MaxPriority != nil && (maxPriority == nil || *r.MaxPriority < *maxPriority) {
-			maxPriority = r.MaxPriority
+			maxPriority, setBy = r.MaxPriority, q.Name
 		}
 		switch {
 		case enters && len(r.Users) > 0 && !who.among(r.Users) && !who.Admin:
@@ -95,7 +96,7 @@ func checkQueues(s *state.State, spec, old *state.Spec, who Submitter) error {
 	switch most := *cmp.Or(maxPriority, new(api.DefaultMaxPriority)); {
 	case who.Admin:
 	case spec.Priority > most:
-		return api.Forbidden.Errorf("permission denied: only admins may submit or change a job with a priority above %d, the maxPriority of queue %q", most, spec.Queue)
+		return api.Forbidden.Errorf("permission denied: only admins may submit or change a job with a priority above %d, the maxPriority of queue %q", most, setBy)
 	case spec.Class == api.ClassCritical:
 		return api.Forbidden.Errorf("permission denied: only admins may submit or change a job of the class %s", spec.Class)
 	}

@@ -15,7 +15,7 @@ func (p *pass) heldBack(c *class) cause {
 	held, on := p.holdInTheWay(c)
 	switch r := held.reservation; {
 	case on == nil:
-		found.message = "room is promised to the jobs ahead of it"
+		found.message = "what is free is owed to reservations, and to jobs for which tasks are making way"
 		if pr := p.harmed(c.user, c.need); pr != nil {
 			found.message = fmt.Sprintf("there is room, but job %d is ahead of it, and would then be kept waiting by a limit or a guarantee", pr.job)
 		}

@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -86,13 +85,20 @@ func (e *Explainer) waits(q *queue, first *class) *api.Finding {
 	switch {
 	case first != nil:
 		why, _ := e.Why(first.first.job, false) // a job in line exists
-		return &api.Finding{Reason: why.Reason, Remedy: why.Remedy, Message: fmt.Sprintf("tasks that wait: %d. The first is of job %d: %s", q.waiting, why.Job, why.Message)}
+		return &api.Finding{Reason: why.Reason, Remedy: why.Remedy, Message: fmt.Sprintf("%s, and job %d is first: %s", tasksWait(q.waiting), why.Job, why.Message)}
 	case q.waiting > 0:
-		return &api.Finding{Reason: api.ReasonEvicting, Message: fmt.Sprintf("tasks that wait: %d. Others have been evicted for them, and are ending", q.waiting)}
+		return &api.Finding{Reason: api.ReasonEvicting, Message: tasksWait(q.waiting) + " for others to make way"}
 	case q.running > 0:
 		return &api.Finding{Reason: api.ReasonSatisfied, Message: "every task that could start is running"}
 	}
 	return &api.Finding{Reason: api.ReasonIdle, Message: "it has no task that runs or could start"}
+}
+
+func tasksWait(n int) string {
+	if n == 1 {
+		return "1 task waits"
+	}
+	return fmt.Sprint(n, " tasks wait")
 }
 
 // noReclaim says why nothing is evicted for a queue that holds less than it deserves.
@@ -152,89 +158,4 @@ func (p *pass) whyKept(q *queue, c *class) string {
 		return "is overused, but would fall below its guarantee"
 	}
 	return "is overused, but only within the share of a queue above it"
-}
-
-// scarcest is the resource of which a queue is given the least of what it asks for.
-func (q *queue) scarcest() state.Resource {
-	scarcest := state.CPUs
-	for k := range state.Kinds {
-		if q.demand.Of(k) > 0 && compareRatios(q.deserved.Of(k), q.demand.Of(k), q.deserved.Of(scarcest), q.demand.Of(scarcest)) < 0 {
-			scarcest = k
-		}
-	}
-	return scarcest
-}
-
-// sharesOf sums up what has set a queue's share of its scarcest resource.
-func (p *pass) sharesOf(q *queue) *api.Finding {
-	k := q.scarcest()
-	f := &api.Finding{Reason: api.ReasonShare, Message: fmt.Sprintf("it deserves %s, and holds %s: %s", k.Format(q.deserved.Of(k)), k.Format(q.booked.Of(k)), q.account(k))}
-	switch q.setBy[k] {
-	case byDemand:
-		f.Remedy = "weight counts only among queues that ask for more than they get"
-	case byCeiling:
-		f.Remedy = "raise the capability, or lower the other queues' guarantees; a higher weight would change nothing"
-	case byWeight:
-		f.Remedy = "a higher weight or a guarantee would raise it"
-	case byDeserved:
-		f.Remedy = "change or remove its deserved; a higher weight would change nothing"
-	}
-	return f
-}
-
-// account puts in words how a queue came by its share of a resource.
-func (q *queue) account(k state.Resource) string {
-	of, parent := k.Format(q.parent.deserved.Of(k)), "the pool's"
-	if q.parent.parent != nil {
-		parent = q.parent.name + "'s"
-	}
-	switch q.setBy[k] {
-	case byDemand:
-		return "that is all that it asks for"
-	case byGuarantee:
-		if q.guarantee.Of(k) < q.asked.Of(k) {
-			return fmt.Sprintf("that is its guarantee of %s, shrunk because the guarantees add up to more than there is", k.Format(q.asked.Of(k)))
-		}
-		return "that is its guarantee, which is at least what its weight or its demand would give"
-	case byDeserved:
-		return fmt.Sprintf("its deserved is set to %s, out of %s %s", k.Format(q.rules.Deserved.Of(k)), parent, of)
-	case byCeiling:
-		asks := "it asks for " + k.Format(q.demand.Of(k))
-		switch {
-		case q.deserved.Of(k) == q.rules.Capability.Of(k):
-			return asks + ", and that is its capability"
-		case q.deserved.Of(k) < q.ceiling.Of(k):
-			return asks + ", and that is all that the limits of the queues beneath it allow"
-		}
-		return fmt.Sprintf("%s, and that is what its siblings' guarantees leave of %s %s", asks, parent, k.Format(q.parent.ceiling.Of(k)))
-	}
-	weights, shared := 0, int64(0)
-	for _, sibling := range q.parent.children {
-		if sibling.setBy[k] == byWeight {
-			weights, shared = weights+sibling.rules.Weight, shared+sibling.deserved.Of(k)
-		}
-	}
-	text := fmt.Sprintf("it asks for %s, and has weight %d of the %d that divide ", k.Format(q.demand.Of(k)), q.rules.Weight, weights)
-	if others := q.parent.deserved.Of(k) - shared; others >= int64(len(q.parent.children)) { // less is only rounding
-		return text + fmt.Sprintf("what is left of %s %s, once %s have gone to siblings by their demand, ceiling, guarantee or deserved", parent, of, k.Format(others))
-	}
-	return text + parent + " " + of
-}
-
-func (p *pass) shares(leaf *queue) []api.Share {
-	shares := []api.Share{}
-	for k := range state.Kinds {
-		if k != state.CPUs && leaf.demand.Max(leaf.deserved).Of(k) == 0 {
-			continue
-		}
-		unit := cmp.Or(map[state.Resource]float64{state.Mem: 1}[k], float64(api.CPU))
-		number := func(r state.Resources) float64 { return float64(r.Of(k)) / unit }
-		for q, top := leaf, len(shares); q != p.root; q = q.parent {
-			shares = slices.Insert(shares, top, api.Share{
-				Queue: q.name, Resource: k.String(), Of: number(q.parent.deserved), Weight: q.rules.Weight, Guarantee: number(q.guarantee),
-				Ceiling: number(q.ceiling), Demand: number(q.demand), Deserved: number(q.deserved), SetBy: string(q.setBy[k]), Message: q.account(k),
-			})
-		}
-	}
-	return shares
 }

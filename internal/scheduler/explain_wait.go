@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -105,10 +104,11 @@ func (p *pass) blocked(j *state.Job, c *class) cause {
 	if !p.hasRoom(c.shape) || p.placeIgnoringHolds(c) == nil {
 		return p.busy(c, census)
 	}
-	if l := p.fullLimit(c.user, nd.total); l.reason != "" {
+	l := p.fullLimit(c.user, nd.total)
+	if l.reason != "" && len(p.root.idleGuarantees(l.resource, c.queue())) > 0 {
 		return p.limited(l, c.user, nd)
 	}
-	if p.place(nd, c, view{}) == nil || p.harmed(c.user, nd) != nil {
+	if l.reason != "" || p.place(nd, c, view{}) == nil || p.harmed(c.user, nd) != nil {
 		return p.heldBack(c)
 	}
 	if pr := c.queue().promise; pr != nil && p.state.Policy.Backfill == api.BackfillNone {
@@ -241,11 +241,13 @@ func (p *pass) placeIgnoringHolds(c *class) []state.NodeID { return c.need.arran
 func (p *pass) busy(c *class, census census) cause {
 	nd := c.need
 	found := cause{reason: api.ReasonResources, remedy: "wait for running tasks to end; a higher --priority goes first within its queue"}
-	if len(nd.parts) > 1 {
-		found.message = fmt.Sprintf("%s starts together and needs %s, in %d parts of up to %s; there is room for %d (nodes: %s)",
-			nd.subject(), nd.total, len(nd.parts), nd.largest(), nd.holds(p.freeOffers(c)), census)
-	} else {
+	switch room := nd.holds(p.freeOffers(c)); {
+	case len(nd.parts) == 1:
 		found.message = fmt.Sprintf("%s needs %s, and no node has that free (%s); the nearest is %s, with %s", nd.subject(), nd.total, census, census.example.Name, census.example.Free())
+	case nd.apart:
+		found.message = fmt.Sprintf("%s needs %d nodes at once, with up to %s each; there is room on %d (%s)", nd.subject(), len(nd.parts), nd.largest(), room, census)
+	default:
+		found.message = fmt.Sprintf("%s needs %s at once; there is room for %d tasks of %s (nodes: %s)", nd.subject(), nd.total, room, nd.largest(), census)
 	}
 	return found
 }
@@ -278,7 +280,7 @@ func (p *pass) withEvictions(found cause, c *class) cause {
 		}
 		if plan := p.plan(c, off.with); plan != nil && len(plan.victims) > 0 {
 			found.message += fmt.Sprintf("; with %s: true in the policy it would evict %s", off.name, p.victimNames(plan.victims))
-			found.remedy = cmp.Or(found.remedy, "wait") + "; or an admin can switch that on with muster edit policy"
+			found.remedy = fmt.Sprintf("wait, or have an admin set %s: true with muster edit policy", off.name)
 			break
 		}
 	}

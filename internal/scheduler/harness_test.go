@@ -24,12 +24,12 @@ type pool struct {
 	controller *controller.Controller
 	now, next  state.Time
 	away       map[state.NodeID]bool
-	// logged sees each command that has taken effect.
-	logged func(state.Command)
+	// proposed sees each command before it is applied, and logged each that has taken effect.
+	proposed, logged func(state.Command)
 }
 
 func newPool(t failer) *pool {
-	p := &pool{t: t, now: epoch, away: map[state.NodeID]bool{}, logged: func(state.Command) {}}
+	p := &pool{t: t, now: epoch, away: map[state.NodeID]bool{}, proposed: func(state.Command) {}, logged: func(state.Command) {}}
 	p.lead(state.New())
 	return p
 }
@@ -42,6 +42,7 @@ func (p *pool) lead(s *state.State) {
 }
 
 func (p *pool) apply(c state.Command) error {
+	p.proposed(c)
 	err := p.state.Apply(p.now, c)
 	if err == nil {
 		p.logged(c)

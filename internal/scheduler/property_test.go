@@ -2,83 +2,24 @@ package scheduler_test
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
+	"flag"
 	"fmt"
-	"math/rand/v2"
+	"maps"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
-// history makes random things happen to a pool.
-type history struct {
-	*pool
-	*rand.Rand
-}
+var seeds = flag.Uint64("seeds", 30, "the number of random histories in each test")
 
-func pick[T any](h history, choices ...T) T { return choices[h.IntN(len(choices))] }
-
-func (h history) randomJob() *api.Job {
-	array := api.Array{}
-	h.must(array.UnmarshalText([]byte(pick(h, "", "", "1-4", "1-4%2", "2-3"))))
-	require, err := api.ParseSelector(pick(h, "", "", "zone=x", "zone!=x"))
-	h.must(err)
-	job := &api.Job{
-		Resources: api.Resources{CPUs: pick[api.CPUs](h, 300, 1000, 1000, 1500, 2000), Mem: pick(h, 0, 300*api.MiB, api.GiB)},
-		Array:     array, Require: require, Priority: h.IntN(3), Hold: h.IntN(10) == 0, Retries: h.IntN(3),
-		Fence: h.IntN(3) == 0, Env: map[string]string{"A": pick(h, "1", "2")}, Begin: pick(h, 0, 0, h.now.Add(time.Minute)).Time(),
-	}
-	if job.Retries > 0 && job.Resources.Mem > 0 {
-		job.OOMGrowth = 1.5
-	}
-	if h.IntN(8) == 0 {
-		job.Notify = &api.Notify{Command: []string{"page"}}
-	}
-	for range h.IntN(3) {
-		when := pick(h, api.AfterSuccess, api.AfterFailure, api.AfterAny, api.AfterStart, api.AfterEach, api.AfterEach)
-		job.After = append(job.After, api.After{Job: api.JobRef{ID: h.recentJob()}, When: when})
-	}
-	return job
-}
-
-func (h history) recentJob() api.JobID { return api.JobID(max(1, int(h.state.LastJob)-h.IntN(6))) }
-
-// step does one thing. Many are refused, which is part of the test.
-func (h history) step() {
-	job, name := h.recentJob(), pick(h, "a", "b", "c")
-	id, zone := state.NodeID(name), api.Labels{"zone": pick(h, "x", "y")}
-	switch n := h.IntN(100); {
-	case n < 25:
-		_ = h.submit(h.randomJob())
-	case n < 60:
-		if refs := h.state.TasksOn(id); len(refs) > 0 {
-			ref := pick(h, refs...)
-			h.must(h.end(h.state.Job(ref.Job), ref.Position, pick(h, "", "", "", api.ReasonExit, api.ReasonOOM), 0))
-		}
-	case n < 66:
-		h.tick(time.Duration(h.IntN(40)) * time.Second)
-	case n < 69:
-		h.setAway(id, h.IntN(3) == 0)
-	case n < 72:
-		if j := h.state.Job(job); j != nil {
-			_ = h.update(j, func(m *api.Job) { m.Priority, m.Resources.Mem = h.IntN(3), pick(h, m.Resources.Mem, 400*api.MiB) })
-		}
-	default:
-		var some state.Array
-		h.must(some.UnmarshalText([]byte(pick(h, "", "2", "3-4"))))
-		register := node(name, 2+int(name[0]-'a'), 2*api.GiB, zone)
-		register.Host.BootID = pick(h, "", "", "", "another")
-		_ = h.apply(pick[state.Command](h, register, register, register, &state.LabelNode{ID: id, Labels: zone},
-			&state.DrainNode{ID: id, Drain: pick(h, nil, nil, &state.Drain{Deadline: h.now.Add(time.Second)})},
-			pick[state.Command](h, &state.MarkSilent{ID: id}, &state.MarkSilent{ID: id, Lost: true}, &state.RemoveNode{ID: id}),
-			&state.Cancel{Job: job, Tasks: some}, &state.Hold{Job: job, On: h.IntN(3) == 0}, &state.Pause{Job: job, On: h.IntN(3) == 0},
-			&state.Retry{Job: job}, &state.Delete{Job: job}, &state.Began{Job: job}, &state.Receipt{Key: fmt.Sprint(h.IntN(50))},
-			new(state.NewPolicy(&api.Policy{History: api.History{Jobs: h.IntN(6)}, LostAfter: pick(h, 0, api.Duration(time.Minute))})),
-		))
+func forSeeds(t *testing.T, test func(t *testing.T, seed uint64)) {
+	for seed := range *seeds {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) { test(t, seed) })
 	}
 }
 
@@ -95,89 +36,89 @@ func (p *pool) restored(s *state.State) *state.State {
 	return restored
 }
 
-// check recounts the state, and holds the scheduler against the obvious way to schedule.
-func (p *pool) check() {
-	booked, owned := map[state.NodeID]state.Resources{}, map[state.NodeID]fit.CPUSet{}
-	for j := range p.state.EveryJob() {
-		c := j.Counts()
-		if c.Total() != j.Spec.Array.Len() || (j.Ended != 0) != (c.Ended() == c.Total()) || j.Spec.Array.Limit > 0 && j.Running > j.Spec.Array.Limit {
-			p.t.Fatal(fmt.Sprintf("job %d of %d tasks, ended at %d, has %+v", j.ID, j.Spec.Array.Len(), j.Ended, c))
+// tell logs every command under -v.
+func (h *history) tell(t *testing.T) {
+	if testing.Verbose() {
+		h.logged = func(c state.Command) {
+			text, _ := json.Marshal(c)
+			t.Logf("%s job %d %T %s", h.now, h.state.LastJob, c, text)
 		}
-		for t := range j.Tasks(api.Running) {
-			if t.CPUs.Common(owned[t.Node]) > 0 {
-				p.t.Fatal("a CPU is owned twice on ", t.Node)
+	}
+}
+
+func TestRandomHistoriesKeepTheRules(t *testing.T) {
+	forSeeds(t, func(t *testing.T, seed uint64) {
+		h := newHistory(t, seed)
+		r := &referee{pool: h.pool}
+		h.tell(t)
+		h.proposed = r.judge
+		for i := range 200 {
+			for range 1 + h.IntN(2) {
+				h.step()
 			}
-			owned[t.Node] = owned[t.Node].Union(t.CPUs)
-			booked[t.Node] = state.Resources{CPUs: booked[t.Node].CPUs + t.Booked.CPUs, Mem: booked[t.Node].Mem + t.Booked.Mem}
+			h.settle()
+			r.check()
+			if r.checkFixedPoint(); i%10 == 9 {
+				h.evictionsEnd()
+			}
 		}
-		if why := p.why(j); j.State() == api.Pending && (why.Reason == "" || strings.HasSuffix(why.Message, "waits for ")) {
-			p.t.Fatal(fmt.Sprintf("job %d waits with no reason: %+v", j.ID, why))
-		}
-		if p.state.Policy.Backfill == api.BackfillGreedy {
-			p.checkNothingFits(j)
-		}
-	}
-	for n := range p.state.Nodes() {
-		if n.Booked != booked[n.ID] || !slices.Equal(n.Owned, owned[n.ID]) || !n.Capacity().Covers(n.Booked) {
-			p.t.Fatal(fmt.Sprintf("node %s has booked %s on %s, and its tasks %s on %s", n.ID, n.Booked, n.Owned, booked[n.ID], owned[n.ID]))
+		h.everythingFinishes(r)
+	})
+}
+
+// evictionsEnd lets nothing happen but that victims stop.
+func (h *history) evictionsEnd() {
+	for rounds := 0; h.reap() > 0; rounds++ {
+		if h.settle(); rounds == 50 {
+			h.t.Fatal("the evictions never end")
 		}
 	}
 }
 
-func (p *pool) checkNothingFits(j *state.Job) {
-	var due []state.Resources
-	if len(j.Waiting) > 0 {
-		due = append(due, j.Spec.Request(0, 0))
+// everythingFinishes removes every obstacle that is not another job, and runs what is left to its end.
+func (h *history) everythingFinishes(r *referee) {
+	for _, name := range []string{"x1", "x2", "y1", "y2"} {
+		big := node(name, 16, 64*api.GiB, api.Labels{"zone": name[:1]})
+		big.Host.GPUs = 4
+		h.must(h.apply(big))
 	}
-	for t := range j.Tasks(api.Pending) {
-		if t.NotBefore <= p.now {
-			due = append(due, j.Spec.Request(0, t.GrownMem))
-		}
+	for q := range h.state.Clone().Queues() {
+		h.must(h.setQueue(&api.Queue{Name: q.Name, Order: q.Rules.Order}))
 	}
-	for n := range p.state.Nodes() {
-		if j.Obstacle(p.now) == "" && n.State() == api.NodeReady && p.connected(n.ID) &&
-			n.Accepts(j.Spec.Require.Selector, j.Owner.UID) && slices.ContainsFunc(due, n.Free().Covers) {
-			p.t.Fatal(fmt.Sprintf("job %d waits, though it fits on %s", j.ID, n.ID))
-		}
+	for booking := range h.state.Clone().Reservations() {
+		h.must(h.apply(&state.DeleteReservation{Name: booking.Name}))
 	}
-}
-
-// drain removes every obstacle that is not another job, and runs what is left to its end.
-func (p *pool) drain() {
-	for _, zone := range []string{"x", "y"} {
-		p.must(p.apply(node("big"+zone, 8, 64*api.GiB, api.Labels{"zone": zone})))
-	}
-	for range 1000 {
-		unfinished := slices.Collect(p.state.Clone().Unfinished())
+	for range 200 {
+		unfinished := slices.Collect(h.state.Clone().Unfinished())
 		if len(unfinished) == 0 {
 			return
 		}
 		for _, j := range unfinished {
-			_, _ = p.apply(&state.Hold{Job: j.ID}), p.apply(&state.Pause{Job: j.ID})
-			for t := range j.Tasks(api.Running) {
-				p.must(p.end(j, t.Position, "", 0))
-			}
+			_, _ = h.apply(&state.Hold{Job: j.ID}), h.apply(&state.Pause{Job: j.ID})
 		}
-		p.settle()
-		p.tick(time.Minute)
+		for _, t := range h.running() {
+			h.must(h.end(h.state.Job(t.ID), t.Position, "", 0))
+		}
+		h.settle()
+		r.check()
+		h.elapse(time.Minute)
 	}
-	p.t.Fatal("some jobs never end")
+	h.t.Fatal("some jobs never end")
 }
 
 // Each history runs twice: once plainly, and once with a new leader now and
 // then, restored from a snapshot. A replica follows by the log alone. All three must agree.
-func TestRandomHistories(t *testing.T) {
-	for seed := range uint64(40) {
-		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
-			if !bytes.Equal(runHistory(t, seed, 0), runHistory(t, seed, 17)) {
-				t.Error("a change of leader changed the result")
-			}
-		})
-	}
+func TestReplayGivesTheSameState(t *testing.T) {
+	forSeeds(t, func(t *testing.T, seed uint64) {
+		if !bytes.Equal(replay(t, seed, 0), replay(t, seed, 1+int(seed%7))) {
+			t.Error("a change of leader changed the result")
+		}
+	})
 }
 
-func runHistory(t *testing.T, seed uint64, restartEvery int) []byte {
-	h, replica := history{newPool(t), rand.New(rand.NewPCG(seed, 0))}, state.New()
+func replay(t *testing.T, seed uint64, restartEvery int) []byte {
+	h := newHistory(t, seed)
+	replica := h.restored(h.state)
 	h.logged = func(c state.Command) {
 		entry, err := state.Batch{Now: h.now, Commands: []state.Command{c}}.Encode()
 		h.must(err)
@@ -187,31 +128,107 @@ func runHistory(t *testing.T, seed uint64, restartEvery int) []byte {
 	}
 	var clone *state.State
 	var cloned []byte
-	for i := range 400 {
+	for i := range 200 {
 		for range 1 + h.IntN(2) {
 			h.step()
 		}
-		h.settle()
-		h.check()
-		if restartEvery > 0 && i%restartEvery == 0 {
+		if h.settle(); restartEvery == 0 {
+			continue
+		}
+		for j := range h.state.Unfinished() { // which must change nothing
+			h.why(j)
+		}
+		if i%restartEvery == 0 {
+			h.lead(h.restored(h.state))
+			h.settle()
+		}
+		if i%20 == 0 {
 			if clone != nil && !bytes.Equal(h.snapshot(clone), cloned) {
 				t.Fatal("a clone changed with its original")
 			}
-			h.lead(h.restored(h.state))
-			h.settle()
-			h.step()
 			clone = h.state.Clone()
 			cloned = h.snapshot(clone)
-		} else if i%17 == 0 {
-			h.step()
 		}
 	}
 	h.must(h.apply(&state.NewEpoch{Epoch: 2}))
-	h.settle()
-	h.check()
-	h.drain()
-	if !bytes.Equal(h.snapshot(h.state), h.snapshot(replica)) {
+	if h.settle(); !bytes.Equal(h.snapshot(h.state), h.snapshot(replica)) {
 		t.Fatal("the replica differs from the leader")
 	}
 	return h.snapshot(h.state)
+}
+
+// Jobs of one priority keep coming to one queue, and end at or before their limits. Nothing is more urgent than a promise then.
+func TestPromisedStartsAreKept(t *testing.T) {
+	forSeeds(t, func(t *testing.T, seed uint64) {
+		h := newHistory(t, 2*seed)
+		h.lead(state.New())
+		h.tell(t)
+		h.leaves = []string{api.DefaultQueue}
+		h.must(h.setQueue(&api.Queue{Name: api.DefaultQueue, Order: pick(h, api.OrderFIFO, api.OrderFair, api.OrderFairTasks)}))
+		h.must(h.setQueue(&api.Queue{Name: "idle", Guarantee: api.Resources{CPUs: pick[api.CPUs](h, 0, 2000)}}))
+		for _, name := range []string{"a", "b", "c"} {
+			h.must(h.apply(h.node(name)))
+		}
+		promised := map[api.JobID]state.Time{}
+		for range 200 {
+			job := h.randomJob()
+			job.Array, job.MinTasks, job.Priority, job.Retries, job.Time = api.Array{}, 0, 0, 0, api.Duration(time.Duration(1+h.IntN(10))*time.Minute)
+			switch tasks := h.running(); {
+			case h.IntN(3) == 0:
+				_ = h.submit(job)
+			case h.IntN(4) == 0 && len(tasks) > 0:
+				h.must(h.end(tasks[0].Job, tasks[0].Position, "", 0))
+			default:
+				h.elapse(time.Duration(h.IntN(120)) * time.Second)
+			}
+			h.reap()
+			h.settle()
+			for j := range h.state.Unfinished() {
+				if at := promised[j.ID]; at != 0 && cmp.Or(j.Started, h.now+1) > at {
+					t.Fatalf("job %d was promised %s, and at %s: %+v", j.ID, at, h.now, h.why(j))
+				}
+				promised[j.ID] = state.Sooner(promised[j.ID], state.At(h.why(j).ExpectedStart))
+			}
+		}
+		if !slices.ContainsFunc(slices.Collect(maps.Values(promised)), func(at state.Time) bool { return at != 0 }) {
+			t.Error("nothing was promised")
+		}
+	})
+}
+
+// Every queue has an endless stream of small jobs, with or without limits. A large job starts all the same.
+func TestNoLargeJobStarves(t *testing.T) {
+	forSeeds(t, func(t *testing.T, seed uint64) {
+		h := newHistory(t, 2*seed)
+		h.tell(t)
+		h.must(h.apply(new(state.NewPolicy(&api.Policy{Backfill: pick(h, api.BackfillSafe, api.BackfillNone)}))))
+		for q := range h.state.Clone().Queues() {
+			h.must(h.setQueue(&api.Queue{Name: q.Name, Weight: &q.Rules.Weight, Order: pick(h, api.OrderFIFO, api.OrderFair, api.OrderFairTasks)}))
+		}
+		var large api.JobID
+		limit := api.Duration(pick(h, 0, time.Minute))
+		for i := range 150 {
+			for _, leaf := range h.leaves {
+				if h.state.Queue(leaf).Jobs < 8 {
+					h.must(h.submit(&api.Job{Queue: leaf, User: pick(h, "ann", "bob"), Time: limit}))
+				}
+			}
+			if i == 20 {
+				h.must(h.submit(pick(h, &api.Job{Queue: h.leaves[0], Tasks: 6}, &api.Job{Queue: h.leaves[0], Resources: api.Resources{CPUs: 6000}})))
+				large = h.state.LastJob
+			}
+			h.settle()
+			h.tick(7 * time.Second)
+			for _, task := range h.running() {
+				if age := time.Duration(h.now - task.Task.Started); age > 50*time.Second || h.IntN(6) == 0 {
+					h.must(h.end(h.state.Job(task.ID), task.Position, "", 0))
+				}
+			}
+			if large != 0 && h.state.Job(large).Started != 0 {
+				return
+			}
+		}
+		h.settle()
+		t.Fatalf("it starves: %+v", h.why(h.state.Job(large)))
+	})
 }

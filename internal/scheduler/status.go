@@ -62,7 +62,8 @@ func (sch *Scheduler) Reservation(name string) *api.ReservationStatus {
 		if reserved = reserved.Plus(room.Amount); h == nil || !h.open {
 			away = away.Plus(room.Amount)
 		} else if r.Start <= p.now {
-			free = free.Plus(p.room(h, &need{evictable: true}, p.now, view{inside: r}).Min(room.Amount).Max(state.Resources{}))
+			unused := h.unused(hold{amount: room.Amount, reservation: r}, nil)
+			free = free.Plus(p.roomAt(h, p.now, view{inside: r}).Min(unused).Max(state.Resources{}))
 		}
 		if h == nil {
 			continue
@@ -82,8 +83,9 @@ func (sch *Scheduler) Reservation(name string) *api.ReservationStatus {
 	switch lacks := reserved.Beyond(booked.Plus(free)); {
 	case away != state.Resources{}:
 		status.Message = away.String() + " of it lie on nodes that take no work"
-	case r.Start <= p.now && lacks.CPUs+api.CPUs(lacks.GPUs) > 0:
-		status.Message = "other tasks still hold " + lacks.String() + " of it"
+	case r.Start <= p.now && lacks != state.Resources{}:
+		k := state.Resources{}.Short(lacks)
+		status.Message = "other tasks still hold " + k.Format(lacks.Of(k)) + " of it"
 	}
 	return status
 }

@@ -111,6 +111,7 @@ func (s *story) do(verb string, args []string) error {
 	switch verb {
 	case "new-pool":
 		s.now, s.next, s.states = epoch, 0, map[api.JobID]api.State{}
+		clear(s.away)
 		s.lead(state.New())
 	case "new-leader":
 		s.lead(s.restored(s.state))

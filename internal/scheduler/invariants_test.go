@@ -1,0 +1,246 @@
+package scheduler_test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/scheduler"
+	"github.com/muster/muster/internal/state"
+)
+
+// rounding is how far a share may lie from the model's, in thousandths or bytes: each level of the tree rounds down.
+const rounding = 4
+
+// A referee holds a pool against the rules.
+type referee struct {
+	*pool
+	// before is the shares as they were before the evictions for one taker, and reclaimed the queues that have lost to it.
+	before    [state.Kinds]models
+	reclaimed []string
+	// overran is set once a pause has let a task that may not be evicted outlast its limit, which no booking can foresee.
+	overran bool
+}
+
+func (r *referee) require(ok bool, format string, args ...any) {
+	if !ok {
+		r.t.Fatal(r.now.String(), ": ", fmt.Sprintf(format, args...))
+	}
+}
+
+func (r *referee) models() (all [state.Kinds]models) {
+	for k := range state.Kinds {
+		all[k] = modelsOf(r.state, r.now, k)
+	}
+	return all
+}
+
+func refusal(all [state.Kinds]models, j *state.Job, amount state.Resources, reserved bool) (limits string) {
+	for k := range state.Kinds {
+		limits += all[k].refusal(j.Spec.Queue, j.Owner.UID, k, float64(amount.Of(k)), reserved)
+	}
+	return limits
+}
+
+// judge sees each command before it takes effect.
+func (r *referee) judge(c state.Command) {
+	switch c := c.(type) {
+	case *state.Start:
+		r.judgeStart(r.state.Job(c.Job), *c)
+	case *state.StartGang:
+		r.judgeStart(r.state.Job(c.Job), c.Members...)
+	case *state.Evict:
+		r.judgeEviction(c)
+	case *state.Claim:
+		r.judgeClaim(c)
+	case *state.Pause:
+		j := r.state.Job(c.Job)
+		r.overran = r.overran || j != nil && c.On && (!j.Spec.Evictable() || j.Spec.Reservation != "")
+	}
+}
+
+func (r *referee) judgeStart(j *state.Job, members ...state.Start) {
+	var amount state.Resources
+	reserved := r.state.Reservation(j.Spec.Reservation) != nil
+	for t := range j.Tasks(api.Pending) {
+		reserved = reserved || t.Displaced
+	}
+	for _, m := range members {
+		amount = amount.Plus(j.RequestOf(m.Position))
+		r.require(r.suits(j, r.state.Node(m.Node)), "job %d starts on %s, which is not for it", j.ID, m.Node)
+	}
+	limit := refusal(r.models(), j, amount, reserved)
+	r.require(limit == "", "job %d starts with %s, beyond %s", j.ID, amount, limit)
+}
+
+func (r *referee) suits(j *state.Job, n *state.Node) bool {
+	ok := n.State() == api.NodeReady && r.connected(n.ID) && j.Spec.Require.Matches(n.Labels)
+	for q := range r.state.Path(j.Spec.Queue) {
+		ok = ok && q.Rules.Require.Matches(n.Labels)
+	}
+	return ok
+}
+
+func (r *referee) judgeEviction(c *state.Evict) {
+	victim := r.state.Job(c.Job)
+	if t, _ := victim.Task(c.Position); c.Displaced || t.Stop != 0 {
+		return
+	}
+	r.require(victim.Spec.Evictable(), "job %d may not be evicted", victim.ID)
+	var id api.JobID
+	_, number, forJob := strings.Cut(c.Message, " job ")
+	if _, err := fmt.Sscanf(number, "%d", &id); !forJob || err != nil {
+		return // for a reservation
+	}
+	taker, now := r.state.Job(id), r.models()
+	if r.before[0] == nil {
+		r.before = now
+	}
+	if taker.Spec.Queue == victim.Spec.Queue {
+		r.require(r.state.Policy.Preempt && victim.Spec.Priority < taker.Spec.Priority, "job %d preempts job %d", id, victim.ID)
+		return
+	}
+	overused := false
+	for k := range state.Kinds {
+		overused = overused || now[k][victim.Spec.Queue].staying > r.before[k][victim.Spec.Queue].deserved-rounding && now[k][victim.Spec.Queue].staying > 0
+	}
+	r.require(r.state.Policy.Reclaim && overused && !r.state.Queue(victim.Spec.Queue).Rules.Unreclaimable, "job %d reclaims from job %d", id, victim.ID)
+	r.reclaimed = append(r.reclaimed, victim.Spec.Queue)
+}
+
+// judgeClaim comes after the evictions for one taker.
+func (r *referee) judgeClaim(c *state.Claim) {
+	before, reclaimed, j := r.before, r.reclaimed, r.state.Job(c.Job)
+	if r.before, r.reclaimed = [state.Kinds]models{}, nil; len(reclaimed) == 0 {
+		return
+	}
+	for k, all := range r.models() {
+		with := all[j.Spec.Queue].staying
+		for _, claim := range c.Rooms[len(j.Claims):] {
+			with += float64(claim.Amount.Of(state.Resource(k)))
+		}
+		r.require(with <= before[k][j.Spec.Queue].deserved+rounding, "job %d reclaims beyond its queue's share of %s", j.ID, state.Resource(k))
+		for _, name := range reclaimed {
+			r.require(all[name].staying >= min(all[name].guarantee, before[k][name].staying), "job %d takes queue %s below its guarantee", j.ID, name)
+		}
+	}
+}
+
+// check looks at a pool that has settled.
+func (r *referee) check() {
+	r.checkNodes()
+	r.checkShares()
+	r.checkBookings()
+	all, explainer := r.models(), r.scheduler.Explainer()
+	for j := range r.state.EveryJob() {
+		r.checkJob(j)
+		why, err := explainer.Why(j.ID, j.ID%4 == 0)
+		r.must(err)
+		vague := why.Reason == "" || strings.HasSuffix(why.Message, " ") || strings.Contains(why.Message, "about to") || strings.Contains(why.Message, "  ")
+		r.require(j.State() != api.Pending || !vague, "job %d waits with no reason: %+v", j.ID, why)
+		r.checkNothingFits(j, all)
+	}
+	for q := range r.state.Queues() {
+		why, err := explainer.WhyQueue(q.Name)
+		r.require(err == nil && why.Message != "", "queue %s is not explained: %v", q.Name, err)
+	}
+}
+
+func (r *referee) checkNodes() {
+	type use struct {
+		booked     state.Resources
+		cpus, gpus fit.CPUSet
+	}
+	uses := map[state.NodeID]use{}
+	for _, t := range r.running() {
+		u := uses[t.Node]
+		r.require(t.CPUs.Common(u.cpus)+t.GPUs.Common(u.gpus) == 0, "a CPU or a GPU is owned twice on %s", t.Node)
+		uses[t.Node] = use{u.booked.Plus(t.Booked), u.cpus.Union(t.CPUs), u.gpus.Union(t.GPUs)}
+	}
+	for n := range r.state.Nodes() {
+		u := uses[n.ID]
+		r.require(n.Booked == u.booked && slices.Equal(n.Owned, u.cpus) && slices.Equal(n.OwnedGPUs, u.gpus) && n.Capacity().Covers(n.Booked),
+			"node %s has booked %s on %s, and its tasks %+v", n.ID, n.Booked, n.Owned, u)
+	}
+}
+
+func (r *referee) checkShares() {
+	queues := r.scheduler.Queues()
+	for i, all := range r.models() {
+		k := state.Resource(i)
+		of := func(a api.Amounts) float64 { return float64(state.Resources(a).Of(k)) }
+		left := map[string]float64{"": all[""].ceiling}
+		for _, q := range queues {
+			m, st, parent := all[q.Name], q.Status, state.ParentOf(q.Name)
+			r.require(of(st.Booked) == m.booked && of(st.Demand) == m.demand && of(st.Ceiling) == m.ceiling && math.Abs(of(st.Deserved)-m.deserved) <= rounding,
+				"%s of queue %s: the scheduler has %+v, and the model %+v", k, q.Name, st, m)
+			left[q.Name], left[parent] = of(st.Deserved), left[parent]-of(st.Deserved)
+			r.require(left[parent] >= 0, "the shares of %s beside %s add up to more than there is", k, q.Name)
+		}
+	}
+}
+
+// checkBookings demands that whoever is in a booking's way has been told to stop, a grace before its start.
+func (r *referee) checkBookings() {
+	for booking := range r.state.Reservations() {
+		if r.overran || booking.Buffer || booking.Start.Add(-r.state.Policy.Grace) > r.now {
+			continue
+		}
+		for _, room := range booking.Rooms {
+			n := r.state.Node(room.Node)
+			if n == nil || n.State() != api.NodeReady {
+				continue
+			}
+			left := n.Capacity()
+			for _, t := range r.running() {
+				if t.Node == n.ID && t.Reservation != booking.Name && t.Stop == 0 {
+					left = left.Minus(t.Booked)
+				}
+			}
+			r.require(left.Covers(room.Amount), "%s has %s on %s, and is left %s", booking.Name, room.Amount, n.ID, left)
+		}
+	}
+}
+
+func (r *referee) checkJob(j *state.Job) {
+	c := j.Counts()
+	r.require(c.Total() == j.Spec.Array.Len() && (j.Ended != 0) == (c.Ended() == c.Total()) && (j.Spec.Array.Limit == 0 || j.Running <= j.Spec.Array.Limit),
+		"job %d of %d tasks, ended at %d, has %+v", j.ID, j.Spec.Array.Len(), j.Ended, c)
+	if j.Spec.Gang == nil {
+		return
+	}
+	goesOn, parts := false, map[state.NodeID]int{}
+	for t := range j.Tasks(api.Running) {
+		if goesOn = goesOn || t.Stop == 0; j.Spec.Gang.Nodes > 0 {
+			part, used := parts[t.Node]
+			r.require(!used || part == j.Spec.Part(t.Position), "two parts of job %d share node %s", j.ID, t.Node)
+			parts[t.Node] = j.Spec.Part(t.Position)
+		}
+	}
+	for position := range j.Spec.Gang.Min {
+		t, _ := j.Task(position)
+		r.require(!goesOn || t.State == api.Succeeded || t.State == api.Running && t.Stop == 0, "job %d runs without its task %d", j.ID, position)
+	}
+}
+
+// checkNothingFits holds the greedy scheduler against the obvious way to schedule, while no room is held.
+func (r *referee) checkNothingFits(j *state.Job, all [state.Kinds]models) {
+	if r.state.Policy.Backfill != api.BackfillGreedy || j.Spec.Gang != nil || len(slices.Collect(r.state.Reservations())) > 0 ||
+		slices.ContainsFunc(slices.Collect(r.state.Unfinished()), func(j *state.Job) bool { return len(j.Claims) > 0 }) {
+		return
+	}
+	for _, request := range dueTasks(j, r.now) {
+		for n := range r.state.Nodes() {
+			r.require(!r.suits(j, n) || !n.Free().Covers(request) || refusal(all, j, request, false) != "", "job %d waits, though it fits on %s", j.ID, n.ID)
+		}
+	}
+}
+
+// checkFixedPoint demands that a new leader finds nothing to do.
+func (r *referee) checkFixedPoint() {
+	_, err := scheduler.New(r.state.Clone(), r.connected).Pass(r.now, 1, func(c state.Command) error { return fmt.Errorf("a new leader would still do %T%[1]v", c) })
+	r.require(err == nil, "%v", err)
+}
