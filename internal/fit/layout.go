@@ -16,10 +16,12 @@ type Layout struct {
 	root domain
 }
 
-// A domain is CPUs that share something. One without parts is a core.
+// A domain is CPUs that share something. One without parts is a core, unless it is flat.
 type domain struct {
 	cpus  CPUSet
 	parts []domain
+	// flat marks a cache whose every CPU is a core of its own. They are all alike, so it needs no parts.
+	flat bool
 }
 
 // NewLayout arranges CPUs.
@@ -41,6 +43,13 @@ func split(cpus []CPU, levels ...func(CPU) int) domain {
 		return d
 	}
 	key := levels[0]
+	d.flat = len(levels) == 1
+	for i := 1; d.flat && i < len(cpus); i++ {
+		d.flat = cpus[i-1].ID < cpus[i].ID && key(cpus[i-1]) < key(cpus[i])
+	}
+	if d.flat {
+		return d
+	}
 	rest := slices.SortedStableFunc(slices.Values(cpus), func(a, b CPU) int { return cmp.Compare(key(a), key(b)) })
 	for len(rest) > 0 {
 		n := 1
@@ -64,9 +73,11 @@ func (l *Layout) Pick(taken CPUSet, n int) CPUSet {
 	}
 	var whole CPUSet
 	widest := 0
-	l.root.eachCore(func(core CPUSet) {
-		if size := core.Len(); core.Common(free) == size {
-			whole, widest = whole.Union(core), max(widest, size)
+	l.root.eachLeaf(func(d domain) {
+		if size := d.cpus.Len(); d.flat {
+			whole = whole.Union(d.cpus.Without(taken))
+		} else if d.cpus.Common(free) == size {
+			whole, widest = whole.Union(d.cpus), max(widest, size)
 		}
 	})
 	// Less than a core does best on a core that is already split, which keeps the whole ones whole.
@@ -79,19 +90,25 @@ func (l *Layout) Pick(taken CPUSet, n int) CPUSet {
 	return whole.Union(l.root.take(free.Without(whole), n-whole.Len()))
 }
 
-func (d domain) eachCore(visit func(CPUSet)) {
+func (d domain) eachLeaf(visit func(domain)) {
 	if len(d.parts) == 0 {
-		visit(d.cpus)
+		visit(d)
 	}
 	for _, part := range d.parts {
-		part.eachCore(visit)
+		part.eachLeaf(visit)
 	}
 }
 
 // take chooses n of the domain's free CPUs, from as few of its parts as will do.
 func (d domain) take(free CPUSet, n int) CPUSet {
 	if len(d.parts) == 0 {
-		return NewCPUSet(slices.DeleteFunc(slices.Collect(d.cpus.All()), func(cpu int) bool { return !free.Has(cpu) })[:n]...)
+		lowest := make([]int, 0, n)
+		for cpu := range d.cpus.Without(d.cpus.Without(free)).All() {
+			if lowest = append(lowest, cpu); len(lowest) == n {
+				break
+			}
+		}
+		return NewCPUSet(lowest...)
 	}
 	var picked CPUSet
 	for n > 0 {
