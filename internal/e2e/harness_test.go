@@ -27,6 +27,13 @@ const patience = 2 * time.Minute
 var binary = os.Getenv("MUSTER_BINARY")
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 2 && os.Args[1] == meetCommand {
+		if err := meet(); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
 	syscall.Umask(0o022) // the tests' other users must be able to read what they are given
 	dir, err := os.MkdirTemp("", "muster-e2e-")
 	if err == nil {

@@ -43,6 +43,7 @@ type entry struct {
 	Stopped   bool   `json:"stopped,omitempty"`
 	MilliCPUs int64  `json:"milliCPUs"`
 	CPUs      []int  `json:"cpus,omitempty"`
+	GPUs      []int  `json:"gpus,omitempty"`
 	Mem       int64  `json:"mem,omitempty"`
 	Limited   bool   `json:"limited,omitempty"`
 	Usage     *usage `json:"usage,omitempty"`
@@ -57,7 +58,7 @@ func toEntry(a Entry) entry {
 	e := entry{
 		Epoch: a.Epoch, Written: a.Written, Attempt: a.Key.Attempt, PID: a.PID, Started: a.Started, Ended: a.Ended,
 		Cause: uint8(a.Cause), ExitCode: a.ExitCode, Message: a.Message, Stopped: a.Stopped,
-		MilliCPUs: a.Room.MilliCPUs, CPUs: a.Room.CPUs, Mem: a.Room.Mem, Limited: a.Room.Limited,
+		MilliCPUs: a.Room.MilliCPUs, CPUs: a.Room.CPUs, GPUs: a.Room.GPUs, Mem: a.Room.Mem, Limited: a.Room.Limited,
 	}
 	if a.Usage != nil {
 		e.Usage = &usage{a.Usage.CPUTime, a.Usage.PeakMem}
@@ -69,7 +70,7 @@ func (e entry) toAttempt(job uint64, index int) Entry {
 	a := wire.Attempt{
 		Key: wire.Key{Job: job, Index: index, Attempt: e.Attempt}, PID: e.PID, Started: e.Started, Ended: e.Ended,
 		Cause: wire.Cause(e.Cause), ExitCode: e.ExitCode, Message: e.Message, Stopped: e.Stopped,
-		Room: wire.Room{MilliCPUs: e.MilliCPUs, CPUs: e.CPUs, Mem: e.Mem, Limited: e.Limited},
+		Room: wire.Room{MilliCPUs: e.MilliCPUs, CPUs: e.CPUs, GPUs: e.GPUs, Mem: e.Mem, Limited: e.Limited},
 	}
 	if e.Usage != nil {
 		a.Usage = &wire.Usage{CPUTime: e.Usage.CPUTime, PeakMem: e.Usage.PeakMem}
