@@ -146,7 +146,7 @@ func checkSize(s *state.State, spec *state.Spec, owner state.User) error {
 	case c.best == tooSmall:
 		return api.Invalid.Errorf("%s", nd.tooLarge(spec, c.example))
 	}
-	r := s.Reservation(spec.Reservation)
+	r := s.Booking(spec.Reservation)
 	if len(nd.parts) == 1 && r == nil {
 		return nil
 	}

@@ -137,7 +137,7 @@ func (b *booking) roomOn(n *state.Node) (room, idle state.Resources) {
 		}
 		stays := !j.Spec.Evictable() || t.Stuck != ""
 		for _, o := range b.others {
-			if o.Name == t.Reservation && (!stays || cmp.Or(o.End, never) >= b.until) {
+			if o.Name == t.Reservation && !o.Buffer && (!stays || cmp.Or(o.End, never) >= b.until) {
 				takes = takes.Beyond(o.rooms[n.ID].Beyond(used[o.Name]))
 				used[o.Name], stays = used[o.Name].Plus(t.Booked), true
 			}

@@ -84,7 +84,7 @@ func (p *pass) settleEach(j *state.Job) (kept []state.Room) {
 // settleClaim reports whether the claim stands: it does while the runs that are leaving would make it good.
 func (p *pass) settleClaim(j *state.Job, e entry, claims []state.Room) (stands bool) {
 	nd, u := p.needOf(j, e), p.queues[j.Spec.Queue].user(j.Owner.UID)
-	if !slices.EqualFunc(claims, nd.parts, func(claim state.Room, part part) bool { return claim.Amount == part.amount }) || p.state.Reservation(j.Spec.Reservation) != nil {
+	if !slices.EqualFunc(claims, nd.parts, func(claim state.Room, part part) bool { return claim.Amount == part.amount }) || p.state.Booking(j.Spec.Reservation) != nil {
 		return false
 	}
 	nodes := make([]state.NodeID, len(claims))

@@ -65,3 +65,29 @@ func BenchmarkTurnOver(b *testing.B) {
 		})
 	}
 }
+
+// contendedPool is a full one in which jobs may be evicted, with a second queue that has none yet.
+func contendedPool(t failer, nodes int) *pool {
+	p := fullPool(t, nodes, 0)
+	p.must(p.setQueue(&api.Queue{Name: "other"}))
+	p.must(p.apply(new(state.NewPolicy(&api.Policy{Preempt: true, Reclaim: true}))))
+	p.settle()
+	return p
+}
+
+func BenchmarkReclaim(b *testing.B) {
+	array, _ := api.ParseArray("1-1000")
+	for name, job := range map[string]api.Job{"gang": {Queue: "other", Tasks: 1000}, "array": {Queue: "other", Array: array}} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				p := contendedPool(b, 1000)
+				b.StartTimer()
+				p.must(p.submit(&job))
+				if p.settle(); p.reap() != 1000 {
+					b.Fatal("not one task was evicted for each")
+				}
+			}
+		})
+	}
+}

@@ -100,7 +100,7 @@ func (p *pass) try(c *class, with powers) (found *plan) {
 		rooms := c.need.rooms(nodes)
 		t.prune(rooms)
 		// Room that is coming free anyway is first for those who are promised it.
-		if len(t.victims) > 0 || t.free(rooms, view{evicted: true}) && p.harmed(c.user, c.need) == nil {
+		if len(t.victims) > 0 && t.free(rooms, t.view) || t.free(rooms, view{evicted: true}) && p.harmed(c.user, c.need) == nil {
 			found = &plan{slices.Clone(t.victims), nodes}
 		}
 	})

@@ -37,7 +37,7 @@ func (q *queue) account(k state.Resource) (how, remedy string) {
 	}
 	switch setBy := q.setBy[k]; {
 	case setBy == byDemand:
-		return "that is all that it asks for", "submit more; weight counts only among queues that ask for more than they get"
+		return "that is all that it asks for", "weight counts only among queues that ask for more than they get"
 	case setBy == byGuarantee && q.guarantee.Of(k) < q.asked.Of(k):
 		return fmt.Sprintf("that is its guarantee of %s, shrunk because the guarantees add up to more than there is", amount(q.asked)), "add nodes, or lower other guarantees"
 	case setBy == byGuarantee:

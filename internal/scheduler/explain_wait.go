@@ -81,7 +81,7 @@ func (p *pass) nodeNames(ids []state.NodeID) string {
 
 // blocked repeats the tests of a start, and tells of the first that fails. Its remedies name no job, since a class shares them.
 func (p *pass) blocked(j *state.Job, c *class) cause {
-	nd, inside := c.need, p.state.Reservation(c.reservation)
+	nd, inside := c.need, p.state.Booking(c.reservation)
 	census := takeCensus(p.state, nd, p.connected, fits+1)
 	if f := beyondLimits(p.state, j.Spec, nd); f != nil {
 		return cause{reason: f.Reason, message: f.Message, remedy: f.Remedy}

@@ -51,7 +51,7 @@ func (v view) heeds(h hold) bool {
 
 // shelters reports whether a reservation, which may be nil, keeps its tasks from being evicted at a time.
 func shelters(r *state.Reservation, at state.Time) bool {
-	return r != nil && !r.Buffer && (r.End == 0 || r.End > at)
+	return r != nil && (r.End == 0 || r.End > at)
 }
 
 func (p *pass) hold(h *host, held hold) {
@@ -72,7 +72,7 @@ func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
 	}
 	gone := func(r *run) bool {
 		return at > p.now && r.end <= at || v.evicted && (r.leaving || r.doomed) ||
-			v.cleared && (r.leaving || r.evictable && !shelters(p.state.Reservation(r.reservation), v.asOf))
+			v.cleared && (r.leaving || r.evictable && !shelters(p.state.Booking(r.reservation), v.asOf))
 	}
 	room := h.free
 	if at > p.now || v.evicted || v.cleared {
@@ -95,7 +95,7 @@ func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
 
 // unused is the part of a hold that its reservation's own tasks do not fill.
 func (h *host) unused(held hold, gone func(*run) bool) state.Resources {
-	if held.reservation == nil {
+	if held.reservation == nil || held.reservation.Buffer {
 		return held.amount
 	}
 	var used state.Resources

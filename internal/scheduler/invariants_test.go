@@ -64,7 +64,7 @@ func (r *referee) judge(c state.Command) {
 
 func (r *referee) judgeStart(j *state.Job, members ...state.Start) {
 	var amount state.Resources
-	reserved := r.state.Reservation(j.Spec.Reservation) != nil
+	reserved := r.state.Booking(j.Spec.Reservation) != nil || r.anyClaim() // which may be what keeps a guarantee
 	for t := range j.Tasks(api.Pending) {
 		reserved = reserved || t.Displaced
 	}
@@ -74,6 +74,10 @@ func (r *referee) judgeStart(j *state.Job, members ...state.Start) {
 	}
 	limit := refusal(r.models(), j, amount, reserved)
 	r.require(limit == "", "job %d starts with %s, beyond %s", j.ID, amount, limit)
+}
+
+func (r *referee) anyClaim() bool {
+	return slices.ContainsFunc(slices.Collect(r.state.Unfinished()), func(j *state.Job) bool { return len(j.Claims) > 0 })
 }
 
 func (r *referee) suits(j *state.Job, n *state.Node) bool {
@@ -228,8 +232,7 @@ func (r *referee) checkJob(j *state.Job) {
 
 // checkNothingFits holds the greedy scheduler against the obvious way to schedule, while no room is held.
 func (r *referee) checkNothingFits(j *state.Job, all [state.Kinds]models) {
-	if r.state.Policy.Backfill != api.BackfillGreedy || j.Spec.Gang != nil || len(slices.Collect(r.state.Reservations())) > 0 ||
-		slices.ContainsFunc(slices.Collect(r.state.Unfinished()), func(j *state.Job) bool { return len(j.Claims) > 0 }) {
+	if r.state.Policy.Backfill != api.BackfillGreedy || j.Spec.Gang != nil || len(slices.Collect(r.state.Reservations())) > 0 || r.anyClaim() {
 		return
 	}
 	for _, request := range dueTasks(j, r.now) {

@@ -112,8 +112,8 @@ func (m *model) most(k state.Resource) float64 {
 
 // divide raises one level by bisection: up to 1 it fills the explicit shares, and beyond that those by weight.
 func (m *model) divide(k state.Resource) {
-	low, high := 0.0, 1e13
-	for range 100 {
+	low, high := 0.0, 1e11
+	for range 64 {
 		level := (low + high) / 2
 		total := m.sum(func(c *model) float64 {
 			if c.rules.Deserved.Of(k) != state.Unbounded {

@@ -24,7 +24,7 @@ type line struct {
 func (p *pass) form(q *queue) {
 	q.heap, q.sticky, q.promise = q.heap[:0], nil, nil
 	for _, c := range q.classes {
-		if p.state.Reservation(c.reservation) == nil {
+		if p.state.Booking(c.reservation) == nil {
 			q.heap = append(q.heap, c)
 			p.rank(c)
 		}

@@ -92,14 +92,15 @@ func (p *pass) do(c state.Command) {
 	}))
 }
 
-// gatherers lists the leaves whose promise comes before the order of shares, oldest job first: those for whose
-// job room has stood idle, and that would not be overused by it. Otherwise a needier queue would take that room, over and over.
+// gatherers lists the leaves whose promise comes before the order of shares, oldest job first: those for whose job room has stood
+// idle, and that would not be overused by it, or run nothing. Otherwise a needier queue would take that room, over and over.
+// The tasks that have passed the job do not count, or a stream of them would keep it from ever coming first.
 func (p *pass) gatherers() (leaves []*queue) {
 	for _, q := range p.leaves {
-		if !p.contended || len(q.heap) == 0 || !p.state.Queue(q.name).Gathering || q.heap[0] != p.promisedClass(q) {
+		if !p.contended || len(q.heap) == 0 || p.gathersSince(q) == 0 || q.heap[0] != p.promisedClass(q) {
 			continue
 		}
-		if p.divide(); q.taken == (state.Resources{}) || q.deserves(q.heap[0].need.total, p.root) {
+		if p.divide(); q.taken == q.passers || q.deserves(q.heap[0].need.total.Minus(q.passers), p.root) {
 			leaves = append(leaves, q)
 		}
 	}

@@ -86,15 +86,15 @@ func (p *pass) promise(c *class) {
 	q.promise = &promise{job: c.first.job, priority: c.first.priority, need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
 	p.promises = append(p.promises, q.promise)
 
-	record := state.Promise{Queue: q.name, Job: c.first.job}
-	record.Gathering = len(p.leaves) > 1 && (stored.Promised == record.Job && stored.Gathering || p.capacity.Plus(p.stranded).CPUs > p.root.booked.CPUs)
+	record, gathering := state.Promise{Queue: q.name, Job: c.first.job}, stored.Gathering != 0
+	record.Gathering = len(p.leaves) > 1 && (stored.Promised == record.Job && gathering || p.capacity.Plus(p.stranded).CPUs > p.root.booked.CPUs)
 	if !record.Gathering && !q.keepsPromises() {
 		record.Job = 0
 	}
-	if stored.Promised != record.Job || stored.Gathering != record.Gathering {
+	if stored.Promised != record.Job || gathering != record.Gathering {
 		p.do(&record)
 		// One that gathers comes earlier in the next pass.
-		p.rearranged = p.rearranged || p.contended && (record.Gathering || stored.Gathering)
+		p.rearranged = p.rearranged || p.contended && (record.Gathering || gathering)
 	}
 }
 

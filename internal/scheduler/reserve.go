@@ -102,7 +102,7 @@ func (p *pass) startInside(c *class) bool {
 	try := func(r *state.Reservation) bool {
 		return r.Start <= p.now && p.hasRoom(c.shape) && p.startAs(c, view{inside: r}, withinLimits)
 	}
-	if own := p.state.Reservation(c.reservation); own != nil {
+	if own := p.state.Booking(c.reservation); own != nil {
 		return try(own)
 	}
 	for r := range p.state.Reservations() {

@@ -105,8 +105,7 @@ func (sch *Scheduler) addRun(r *run) {
 	if r.leaving {
 		sch.leaving[r.user] = sch.leaving[r.user].Plus(r.amount)
 	}
-	r.user.book(r.amount, 1)
-	sch.divided = false
+	sch.book(r, r.amount, 1)
 }
 
 func (sch *Scheduler) removeRun(r *run) {
@@ -123,8 +122,23 @@ func (sch *Scheduler) removeRun(r *run) {
 			delete(sch.leaving, r.user)
 		}
 	}
-	r.user.book(negative(r.amount), -1)
+	sch.book(r, negative(r.amount), -1)
+}
+
+func (sch *Scheduler) book(r *run, amount state.Resources, tasks int) {
+	r.user.book(amount, tasks)
 	sch.divided = false
+	if q := r.user.queue; sch.gathersSince(q) != 0 && r.started > q.since {
+		q.passers = q.passers.Plus(amount)
+	}
+}
+
+// gathersSince is when room began to stand idle for a leaf's promised job, or 0.
+func (sch *Scheduler) gathersSince(q *queue) state.Time {
+	if since := sch.state.Queue(q.name).Gathering; since != q.since {
+		q.since, q.passers = since, state.Resources{}
+	}
+	return q.since
 }
 
 func negative(r state.Resources) state.Resources { return state.Resources{}.Minus(r) }

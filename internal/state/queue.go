@@ -18,9 +18,9 @@ type Queue struct {
 	Closed bool   `cbor:"3,keyasint,omitempty"`
 	// Jobs counts its own unfinished jobs, of which only a leaf has any.
 	Jobs int `cbor:"4,keyasint,omitempty"`
-	// Promised is the job for which room is gathered, or 0. Gathering is set once some has stood idle for it.
+	// Promised is the job for which room is gathered, or 0. Gathering is since when some has stood idle for it, or 0.
 	Promised  api.JobID `cbor:"5,keyasint,omitempty"`
-	Gathering bool      `cbor:"6,keyasint,omitempty"`
+	Gathering Time      `cbor:"6,keyasint,omitempty"`
 }
 
 // Rules is what an admin has said of a queue. Limits that were left out are [Unbounded].
@@ -263,12 +263,16 @@ func (c *Promise) apply(s *State) error {
 	if _, err := s.FindQueue(c.Queue); err != nil {
 		return err
 	}
-	s.editQueue(c.Queue, func(q *Queue) { q.Promised, q.Gathering = c.Job, c.Gathering })
+	s.editQueue(c.Queue, func(q *Queue) {
+		if q.Promised, q.Gathering = c.Job, 0; c.Gathering {
+			q.Gathering = s.Now
+		}
+	})
 	return nil
 }
 
 func (s *State) dropPromise(j *Job) {
 	if s.Queue(j.Spec.Queue).Promised == j.ID {
-		s.editQueue(j.Spec.Queue, func(q *Queue) { q.Promised, q.Gathering = 0, false })
+		s.editQueue(j.Spec.Queue, func(q *Queue) { q.Promised, q.Gathering = 0, 0 })
 	}
 }

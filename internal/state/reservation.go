@@ -91,6 +91,14 @@ func (s *State) Reservation(name string) *Reservation {
 	return r
 }
 
+// Booking returns the reservation that a job which names it may use, or nil. One that has been made a buffer since is none.
+func (s *State) Booking(name string) *Reservation {
+	if r := s.Reservation(name); r != nil && !r.Buffer {
+		return r
+	}
+	return nil
+}
+
 // FindReservation returns a reservation, or an error that says that there is none.
 func (s *State) FindReservation(name string) (*Reservation, error) {
 	if r := s.Reservation(name); r != nil {

@@ -75,7 +75,7 @@ func (s *State) nextAttempt(j *Job, c *Start, n *Node) (Task, error) {
 		Booked: request, CPUs: c.CPUs, GPUs: c.GPUs, Limited: j.Spec.named(c.Position).Mem > 0, Started: s.Now,
 		RetriesUsed: last.RetriesUsed, GrownMem: last.GrownMem,
 	}
-	if s.Reservation(j.Spec.Reservation) != nil {
+	if s.Booking(j.Spec.Reservation) != nil {
 		t.Reservation = j.Spec.Reservation
 	}
 	return t, nil
