@@ -86,7 +86,7 @@ func (r *replay) follow(ref state.TaskRef) {
 func (r *replay) start(ref state.TaskRef, j *state.Job, t state.Task) *attempt {
 	a := &attempt{TaskRef: ref, task: t, spec: j.Spec, outcome: state.Outcome{ExitCode: new(0)}}
 	r.running[ref] = a
-	r.countStart(j)
+	r.countStart(j, t)
 	r.emit(a, EventStart)
 	if !j.Began {
 		r.begun = append(r.begun, j.ID)

@@ -13,11 +13,11 @@ import (
 
 // Bounds on the pool, which keep a slip of the finger from taking all memory.
 const (
-	// MaxNodeCPUs bounds the CPUs of one node.
-	MaxNodeCPUs = 1 << 20
+	// MaxNodeCPUs bounds the CPUs of one node, as a live pool does.
+	MaxNodeCPUs = 1 << 16
 	maxNodeGPUs = 1 << 10
 	maxNodes    = 100_000
-	maxPoolCPUs = 1 << 24
+	maxPoolCPUs = 1 << 22
 	// poolMem is the most memory that the core can add up.
 	poolMem = state.Unbounded / 2
 )

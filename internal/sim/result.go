@@ -71,13 +71,16 @@ type tally struct {
 	records map[api.JobID]*record
 	queues  map[string]*sums
 	// first is when the pool first took a job.
-	first         state.Time
-	refused, done int
+	first   state.Time
+	refused int
+	// done counts those of the workload's tasks that have started or never will.
+	tasks, done int
 }
 
 type record struct {
 	fate
-	started bool
+	// started counts its tasks that have.
+	started int
 }
 
 type sums struct {
@@ -103,12 +106,15 @@ func (r *replay) countJob(j *state.Job, f fate) {
 	r.records[j.ID], r.first = &record{fate: f}, cmp.Or(r.first, r.now)
 }
 
-func (r *replay) countStart(j *state.Job) {
+func (r *replay) countStart(j *state.Job, t state.Task) {
 	q := r.queues[j.Spec.Queue]
 	q.Placements++
-	if record := r.records[j.ID]; record != nil && !record.started {
+	record := r.records[j.ID]
+	if record == nil || t.Attempt > 1 {
+		return
+	}
+	if record.started, r.done = record.started+1, r.done+1; record.started == 1 {
 		wait := seconds(r.now - j.Submitted)
-		record.started, r.done = true, r.done+1
 		q.started, q.wait, q.MaxWait = q.started+1, q.wait+wait, max(q.MaxWait, wait)
 	}
 }
@@ -130,8 +136,8 @@ func (r *replay) countEnd(id api.JobID) {
 	if j.Ended == 0 {
 		return
 	}
-	if delete(r.records, id); !record.started {
-		r.done++
+	delete(r.records, id)
+	if r.done += j.Spec.Array.Len() - record.started; record.started == 0 {
 		return
 	}
 	q := r.queues[j.Spec.Queue]

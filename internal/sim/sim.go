@@ -37,7 +37,7 @@ type Options struct {
 	Event func(Event) error
 	// Refused sees each job that the pool refuses.
 	Refused func(source, name string, why error)
-	// Progress is called at every step of the clock, with the jobs that have started, ended or been refused.
+	// Progress is called after every round, with the tasks that have started or never will.
 	Progress func(done, total int, clock time.Duration)
 }
 
@@ -83,6 +83,9 @@ func (r *replay) run() {
 	horizon := state.At(time.Date(lastYear, 1, 1, 0, 0, 0, 0, time.UTC))
 	for r.err == nil {
 		next := r.round()
+		if r.Progress != nil {
+			r.Progress(r.done, r.tasks, r.clock())
+		}
 		unfinished, _ := r.state.JobCounts()
 		switch {
 		case unfinished == 0 && len(r.arrivals) == 0:
@@ -95,9 +98,7 @@ func (r *replay) run() {
 		case next > horizon:
 			r.fail(fmt.Errorf("the replay would go on past the year %d: end it sooner with --until", lastYear))
 		case next > r.now:
-			if r.now, r.idleRounds = next, 0; r.Progress != nil {
-				r.Progress(r.done, r.workload.jobCount(), r.clock())
-			}
+			r.now, r.idleRounds = next, 0
 		default:
 			if r.idleRounds++; r.idleRounds > maxIdleRounds {
 				r.fail(fmt.Errorf("the scheduler does not come to rest at %s, which is a fault in muster", api.Duration(r.clock())))

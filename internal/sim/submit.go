@@ -61,9 +61,10 @@ func (r *replay) planArrivals() {
 		for _, ref := range []api.JobRef{{Name: j.Name}, {ID: j.ID}} {
 			r.named[ref] = append(r.named[ref], i)
 		}
-		r.listed = r.listed || j.ID != 0
+		r.listed, r.tasks = r.listed || j.ID != 0, r.tasks+j.size()
 	}
 	if w.Trace != nil {
+		r.tasks += len(w.Trace.Jobs)
 		for i, j := range w.Trace.Jobs {
 			r.arrivals = append(r.arrivals, arrival{at: r.origin.Add(j.Submit), job: len(w.Jobs) + i})
 		}
@@ -108,7 +109,7 @@ func (r *replay) offer(i int) {
 	if o.id, err = r.submit(&job); err == nil {
 		return
 	}
-	if r.refused, r.done = r.refused+1, r.done+1; r.Refused != nil {
+	if r.refused, r.done = r.refused+1, r.done+job.size(); r.Refused != nil {
 		r.Refused(r.workload.jobSource(i), job.Name, err)
 	}
 }
@@ -165,6 +166,9 @@ func (r *replay) relive(job *Job) fate {
 	job.Retries, job.RetryOn, job.RetryDelay, job.OOMGrowth, job.Notify = 0, nil, nil, 0, nil
 	if !status.Started.IsZero() {
 		ran := api.Duration(min(max(status.Ended.Sub(status.Started), 0), 100*365*24*time.Hour))
+		if limit := job.Array.Limit; limit > 0 {
+			ran /= api.Duration((job.Array.Len() + limit - 1) / limit) // its tasks ran in waves
+		}
 		f.runtime = new(min(ran, cmp.Or(job.Time, ran)))
 	}
 	return f

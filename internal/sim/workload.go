@@ -50,6 +50,9 @@ type Job struct {
 	} `json:"sim"`
 }
 
+// size is the number of its tasks, within bounds even if it is not valid.
+func (j *Job) size() int { return min(max(j.TaskCount(), 1), api.MaxArrayTasks) }
+
 // Trace is the log of a machine that had only CPUs to give.
 type Trace struct {
 	Source string

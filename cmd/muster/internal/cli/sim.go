@@ -96,9 +96,9 @@ func (a *app) readWorkload(path string, w *sim.Workload) error {
 }
 
 func (a *app) replay(w *sim.Workload, options sim.Options, events string) (*sim.Result, error) {
-	bar := replayBar{out: a.stderr, next: time.Now().Add(longReplay)}
+	bar := replayBar{out: a.stderr, columns: func() int { return terminalWidth(a.stderr) }, next: time.Now().Add(longReplay)}
 	defer bar.clear()
-	if terminalWidth(a.stderr) > 0 && (events != "-" || terminalWidth(a.stdout) == 0) {
+	if bar.columns() > 0 && (events != "-" || terminalWidth(a.stdout) == 0) {
 		options.Progress = bar.draw
 	}
 	options.Refused = func(source, name string, why error) {

@@ -73,7 +73,8 @@ const longReplay = time.Second
 
 // replayBar shows a replay's progress on a terminal.
 type replayBar struct {
-	out io.Writer
+	out     io.Writer
+	columns func() int
 	// next is when it is to be drawn.
 	next  time.Time
 	shown bool
@@ -88,9 +89,9 @@ func (b *replayBar) draw(done, total int, clock time.Duration) {
 	b.clear()
 	b.next, b.shown = now.Add(refresh), true
 	text := fmt.Sprintf("replay [%-*s] %d of %s, at %s",
-		width, strings.Repeat("#", width*done/max(total, 1)), done, counted(total, "job"), api.Duration(clock.Round(time.Second)))
+		width, strings.Repeat("#", min(width*done/max(total, 1), width)), done, counted(total, "task"), api.Duration(clock.Round(time.Second)))
 	// A line that wrapped could not be drawn over.
-	fmt.Fprint(b.out, shorten(text, max(terminalWidth(b.out)-1, 1)))
+	fmt.Fprint(b.out, shorten(text, max(b.columns()-1, 1)))
 }
 
 func (b *replayBar) clear() {
