@@ -22,6 +22,11 @@ var cpuAmounts = []reading{
 	{in: "NaN", wantErr: "not a number"}, {in: "1000000001", wantErr: "not a number"},
 }
 
+var gpuAmounts = []reading{
+	{in: "2", want: "2"}, {in: " 8.0 ", want: "8"}, {in: "0", want: "0"}, {in: "0.5", want: "0.5"},
+	{in: "", wantErr: "not a number of GPUs"}, {in: "-1", wantErr: "not a number of GPUs"}, {in: "a100", wantErr: "not a number of GPUs"},
+}
+
 var durations = []reading{
 	{in: "90s", want: "1m30s"}, {in: "1h30m", want: "1h30m"}, {in: "1H 30M", want: "1h30m"}, {in: "2d", want: "2d"},
 	{in: "1.5d", want: "1d12h"}, {in: "1d1ms", want: "1d1ms"}, {in: "0s", want: "0s"}, {in: "500us", want: "500µs"},
@@ -59,6 +64,7 @@ var targets = []reading{
 
 func TestParseSize(t *testing.T)     { checkReadings(t, ParseSize, sizes) }
 func TestParseCPUs(t *testing.T)     { checkReadings(t, ParseCPUs, cpuAmounts) }
+func TestParseGPUs(t *testing.T)     { checkReadings(t, ParseGPUs, gpuAmounts) }
 func TestParseDuration(t *testing.T) { checkReadings(t, ParseDuration, durations) }
 func TestParseArray(t *testing.T)    { checkReadings(t, ParseArray, arrays) }
 func TestParseSelector(t *testing.T) { checkReadings(t, ParseSelector, selectors) }
@@ -66,6 +72,7 @@ func TestParseTarget(t *testing.T)   { checkReadings(t, ParseTarget, targets) }
 
 func FuzzParseSize(f *testing.F)     { fuzzReadings(f, ParseSize, sizes) }
 func FuzzParseCPUs(f *testing.F)     { fuzzReadings(f, ParseCPUs, cpuAmounts) }
+func FuzzParseGPUs(f *testing.F)     { fuzzReadings(f, ParseGPUs, gpuAmounts) }
 func FuzzParseDuration(f *testing.F) { fuzzReadings(f, ParseDuration, durations) }
 func FuzzParseArray(f *testing.F)    { fuzzReadings(f, ParseArray, arrays) }
 func FuzzParseSelector(f *testing.F) { fuzzReadings(f, ParseSelector, selectors) }

@@ -91,11 +91,12 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	group("Start jobs", a.runCommand(), a.submitCommand(), a.applyCommand())
-	group("Look", a.getCommand(), a.logsCommand(), a.waitCommand(), a.whyCommand(), a.execCommand())
+	group("Look", a.getCommand(), a.logsCommand(), a.waitCommand(), a.whyCommand(), a.usageCommand(), a.execCommand())
 	group("Change", append(a.verbCommands(), a.signalCommand(), a.updateCommand(), a.editCommand(), a.deleteCommand())...)
-	group("Run a pool", a.agentCommand(), a.tokenCommand(), a.joinCommand(), a.nodeCommand(), a.topologyCommand(), a.simCommand(),
+	group("Run a pool", a.agentCommand(), a.tokenCommand(), a.joinCommand(), a.nodeCommand(), a.queueCommand(), a.topologyCommand(), a.simCommand(),
 		a.backupCommand(), a.restoreCommand(), a.recoverCommand())
 	root.AddCommand(a.versionCommand(), a.completionCommand())
+	a.completeFlags(root)
 	root.SetHelpCommand(helpCommand())
 	return root
 }

@@ -55,9 +55,9 @@ func TestEveryFieldHasAFlag(t *testing.T) {
 		others map[string]string // the flag for a field that has none of its own name, or ""
 	}{
 		{reflect.TypeFor[api.Job](), a.submitCommand(), map[string]string{
-			"kind": "", "id": "", "status": "", "command": "", "script": "", "args": "", "resources": "", "labels": "label"}},
+			"kind": "", "id": "", "status": "", "command": "", "script": "", "args": "", "resources": "", "roles": "", "labels": "label"}},
 		{reflect.TypeFor[api.Resources](), a.runCommand(), nil},
-		{reflect.TypeFor[api.JobChange](), a.updateCommand(), map[string]string{"name": "rename", "labels": "label"}},
+		{reflect.TypeFor[api.JobChange](), a.updateCommand(), map[string]string{"name": "rename", "queue": "to-queue", "labels": "label"}},
 		{reflect.TypeFor[agent.Config](), a.agentCommand(), map[string]string{"-": "", "socket": "", "labels": "label"}},
 	} {
 		for field := range c.fields.Fields() {
@@ -93,6 +93,22 @@ func TestParseBegin(t *testing.T) {
 		if got, err := parseBegin(in); err == nil {
 			t.Errorf("%q reads as %v", in, got)
 		}
+	}
+}
+
+func TestUsageCSVHasNoFormula(t *testing.T) {
+	var rows []api.UsageRow
+	for _, user := range []string{"=1+1", " +a", "-a", "@a", `a,"b"`, "\t=a", "a-b"} {
+		rows = append(rows, api.UsageRow{User: user, Booked: api.Hours{CPUs: 1e-7, GPUs: new(2e21)}})
+	}
+	var out strings.Builder
+	if err := printUsageCSV(&out, api.ByUser, rows); err != nil {
+		t.Fatal(err)
+	}
+	const numbers = ",0.0000001,0,0,0,0,0,2000000000000000000000\n"
+	want := strings.Join([]string{"'=1+1", "' +a", "'-a", "'@a", `"a,""b"""`, `\t=a`, "a-b", ""}, numbers)
+	if _, got, _ := strings.Cut(out.String(), "\n"); got != want {
+		t.Errorf("got\n%swant\n%s", got, want)
 	}
 }
 

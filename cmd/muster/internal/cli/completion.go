@@ -64,7 +64,7 @@ func (a *app) completeJobs(ended bool) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
 		defer cancel()
 		// A pool that does not answer has nothing to offer.
-		jobs, _ := a.client().Jobs(ctx, api.JobQuery{All: ended, Brief: true, Limit: newest})
+		jobs, _ := a.client().Jobs(ctx, api.JobQuery{All: ended, Brief: true, Quick: true, Limit: newest})
 		var words []cobra.Completion
 		for _, job := range jobs {
 			if id := job.ID.String(); !slices.Contains(args, id) {
@@ -76,16 +76,40 @@ func (a *app) completeJobs(ended bool) cobra.CompletionFunc {
 }
 
 func (a *app) completeNodes(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return completeNames(cmd, args, a.client().Nodes, func(n api.Node) (string, string) { return n.Name, string(n.Status.State) })
+}
+
+func (a *app) completeQueues(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return completeNames(cmd, args, a.client().Queues, func(q api.Queue) (string, string) { return q.Name, string(q.Status.State) })
+}
+
+func (a *app) completeReservations(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return completeNames(cmd, args, a.client().Reservations, func(r api.Reservation) (string, string) { return r.Name, string(r.Status.State) })
+}
+
+// completeNames offers the objects that args does not name yet.
+func completeNames[T any](cmd *cobra.Command, args []string, list func(context.Context) ([]T, error), describe func(T) (name, state string)) ([]cobra.Completion, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
 	defer cancel()
-	nodes, _ := a.client().Nodes(ctx) // as for jobs
+	objects, _ := list(ctx) // as for jobs
 	var words []cobra.Completion
-	for _, node := range nodes {
-		if !slices.Contains(args, node.Name) {
-			words = append(words, cobra.CompletionWithDesc(node.Name, string(node.Status.State)))
+	for _, object := range objects {
+		if name, state := describe(object); !slices.Contains(args, name) {
+			words = append(words, cobra.CompletionWithDesc(name, state))
 		}
 	}
 	return words, cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeFlags offers names to every command's flags that take a queue or a reservation.
+func (a *app) completeFlags(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		for flag, complete := range map[string]cobra.CompletionFunc{"queue": a.completeQueues, "to-queue": a.completeQueues, "reservation": a.completeReservations} {
+			if cmd.Flags().Lookup(flag) != nil {
+				_ = cmd.RegisterFlagCompletionFunc(flag, complete) // it fails only for a flag that has one already
+			}
+		}
+	}
 }
 
 // completeSubject offers kinds, and then the names of that kind.
@@ -94,9 +118,13 @@ func (a *app) completeSubject(kinds ...string) cobra.CompletionFunc {
 		if len(args) == 0 {
 			return kinds, cobra.ShellCompDirectiveNoFileComp
 		}
-		switch s, _ := parseSubject(args, kindJob, kindTask, kindNode); s.kind {
+		switch s, _ := parseSubject(args, kindJob, kindTask, kindQueue, kindReservation, kindNode); s.kind {
 		case kindJob, kindTask:
 			return a.completeJobs(true)(cmd, s.names, typed)
+		case kindQueue:
+			return a.completeQueues(cmd, s.names, typed)
+		case kindReservation:
+			return a.completeReservations(cmd, s.names, typed)
 		case kindNode:
 			return a.completeNodes(cmd, s.names, typed)
 		}

@@ -19,16 +19,17 @@ import (
 func (a *app) editCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "edit KIND [NAME]",
-		Short: "Change a job, a node or the policy in an editor",
-		Long: `Change a job, a node or the policy in $VISUAL, else $EDITOR, else vi.
-If the result is refused, the edited file is kept.`,
+		Short: "Change a job, queue, reservation, node or the policy in an editor",
+		Long: `Change a job, queue, reservation, node or the policy in $VISUAL, else $EDITOR,
+else vi. If the result is refused, the edited file is kept.`,
 		Example: `  muster edit job 12
+  muster edit queue research/vision
   muster edit node n1
   EDITOR=nano muster edit policy`,
 		Args:              needs(1, 2, "a kind and a name, as in: muster edit job 12"),
-		ValidArgsFunction: a.completeSubject("job", "node", "policy"),
+		ValidArgsFunction: a.completeSubject("job", "queue", "reservation", "node", "policy"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := parseSubject(args, kindJob, kindNode, kindPolicy)
+			s, err := parseSubject(args, kindJob, kindQueue, kindReservation, kindNode, kindPolicy)
 			if err != nil {
 				return err
 			}
@@ -61,6 +62,20 @@ func (a *app) editable(ctx context.Context, s subject) (api.Object, error) {
 		}
 		job.Status = nil
 		return job, nil
+	case kindQueue:
+		queue, err := a.client().Queue(ctx, s.names[0])
+		if err != nil {
+			return nil, err
+		}
+		queue.Status = nil
+		return queue, nil
+	case kindReservation:
+		reservation, err := a.client().Reservation(ctx, s.names[0])
+		if err != nil {
+			return nil, err
+		}
+		reservation.Status = nil
+		return reservation, nil
 	case kindNode:
 		nodes, err := a.nodesNamed(ctx, s.names)
 		if err != nil {
@@ -136,13 +151,17 @@ func (a *app) saveEdit(ctx context.Context, original api.Object, path string) er
 	if was, now := objectName(original), objectName(doc.Object); was != now {
 		return doc.Errorf("this is an edit of %s, which cannot become %s", was, now)
 	}
+	var results []api.Applied
 	if isJob {
 		err = a.client().Replace(ctx, job)
 	} else {
-		_, err = a.client().Apply(ctx, []api.Object{doc.Object}, false)
+		results, err = a.client().Apply(ctx, []api.Object{doc.Object}, false)
 	}
 	if err != nil {
 		return err
+	}
+	for _, r := range results {
+		a.warn(r)
 	}
 	return a.resultf("%s", objectName(original))
 }
@@ -151,6 +170,10 @@ func objectName(o api.Object) string {
 	switch o := o.(type) {
 	case *api.Job:
 		return "job/" + o.ID.String()
+	case *api.Queue:
+		return "queue/" + o.Name
+	case *api.Reservation:
+		return "reservation/" + o.Name
 	case *api.Node:
 		return "node/" + o.Name
 	}

@@ -18,7 +18,8 @@ func (a *app) execCommand() *cobra.Command {
 		Use:   "exec [--pty] ID[.TASK] -- COMMAND [ARG...]",
 		Short: "Run a command inside a running task",
 		Long: `Run a command inside a running task, with its user, environment, folder and
-limits, and exit as the command did. An array needs a task, unless only one runs.`,
+limits, and exit as the command did. An array or a gang needs a task, unless
+only one runs the program.`,
 		Example: `  muster exec 12 -- ps x
   muster exec --pty 12.3 -- bash`,
 		Args:              needs(2, unlimited, "a job and a command, as in: muster exec 12 -- ps x"),
@@ -47,7 +48,7 @@ func (a *app) taskToEnter(ctx context.Context, t api.Target) (api.Process, error
 	if err != nil {
 		return api.Process{}, err
 	}
-	if job.Array.IsZero() || !t.Tasks.IsZero() {
+	if !job.HasIndexes() || job.Launch == api.LaunchFirst || !t.Tasks.IsZero() {
 		return api.Process{Job: job.ID, Index: t.Tasks.Index(0)}, nil
 	}
 	running, err := a.client().Tasks(ctx, job.ID, api.TaskQuery{State: api.Running, Limit: 2})

@@ -29,19 +29,20 @@ func (a *app) getCommand() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "get KIND [NAME...]",
-		Short: "List jobs, tasks, nodes or the policy",
-		Long: `List jobs, the tasks of a job, nodes or the policy.
+		Short: "List jobs, tasks, queues, reservations, nodes or the policy",
+		Long: `List jobs, the tasks of a job, queues, reservations, nodes or the policy.
 
 With -o json or -o yaml, one name prints one object and anything else an array.
-A job, node or policy prints as its manifest plus status, and can be applied again.`,
+Any but a task prints as its manifest plus status, and can be applied again.`,
 		Example: `  muster get jobs
   muster get jobs --all --user ada --limit 20
   muster get job 12 -o yaml
   muster get tasks 12 --state failed
+  muster get queues
   muster get nodes -o wide --watch
   muster get policy`,
-		Args:              needs(1, unlimited, "a kind: jobs, tasks, nodes or policy"),
-		ValidArgsFunction: a.completeSubject("jobs", "tasks", "nodes", "policy"),
+		Args:              needs(1, unlimited, "a kind: jobs, tasks, queues, reservations, nodes or policy"),
+		ValidArgsFunction: a.completeSubject("jobs", "tasks", "queues", "reservations", "nodes", "policy"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			show, err := f.view(cmd, args)
 			if err != nil {
@@ -65,7 +66,7 @@ A job, node or policy prints as its manifest plus status, and can be applied aga
 }
 
 func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
-	s, err := parseSubject(args, kindJob, kindTask, kindNode, kindPolicy)
+	s, err := parseSubject(args, kindJob, kindTask, kindQueue, kindReservation, kindNode, kindPolicy)
 	if err != nil {
 		return nil, err
 	}
@@ -75,6 +76,10 @@ func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
 		build, foreign = f.jobsView, []string{"state", "attempts"}
 	case kindTask:
 		build, foreign = f.tasksView, []string{"user", "queue", "name", "selector"}
+	case kindQueue:
+		build = f.queuesView
+	case kindReservation:
+		build = f.reservationsView
 	case kindNode:
 		build, foreign = f.nodesView, []string{"user", "queue", "name", "all", "limit", "state", "attempts"}
 	}
@@ -97,6 +102,11 @@ func (f *getFlags) policyView(subject) (view, error) {
 			{"HISTORY-JOBS", false, func(p *api.Policy) string { return fmt.Sprint(p.History.Jobs) }},
 			{"WAITING-JOBS", false, func(p *api.Policy) string { return fmt.Sprint(p.Limits.WaitingJobs) }},
 			{"OUTPUT", false, func(p *api.Policy) string { return p.Limits.Output.String() }},
+			{"PREEMPT", false, func(p *api.Policy) string { return fmt.Sprint(p.Preempt) }},
+			{"RECLAIM", false, func(p *api.Policy) string { return fmt.Sprint(p.Reclaim) }},
+			{"BACKFILL", false, func(p *api.Policy) string { return string(p.Backfill) }},
+			{"DEFAULT-QUEUE", false, func(p *api.Policy) string { return p.DefaultQueue }},
+			{"ROUTES", false, func(p *api.Policy) string { return fmt.Sprint(len(p.Routes)) }},
 		}}.print(a, *f.format)
 	}, nil
 }

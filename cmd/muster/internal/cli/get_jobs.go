@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,7 +17,7 @@ func (f *getFlags) jobsView(s subject) (view, error) {
 	}
 	q := api.JobQuery{Selection: f.selection, All: f.all || len(targets) > 0, Brief: !f.format.forPrograms(), Limit: f.limit}
 	q.Jobs = targets
-	l := listing[api.Job]{columns: jobColumns(), none: "no job matches"}
+	l := listing[api.Job]{none: "no job matches"}
 	// The shape of the answer follows the spelling, so that a script's 12-12 is an array like its 12-13.
 	l.single = len(targets) == 1 && !strings.Contains(s.names[0], "-")
 	switch {
@@ -30,28 +31,29 @@ func (f *getFlags) jobsView(s subject) (view, error) {
 		if err != nil {
 			return err
 		}
-		l.items = all(jobs)
+		l.items, l.columns = all(jobs), jobColumns(slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Resources.GPUs > 0 }))
 		return l.print(a, *f.format)
 	}, nil
 }
 
-func jobColumns() []column[api.Job] {
+func jobColumns(gpus bool) []column[api.Job] {
 	return []column[api.Job]{
 		{"ID", false, func(j api.Job) string { return j.ID.String() }},
 		{"NAME", false, func(j api.Job) string { return shorten(j.Name, 40) }},
 		{"USER", false, func(j api.Job) string { return j.User }},
-		{"QUEUE", true, func(j api.Job) string { return j.Queue }},
+		{"QUEUE", false, func(j api.Job) string { return j.Queue }},
 		{"STATE", false, func(j api.Job) string { return string(j.Status.State) }},
 		{"REASON", false, func(j api.Job) string { return string(j.Status.Reason) }},
 		{"EXIT", true, func(j api.Job) string { return optional(j.Status.ExitCode) }},
 		{"CPUS", false, func(j api.Job) string { return j.Status.Resources.CPUs.String() }},
 		{"MEM", false, func(j api.Job) string { return j.Status.Resources.Mem.Rounded() }},
+		{"GPUS", !gpus, func(j api.Job) string { return j.Status.Resources.GPUs.String() }},
 		{"PRIORITY", true, func(j api.Job) string { return strconv.Itoa(j.Priority) }},
 		{"SUBMITTED", true, func(j api.Job) string { return timestamp(j.Status.Submitted) }},
 		{"TIME", false, func(j api.Job) string { return elapsed(j.Status.Started, j.Status.Ended) }},
 		{"NODES", false, func(j api.Job) string { return strings.Join(j.Status.Nodes, ",") }},
 		{"TASKS", false, func(j api.Job) string {
-			if j.Array.IsZero() {
+			if !j.HasIndexes() {
 				return ""
 			}
 			return progress(j.Status.Counts)

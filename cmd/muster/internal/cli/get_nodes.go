@@ -17,37 +17,30 @@ func (f *getFlags) nodesView(s subject) (view, error) {
 			return err
 		}
 		nodes = slices.DeleteFunc(nodes, func(n api.Node) bool { return !f.selection.Labels.Matches(n.Labels) })
-		return listing[api.Node]{items: all(nodes), columns: nodeColumns(), single: len(s.names) == 1, none: "no node matches"}.print(a, *f.format)
+		gpus := slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Status.Capacity.GPUs > 0 })
+		return listing[api.Node]{items: all(nodes), columns: nodeColumns(gpus), single: len(s.names) == 1, none: "no node matches"}.print(a, *f.format)
 	}, nil
 }
 
 // nodesNamed is every node where there are no names.
 func (a *app) nodesNamed(ctx context.Context, names []string) ([]api.Node, error) {
-	if len(names) == 0 {
-		return a.client().Nodes(ctx)
-	}
-	var nodes []api.Node
-	for _, arg := range names {
+	return fetchNamed(ctx, names, a.client().Nodes, func(ctx context.Context, arg string) (*api.Node, error) {
 		name, err := parseNodeName(arg)
 		if err != nil {
 			return nil, err
 		}
-		node, err := a.client().Node(ctx, name)
-		if err != nil {
-			return nil, err
-		}
-		nodes = append(nodes, *node)
-	}
-	return nodes, nil
+		return a.client().Node(ctx, name)
+	})
 }
 
-func nodeColumns() []column[api.Node] {
+func nodeColumns(gpus bool) []column[api.Node] {
 	return []column[api.Node]{
 		{"NAME", false, func(n api.Node) string { return n.Name }},
 		{"STATE", false, func(n api.Node) string { return string(n.Status.State) }},
 		{"ROLE", false, func(n api.Node) string { return string(n.Status.Role) }},
 		{"CPUS", false, func(n api.Node) string { return fmt.Sprintf("%s/%s", n.Status.Booked.CPUs, n.Status.Capacity.CPUs) }},
 		{"MEM", false, func(n api.Node) string { return n.Status.Booked.Mem.Rounded() + "/" + n.Status.Capacity.Mem.Rounded() }},
+		{"GPUS", !gpus, func(n api.Node) string { return fmt.Sprintf("%s/%s", n.Status.Booked.GPUs, n.Status.Capacity.GPUs) }},
 		{"TASKS", false, func(n api.Node) string { return strconv.Itoa(n.Status.Tasks) }},
 		{"ADDRESS", true, func(n api.Node) string { return n.Status.Address }},
 		{"VERSION", true, func(n api.Node) string { return n.Status.Version }},

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -36,7 +38,7 @@ func (f *getFlags) tasksView(s subject) (view, error) {
 		}
 		more := false
 		err = listing[api.Task]{
-			columns: taskColumns(),
+			columns: taskColumns(job),
 			single:  !s.plural && !t.Tasks.IsZero() && t.Tasks.Len() == 1 && !f.attempts,
 			none:    fmt.Sprintf("no task of job %d matches", job.ID),
 			items: func(yield func(api.Task, error) bool) {
@@ -58,7 +60,8 @@ func (f *getFlags) tasksView(s subject) (view, error) {
 	}, nil
 }
 
-func taskColumns() []column[api.Task] {
+func taskColumns(job *api.Job) []column[api.Task] {
+	gpus := job.Resources.GPUs > 0 || slices.ContainsFunc(job.Roles, func(r api.Role) bool { return r.Resources.GPUs > 0 })
 	usage := func(cell func(*api.Usage) string) func(api.Task) string {
 		return func(t api.Task) string {
 			if t.Usage == nil {
@@ -74,6 +77,8 @@ func taskColumns() []column[api.Task] {
 		{"REASON", false, func(t api.Task) string { return string(t.Reason) }},
 		{"EXIT", false, func(t api.Task) string { return optional(t.ExitCode) }},
 		{"NODE", false, func(t api.Task) string { return t.Node }},
+		{"ROLE", len(job.Roles) == 0, func(t api.Task) string { return t.Role }},
+		{"GPUS", !gpus, func(t api.Task) string { return strings.ReplaceAll(strings.Trim(fmt.Sprint(t.GPUs), "[]"), " ", ",") }},
 		{"PID", true, func(t api.Task) string { return unlessZero(t.PID) }},
 		{"CPUSET", true, func(t api.Task) string { return t.CPUSet }},
 		{"STARTED", true, func(t api.Task) string { return timestamp(t.Started) }},

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -15,6 +16,9 @@ const (
 	kindTask   kind = "task"
 	kindNode   kind = "node"
 	kindPolicy kind = "policy"
+
+	kindQueue       kind = "queue"
+	kindReservation kind = "reservation"
 )
 
 func (k kind) plural() string {
@@ -56,4 +60,33 @@ func parseNodeName(arg string) (string, error) {
 		return "", usageError{err}
 	}
 	return node.Name, nil
+}
+
+// eachNamed does something to each of some objects, and prints those for which it worked, with a word for what was done.
+func (a *app) eachNamed(k kind, names []string, done string, do func(name string) error) (failure error) {
+	for _, name := range names {
+		if err := do(name); err != nil {
+			a.noticef("%v", err)
+			failure = exitStatus(exitFailed)
+		} else if err := a.resultf("%s", strings.TrimSpace(string(k)+"/"+name+" "+done)); err != nil {
+			return err
+		}
+	}
+	return failure
+}
+
+// fetchNamed fetches objects one by one, or lists all where there are no names.
+func fetchNamed[T any](ctx context.Context, names []string, list func(context.Context) ([]T, error), one func(context.Context, string) (*T, error)) ([]T, error) {
+	if len(names) == 0 {
+		return list(ctx)
+	}
+	var objects []T
+	for _, name := range names {
+		object, err := one(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, *object)
+	}
+	return objects, nil
 }

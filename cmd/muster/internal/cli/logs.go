@@ -23,7 +23,8 @@ func (a *app) logsCommand() *cobra.Command {
 		Use:   "logs ID[.TASK]",
 		Short: "Print a job's output",
 		Long: `Print the output of a job's latest attempt: its stdout on stdout, and its stderr
-on stderr. For an array, print that of every task that has started, in index order.`,
+on stderr. For an array or a gang, print that of every task that has started,
+in index order.`,
 		Example: `  muster logs 12
   muster logs last -f
   muster logs 12.3 --attempt 1`,
@@ -47,19 +48,23 @@ func (a *app) logs(ctx context.Context, t api.Target, f logsFlags) error {
 	if err != nil {
 		return err
 	}
+	only := t.Tasks
+	if only.IsZero() {
+		only = programTasks(job)
+	}
 	if job.Output != "" {
-		return a.pointToOutput(ctx, job, t.Tasks, f.attempt)
+		return a.pointToOutput(ctx, job, only, f.attempt)
 	}
 	t.Last, t.From, t.To = false, job.ID, job.ID
 	out := &outputWriter{app: a}
 	found, failed := false, false
-	for task, err := range a.tasks(ctx, job.ID, t.Tasks, api.TaskQuery{Started: !f.follow || job.Status.State.Ended(), Limit: followPage}) {
+	for task, err := range a.tasks(ctx, job.ID, only, api.TaskQuery{Quick: true, Started: !f.follow || job.Status.State.Ended(), Limit: followPage}) {
 		if err != nil {
 			return err
 		}
 		ran, err := a.taskLogs(ctx, task, f, out)
 		// One node that is away must not hide the output on the others.
-		if code := api.CodeOf(err); !job.Array.IsZero() && (code == api.Unavailable || code == api.NotFound) {
+		if code := api.CodeOf(err); job.HasIndexes() && (code == api.Unavailable || code == api.NotFound) {
 			a.noticef("task %d.%d: %v", job.ID, task.Index, err)
 			failed = true
 		} else if err != nil {
@@ -108,11 +113,11 @@ func (a *app) taskLogs(ctx context.Context, task api.Task, f logsFlags, out *out
 func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, attempt int) error {
 	names := api.OutputNames{Job: job.ID.String(), Name: job.Name, User: job.User, Index: "%a", Attempt: "%t", Node: "%N"}
 	node := "the node of each task"
-	if job.Array.IsZero() || !only.IsZero() && only.Len() == 1 {
+	if !job.HasIndexes() || !only.IsZero() && only.Len() == 1 {
 		names.Index = strconv.Itoa(only.Index(0))
 		node = "the node that runs it"
 		var last api.Task
-		for task, err := range a.tasks(ctx, job.ID, only, api.TaskQuery{Attempts: true, Limit: followPage}) {
+		for task, err := range a.tasks(ctx, job.ID, only, api.TaskQuery{Attempts: true, Quick: true, Limit: followPage}) {
 			if err != nil {
 				return err
 			}

@@ -128,14 +128,5 @@ func (a *app) eachNode(args []string, done string, do func(name string) error) (
 			return err
 		}
 	}
-	var failure error
-	for _, name := range names {
-		if err := do(name); err != nil {
-			a.noticef("%v", err)
-			failure = exitStatus(exitFailed)
-		} else if err := a.resultf("%s", strings.TrimSpace("node/"+name+" "+done)); err != nil {
-			return err
-		}
-	}
-	return failure
+	return a.eachNamed(kindNode, names, done, do)
 }

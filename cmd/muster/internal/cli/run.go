@@ -90,7 +90,7 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 	if !job.HasIndexes() {
 		err = fg.followAttempts(ctx, con)
 	} else {
-		err = fg.followArray(ctx, out)
+		err = fg.followTasks(ctx, programTasks(job), out)
 	}
 	var status *api.JobStatus
 	if err == nil {
@@ -105,7 +105,7 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 		return fmt.Errorf("lost track of job %d, which may still run: %w", fg.id, err)
 	case out.err != nil:
 		return out.failure()
-	case status.State != api.Succeeded && (status.Reason != api.ReasonExit || job.HasIndexes()):
+	case status.State != api.Succeeded && (status.Reason != api.ReasonExit || job.HasIndexes() && job.Launch != api.LaunchFirst):
 		a.noticef("%s", describeEnd(fg.id, status))
 	}
 	return exitStatus(status.ExitStatus())
@@ -122,8 +122,8 @@ func (fg *foreground) followAttempts(ctx context.Context, con *console) error {
 	}
 }
 
-func (fg *foreground) followArray(ctx context.Context, out *outputWriter) error {
-	for task, err := range fg.tasks(ctx, fg.id, api.Array{}, api.TaskQuery{Limit: followPage, Quick: true}) {
+func (fg *foreground) followTasks(ctx context.Context, only api.Array, out *outputWriter) error {
+	for task, err := range fg.tasks(ctx, fg.id, only, api.TaskQuery{Limit: followPage, Quick: true}) {
 		if err != nil {
 			return err
 		}
@@ -148,6 +148,9 @@ func (fg *foreground) cancel(ctx context.Context, sig syscall.Signal) {
 func (fg *foreground) explainWait(ctx context.Context) {
 	if why, err := fg.client().Why(ctx, fg.id); err == nil && why.State == api.Pending {
 		fg.noticef("job %d waits (%s): %s", fg.id, why.Reason, why.Message)
+		if !why.ExpectedStart.IsZero() {
+			fg.noticef("%s", describeStart(why.ExpectedStart))
+		}
 		if why.Remedy != "" {
 			fg.noticef("remedy: %s", why.Remedy)
 		}

@@ -58,7 +58,7 @@ func parseOne(arg string) (api.Target, error) {
 // and scripts. There is at least one.
 func (a *app) jobsOf(ctx context.Context, t api.Target) ([]api.Job, error) {
 	t.Tasks = api.Array{}
-	jobs, err := a.client().Jobs(ctx, api.JobQuery{Selection: api.Selection{Jobs: []api.Target{t}}, All: true, Brief: true})
+	jobs, err := a.client().Jobs(ctx, api.JobQuery{Selection: api.Selection{Jobs: []api.Target{t}}, All: true, Brief: true, Quick: true})
 	if err == nil && len(jobs) == 0 {
 		err = fmt.Errorf("no job matches %s: see `muster get jobs --all`", t)
 	}
@@ -104,15 +104,33 @@ func (a *app) jobAndTasks(ctx context.Context, t api.Target) (*api.Job, error) {
 	if t.Tasks.IsZero() {
 		return job, nil
 	}
+	indexes := job.Array
+	if job.IsGang() {
+		indexes = firstIndexes(job.TaskCount())
+	}
 	for position := range t.Tasks.Len() {
-		if _, has := job.Array.Position(t.Tasks.Index(position)); has {
+		if _, has := indexes.Position(t.Tasks.Index(position)); has {
 			return job, nil
 		}
 	}
-	if job.Array.IsZero() {
+	if !job.HasIndexes() {
 		return nil, fmt.Errorf("job %d has no task %s: it is not an array", job.ID, t.Tasks)
 	}
-	return nil, fmt.Errorf("job %d has no task %s: its indexes are %.200s", job.ID, t.Tasks, job.Array.Indexes())
+	return nil, fmt.Errorf("job %d has no task %s: its indexes are %.200s", job.ID, t.Tasks, indexes.Indexes())
+}
+
+// firstIndexes is those of the first n members of a gang.
+func firstIndexes(n int) api.Array {
+	indexes, _ := api.ParseArray(fmt.Sprint("0-", n-1)) // a gang is far smaller than an array may be
+	return indexes
+}
+
+// programTasks is the tasks to look at where none are named. It is zero, for all, unless only the first runs the program.
+func programTasks(job *api.Job) api.Array {
+	if job.Launch == api.LaunchFirst {
+		return firstIndexes(1)
+	}
+	return api.Array{}
 }
 
 // tasks lists a job's tasks page by page; the limit of q is the size of a page.
@@ -146,7 +164,7 @@ func (a *app) tasks(ctx context.Context, id api.JobID, only api.Array, q api.Tas
 // selectionFlags adds the flags that choose jobs by something other than their ids.
 func selectionFlags(flags *pflag.FlagSet, s *api.Selection) {
 	flags.Func("user", "only the jobs of this `user`", into(&s.User, parseWord))
-	flags.Func("queue", "only the jobs in this `queue`", into(&s.Queue, parseWord))
+	flags.Func("queue", "only the jobs in this `queue`, or beneath it", into(&s.Queue, parseWord))
 	flags.Func("name", "only the jobs with this `name`", into(&s.Name, parseWord))
 	flags.FuncP("selector", "l", "only those whose labels match this `selector`", into(&s.Labels, parseFilter))
 }

@@ -101,7 +101,9 @@ func progressBar(s *api.JobStatus) string {
 	const width = 20
 	done := width * s.Counts.Ended() / max(s.Counts.Total(), 1)
 	bar := fmt.Sprintf("[%-*s] %s", width, strings.Repeat("#", done), progress(s.Counts))
-	if s.State == api.Pending {
+	if s.State == api.Pending && s.Reason == "" {
+		return bar + ", waits for room"
+	} else if s.State == api.Pending {
 		return fmt.Sprintf("%s, waits (%s)", bar, s.Reason)
 	}
 	return bar + ", " + elapsed(s.Started, s.Ended)

@@ -71,19 +71,40 @@ func (d decoder) fields(entries []entry, v reflect.Value, path string) error {
 		if err := d.value(e.value, into, inner); err != nil {
 			return err
 		}
-		// The pool would take a request for nothing as one for the default.
-		if v.Type() == reflect.TypeFor[api.Resources]() && into.IsZero() {
+		if into.IsZero() && zeroIsDefault(v, f.name, path) {
 			return d.at(e.value).Errorf("%s is 0: ask for more, or leave it out for the default", inner)
 		}
 	}
 	return nil
 }
 
+// zeroIsDefault reports whether the pool would take a 0 in a field of v for the default, which is more than nothing.
+func zeroIsDefault(v reflect.Value, field, path string) bool {
+	switch v.Addr().Interface().(type) {
+	case *api.Resources:
+		return field != "gpus" && path != "guarantee"
+	case *api.Defaults:
+		return true
+	case *api.PerUser:
+		return field == "jobs"
+	case *api.Queue:
+		return field == "maxTime"
+	case *api.Reservation:
+		return field == "count" || field == "duration"
+	case *api.Job, *api.Role:
+		return field == "tasks" || field == "nodes" || field == "minTasks"
+	}
+	return false
+}
+
 func (d decoder) list(n *yaml.Node, v reflect.Value, path string) error {
 	items := n.Content
 	if n.Kind != yaml.SequenceNode {
 		// One item needs no brackets, but there is no telling where a line of words splits.
-		if v.Type() == reflect.TypeFor[[]string]() {
+		names := strings.HasSuffix(path, "users") || strings.HasSuffix(path, "queues")
+		if names && strings.ContainsAny(n.Value, ", ") {
+			return d.mismatch(n, path, "a list of names, as in [a, b]")
+		} else if !names && v.Type() == reflect.TypeFor[[]string]() {
 			return d.mismatch(n, path, "a list of words, as in [python3, train.py]")
 		}
 		items = []*yaml.Node{n}

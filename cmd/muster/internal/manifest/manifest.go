@@ -105,7 +105,7 @@ func (d decoder) document(n *yaml.Node) (Document, error) {
 		}
 	}
 	if doc.Object == nil {
-		return doc, doc.Errorf("the object has no kind: add kind: %s, %s or %s", api.KindJob, api.KindNode, api.KindPolicy)
+		return doc, doc.Errorf("the object has no kind: add kind: %s, %s, %s, %s or %s", api.KindJob, api.KindQueue, api.KindReservation, api.KindNode, api.KindPolicy)
 	}
 	if err := d.fields(fields, reflect.ValueOf(doc.Object).Elem(), ""); err != nil {
 		return doc, err

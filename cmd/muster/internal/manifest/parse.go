@@ -116,6 +116,8 @@ func likelyCause(text string, at int) string {
 			cause = "has a no-break space: type a plain one"
 		case strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && !strings.HasPrefix(strings.TrimSpace(text), "{"):
 			cause = "is indented with a tab: YAML needs spaces"
+		case strings.Contains(line, " @") || strings.Contains(line, "[@") || strings.Contains(line, ",@"):
+			cause = "has a word that starts with @: put it in quotes"
 		}
 		if cause != "" {
 			return fmt.Sprintf("; line %d %s", number, cause)

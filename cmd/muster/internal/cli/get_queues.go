@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+func (f *getFlags) queuesView(s subject) (view, error) {
+	return func(ctx context.Context, a *app) error {
+		queues, err := fetchNamed(ctx, s.names, a.client().Queues, a.client().Queue)
+		if err != nil {
+			return err
+		}
+		tree := len(s.names) == 0
+		if tree { // by plain name, a-b would come between a and a/b
+			slices.SortFunc(queues, func(a, b api.Queue) int {
+				return slices.Compare(strings.Split(a.Name, "/"), strings.Split(b.Name, "/"))
+			})
+		}
+		return listing[api.Queue]{items: all(queues), columns: queueColumns(tree), single: len(s.names) == 1}.print(a, *f.format)
+	}, nil
+}
+
+func queueColumns(tree bool) []column[api.Queue] {
+	return []column[api.Queue]{
+		{"NAME", false, func(q api.Queue) string {
+			if tree {
+				return strings.Repeat("  ", strings.Count(q.Name, "/")) + q.Name
+			}
+			return q.Name
+		}},
+		{"STATE", false, func(q api.Queue) string { return string(q.Status.State) }},
+		{"WEIGHT", false, func(q api.Queue) string { return optional(q.Weight) }},
+		{"BOOKED", false, func(q api.Queue) string { return amounts(q.Status.Booked) }},
+		{"DESERVED", false, func(q api.Queue) string { return amounts(q.Status.Deserved) }},
+		{"DEMAND", false, func(q api.Queue) string { return amounts(q.Status.Demand) }},
+		{"GUARANTEE", true, func(q api.Queue) string { return amounts(q.Status.Guarantee) }},
+		{"CEILING", true, func(q api.Queue) string { return amounts(q.Status.Ceiling) }},
+		{"JOBS", true, func(q api.Queue) string { return strconv.Itoa(q.Status.Jobs) }},
+		{"RUNNING", false, func(q api.Queue) string { return strconv.Itoa(q.Status.Running) }},
+		{"WAITING", false, func(q api.Queue) string { return strconv.Itoa(q.Status.Waiting) }},
+		{"NOTES", false, func(q api.Queue) string {
+			if q.Status.Overused {
+				return strings.TrimSuffix("overused; "+q.Status.Message, "; ")
+			}
+			return q.Status.Message
+		}},
+	}
+}
+
+func (f *getFlags) reservationsView(s subject) (view, error) {
+	return func(ctx context.Context, a *app) error {
+		reservations, err := fetchNamed(ctx, s.names, a.client().Reservations, a.client().Reservation)
+		if err != nil {
+			return err
+		}
+		return listing[api.Reservation]{items: all(reservations), columns: reservationColumns(), single: len(s.names) == 1, none: "no reservations"}.print(a, *f.format)
+	}, nil
+}
+
+func reservationColumns() []column[api.Reservation] {
+	return []column[api.Reservation]{
+		{"NAME", false, func(r api.Reservation) string { return r.Name }},
+		{"STATE", false, func(r api.Reservation) string { return string(r.Status.State) }},
+		{"START", false, func(r api.Reservation) string { return timestamp(r.Start) }},
+		{"END", false, func(r api.Reservation) string {
+			if r.Duration == 0 {
+				return "never"
+			}
+			return timestamp(r.Start.Add(time.Duration(r.Duration)))
+		}},
+		{"RESERVED", false, func(r api.Reservation) string { return amounts(r.Status.Reserved) }},
+		{"BOOKED", false, func(r api.Reservation) string { return amounts(r.Status.Booked) }},
+		{"FREE", true, func(r api.Reservation) string { return amounts(r.Status.Free) }},
+		{"NODES", false, func(r api.Reservation) string { return firstFew(r.Status.Nodes) }},
+		{"FOR", false, audience},
+		{"NOTES", false, func(r api.Reservation) string { return r.Status.Message }},
+	}
+}
+
+func audience(r api.Reservation) string {
+	names := slices.Clone(r.For.Users)
+	for _, name := range r.For.Queues {
+		names = append(names, "queue/"+name)
+	}
+	switch {
+	case r.Buffer:
+		return strings.TrimSuffix("displaced:"+firstFew(names), ":")
+	case len(names) == 0:
+		return "everybody"
+	}
+	return firstFew(names)
+}
+
+// amounts is one word, such as 6cpu,1.5G,2gpu, that leaves out what is 0.
+func amounts(a api.Amounts) string {
+	var parts []string
+	if a.CPUs != 0 {
+		parts = append(parts, a.CPUs.String()+"cpu")
+	}
+	if a.Mem != 0 {
+		parts = append(parts, a.Mem.Rounded())
+	}
+	if a.GPUs != 0 {
+		parts = append(parts, a.GPUs.String()+"gpu")
+	}
+	return strings.Join(parts, ",")
+}
