@@ -77,23 +77,11 @@ func (p *pass) rank(c *class) {
 	}
 }
 
+// Under short-first a job is ordered as if it had come later, by patience times its predicted run time, but at most by mostPassed.
 const (
-	// Under short-first a job is ordered as if it had come later, by patience times its predicted run time, but at most by mostPassed.
-	patience   = 10
-	mostPassed = 24 * time.Hour
-	// unknownRun is predicted for a user's first job, if it has no limit.
-	unknownRun = time.Hour
+	patience   = 14
+	mostPassed = 30 * time.Hour
 )
-
-// predict guesses a run time from its user's earlier ones.
-func predict(past []state.PastRun, limit time.Duration, _ api.CPUs) time.Duration {
-	if len(past) == 0 {
-		return cmp.Or(limit, unknownRun)
-	}
-	latest := past[max(0, len(past)-2):]
-	mean := (latest[0].Ran + latest[len(latest)-1].Ran) / 2
-	return min(mean, cmp.Or(limit, mean))
-}
 
 func (c *class) asIfSubmitted() state.Time {
 	return c.first.submitted.Add(patience * min(c.predicted, mostPassed/patience))
