@@ -296,3 +296,18 @@ func TestJoin(t *testing.T) {
 	s.exits(0)
 	s.expect("node/n1 joined")
 }
+
+func TestAttachedJobFailsOnEvictionUnlessItSays(t *testing.T) {
+	pool := newPool(t)
+	for asked, want := range map[api.OnEvict]api.OnEvict{"": api.EvictFail, api.EvictRequeue: ""} {
+		id, err := pool.client.SubmitAttached(t.Context(), &api.Job{Command: []string{"true"}, Hold: true, OnEvict: asked}, api.Attach{})
+		must(t, err)
+		job, err := pool.client.Job(t.Context(), id)
+		if must(t, err); job.OnEvict != want {
+			t.Errorf("asked for %q, it has %q; want %q", asked, job.OnEvict, want)
+		}
+	}
+	if _, err := pool.client.SubmitAttached(t.Context(), &api.Job{Command: []string{"true"}, Tasks: 2}, api.Attach{}); api.CodeOf(err) != api.Invalid {
+		t.Errorf("attaching a gang: %v", err)
+	}
+}

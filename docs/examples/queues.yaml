@@ -1,4 +1,5 @@
 # A tree of queues, with the policy that sends jobs to them. For admins.
+# It replaces the whole policy, so add any settings that yours has.
 #
 #   muster apply -f queues.yaml
 #   muster submit --label team=vision -- ./train

@@ -81,10 +81,6 @@ func (c *call) admit(tx *leader.Tx, job *api.Job, owner state.User, old *state.J
 	if err != nil {
 		return nil, nil, err
 	}
-	// A limit that its queue has got since must not reach a job by way of some other change.
-	if job.Time == 0 && old.Spec.Time == 0 && spec.Queue == old.Spec.Queue {
-		spec.Time = 0
-	}
 	return spec, env, scheduler.CheckExtension(tx.State, old, spec, tx.Now)
 }
 
