@@ -30,10 +30,11 @@ const (
 	plain = header + jobs
 )
 
-func packed(text string) string {
+// packed is plain, through gzip.
+func packed() string {
 	var b bytes.Buffer
 	w := gzip.NewWriter(&b)
-	_, _ = w.Write([]byte(text)) // a buffer takes all
+	_, _ = w.Write([]byte(plain)) // a buffer takes all
 	w.Close()
 	return b.String()
 }
@@ -45,7 +46,7 @@ func spellings() map[string]string {
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(plain)
 	replace := func(from, to string) string { return strings.ReplaceAll(plain, from, to) }
 	return map[string]string{
-		"plain": plain, "gzip": packed(plain), "BOM": "\ufeff" + plain, "UTF-16": utf16, "CRLF": replace("\n", "\r\n"), "CR": replace("\n", "\r"),
+		"plain": plain, "gzip": packed(), "BOM": "\ufeff" + plain, "UTF-16": utf16, "CRLF": replace("\n", "\r\n"), "CR": replace("\n", "\r"),
 		"tabs": replace(" ", "\t"), "blank lines": replace("\n", "\n \n  "), "no last newline": strings.TrimSpace(plain),
 		"floats": strings.NewReplacer(" 200 ", " 2e2 ", " 4 ", " 4.00 ", " 5 ", " 5.0 ").Replace(plain), "unsorted": strings.Join(reversed, ""),
 		"MaxNodes": ";maxnodes:8\n; MaxProcs: -1\n" + jobs, "comments": replace("\n", " ; caf\xe9\n"),
@@ -88,7 +89,7 @@ func TestRefusals(t *testing.T) {
 		strings.ReplaceAll(plain, " ", ","):     "t.swf:3: a job has 18 fields",
 		plain[:len(plain)-9]:                    "t.swf:11: a job has 18 fields",
 		header + strings.Repeat("1 ", 100_000):  "t.swf:3: the line is longer",
-		packed(plain)[:len(packed(plain))-20]:   "unexpected EOF",
+		packed()[:len(packed())-20]:             "unexpected EOF",
 		"\x1f\x8bnot what it claims to be here": "cannot read t.swf",
 	} {
 		if _, _, err := swf.Read("t.swf", strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
@@ -101,7 +102,7 @@ func TestIs(t *testing.T) {
 	for _, c := range []struct {
 		name, start string
 		want        bool
-	}{{"A.SWF.GZ", "", true}, {"a.swf", "1 0", true}, {"stdin", "\ufeff\n; Version", true}, {"stdin", packed(plain), true}, {"swf.yaml", "kind: Job", false}} {
+	}{{"A.SWF.GZ", "", true}, {"a.swf", "1 0", true}, {"stdin", "\ufeff\n; Version", true}, {"stdin", packed(), true}, {"swf.yaml", "kind: Job", false}} {
 		if swf.Is(c.name, []byte(c.start)) != c.want {
 			t.Errorf("%s, which starts with %q: want %v", c.name, c.start, c.want)
 		}

@@ -87,7 +87,7 @@ func (a *app) readWorkload(path string, w *sim.Workload) error {
 	if w.Trace != nil {
 		return fmt.Errorf("%s and %s are both traces, each of a machine of its own: replay one at a time", w.Trace.Source, name)
 	}
-	dropped := 0
+	var dropped int
 	if w.Trace, dropped, err = swf.Read(name, r); dropped > 0 {
 		a.noticef("%s: dropped %s with no size, run time or estimate, a negative submit time, or more than %s",
 			name, counted(dropped, "job"), counted(w.Trace.CPUs, "CPU"))
