@@ -42,7 +42,7 @@ func attempt(index int) Entry {
 	return Entry{Epoch: 11, Written: 12, Attempt: wire.Attempt{
 		Key: wire.Key{Job: 7, Index: index, Attempt: 2}, PID: 3, Started: 4, Ended: 5,
 		Cause: wire.StartFailed, ExitCode: 125, Message: "a\nb", Stopped: true,
-		Room:  wire.Room{MilliCPUs: 1000, CPUs: []int{6}, GPUs: []int{7}, Mem: 8, Limited: true},
+		Room:  wire.Room{MilliCPUs: 1000, CPUs: []int{6}, Mem: 8, Limited: true},
 		Usage: &wire.Usage{CPUTime: 9, PeakMem: 10},
 	}}
 }
@@ -57,6 +57,13 @@ func TestDamagedTailSpoilsNothingElse(t *testing.T) {
 		wantAttempts(t, s, 0, 9, attempt(0), attempt(1), attempt(2))
 		wantAttempts(t, s, 1, 1, attempt(1))
 	}
+}
+
+func TestGPUsAreKept(t *testing.T) {
+	s, a := Store(t.TempDir()), attempt(0)
+	a.Room.GPUs = []int{1, 3}
+	must(t, s.Append(7, []Entry{a}))
+	wantAttempts(t, s, 0, 0, a)
 }
 
 func TestKnownEndOutlivesALaterLoss(t *testing.T) {
