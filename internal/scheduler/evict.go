@@ -157,37 +157,63 @@ func (t *trial) rollBack(n int) {
 	t.victims, t.doomed = t.victims[:n], t.doomed[:n]
 }
 
+// mostCompared bounds the nodes whose victims are weighed against each other for one part, or a large gang would hold up the leader.
+const mostCompared = 32
+
+// A shortfall is what a node lacks for a part.
+type shortfall struct {
+	host  *host
+	lacks state.Resources
+}
+
 // freeNodes finds a node for each part, the largest first, where the fewest have to go.
 func (t *trial) freeNodes() []state.NodeID {
-	nd, v := t.class.need, t.view
+	nd := t.class.need
 	nodes, given := make([]state.NodeID, len(nd.parts)), map[*host]state.Resources{}
 	for _, i := range nd.largestFirst() {
-		var best *host
-		var bestVictims []victim
-		t.openHosts(nd, func(h *host) bool {
-			amount := given[h].Plus(nd.parts[i].amount)
-			if _, used := given[h]; used && nd.apart || !h.node.Capacity().Min(t.roomLater(h, nd, t.now, v)).Covers(amount) {
-				return true
-			}
-			lacks := amount.Beyond(t.roomAt(h, t.now, v)).Min(wherever(amount))
-			if lacks == (state.Resources{}) {
-				best, bestVictims = h, nil
-				return false
-			}
-			if victims, enough := t.cheapestOn(h, lacks, t.may); enough && (best == nil || costOf(victims).less(costOf(bestVictims))) {
-				best, bestVictims = h, victims
-			}
-			return true
-		})
+		best, victims := t.cheapestOf(t.shortfalls(nd.parts[i].amount, given))
 		if best == nil {
 			return nil
 		}
-		for _, victim := range bestVictims {
-			t.add(victim)
+		for _, v := range victims {
+			t.add(v)
 		}
 		nodes[i], given[best] = best.id, given[best].Plus(nd.parts[i].amount)
 	}
 	return nodes
+}
+
+// shortfalls lists the nodes that could take a part beside those given to them, the nearest first. It stops at one that lacks nothing.
+func (t *trial) shortfalls(part state.Resources, given map[*host]state.Resources) []shortfall {
+	nd, wanted, all := t.class.need, wherever(part), t.scratch[:0]
+	t.openHosts(nd, func(h *host) bool {
+		before, used := given[h]
+		amount := before.Plus(part)
+		if used && nd.apart || !h.node.Capacity().Min(t.roomLater(h, nd, t.now, t.view)).Covers(amount) {
+			return true
+		}
+		lacks := amount.Beyond(t.roomAt(h, t.now, t.view)).Min(wanted)
+		all = append(all, shortfall{h, lacks})
+		return lacks != state.Resources{}
+	})
+	slices.SortStableFunc(all, func(a, b shortfall) int { return compareAmounts(a.lacks, b.lacks) })
+	t.scratch = all
+	return all
+}
+
+func (t *trial) cheapestOf(nodes []shortfall) (best *host, bestVictims []victim) {
+	var least cost
+	for compared := 0; len(nodes) > 0 && compared < mostCompared; nodes = nodes[1:] {
+		if nodes[0].lacks == (state.Resources{}) {
+			return nodes[0].host, nil
+		}
+		if victims, enough := t.cheapestOn(nodes[0].host, nodes[0].lacks, t.may); enough {
+			if compared++; best == nil || costOf(victims).less(least) {
+				best, bestVictims, least = nodes[0].host, victims, costOf(victims)
+			}
+		}
+	}
+	return best, bestVictims
 }
 
 // wherever is no limit on the resources of which there is some, and none of the others.

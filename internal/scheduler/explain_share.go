@@ -60,6 +60,9 @@ func (q *queue) account(k state.Resource) (how, remedy string) {
 		}
 	}
 	of := parent + amount(q.parent.deserved)
+	if q.parent.parent == nil && q.parent.deserved.Of(k) < q.parent.ceiling.Of(k) {
+		of = parent + "unreserved " + amount(q.parent.deserved)
+	}
 	if rest < q.parent.deserved.Of(k) {
 		of = fmt.Sprintf("the %s that are left of %s beside the shares that are not set by weight", k.Format(rest), of)
 	}

@@ -260,7 +260,10 @@ func (p *pass) promised(found cause, pr *promise) cause {
 	if pr.at == never {
 		found.message += "; it is next, and room is gathered for it on " + p.nodeNames(nodes) + ", but no time limits tell by when"
 	} else {
-		found.message, found.start = found.message+"; it is next, and is promised room on "+p.nodeNames(nodes), max(pr.at, p.now)
+		found.message, found.start = found.message+"; it is next, and is promised room on "+p.nodeNames(nodes), pr.at
+		if pr.at <= p.now+1 { // those in its way have been told to stop, or are about to be
+			found.start = p.now.Add(p.state.Policy.Grace)
+		}
 	}
 	if found.reason == api.ReasonResources {
 		found.remedy = "wait: no job behind it may delay it"

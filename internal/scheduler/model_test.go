@@ -57,10 +57,28 @@ func modelsOf(s *state.State, now state.Time, k state.Resource) models {
 			root.booked += of(n.Booked) // what is stranded
 		}
 	}
-	root.guarantee, root.deserved = root.ceiling, root.ceiling
+	root.guarantee, root.deserved = root.ceiling, max(root.ceiling-idleReserved(s, now, k), min(root.asked(k), root.ceiling))
 	root.bound(k)
 	root.divide(k)
 	return all
+}
+
+func idleReserved(s *state.State, now state.Time, k state.Resource) (idle float64) {
+	for r := range s.Reservations() {
+		for _, room := range r.Rooms {
+			if n := s.Node(room.Node); n == nil || n.State() != api.NodeReady || r.Start > now && (r.Buffer || r.Start > now.Add(s.Policy.Grace)) {
+				continue
+			}
+			left := room.Amount.Of(k)
+			for _, ref := range s.TasksOn(room.Node) {
+				if t, _ := s.Job(ref.Job).Task(ref.Position); t.Reservation == r.Name && !r.Buffer {
+					left -= t.Booked.Of(k)
+				}
+			}
+			idle += float64(max(left, 0))
+		}
+	}
+	return idle
 }
 
 // dueTasks lists what the tasks that could start now ask for, as far as an array's limit goes.

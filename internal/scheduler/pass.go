@@ -29,6 +29,8 @@ type pass struct {
 	settled  int
 	// lowest is the lowest priority that may be evicted in each leaf, once that is asked for.
 	lowest map[*queue]int
+	// scratch spares each search for victims a list of all nodes.
+	scratch []shortfall
 }
 
 type claimed struct {
@@ -65,9 +67,10 @@ func (p *pass) run() error {
 
 func (p *pass) goesOn() bool { return p.budget > 0 && p.err == nil }
 
-// again reports whether another pass could do more. Among several queues a start shifts the order, and who is overused.
+// again reports whether another pass could do more. A start can shift the order among queues, who may be evicted, and what is held.
 func (p *pass) again() bool {
-	return p.budget == 0 || p.rearranged || p.started && (p.contended || p.state.Policy.Reclaim || len(p.held) > 0 && p.hasReservations())
+	evictions := p.state.Policy.Reclaim || p.state.Policy.Preempt || p.claimants.Len() > 0
+	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.held) > 0 && p.hasReservations())
 }
 
 // undo takes its holds back, for the next pass to make anew.

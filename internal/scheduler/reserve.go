@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -33,6 +34,18 @@ func (sch *Scheduler) hasReservations() bool {
 		return true
 	}
 	return false
+}
+
+// idleReserved is what the reservations in force keep unused on the nodes that are ready.
+func (sch *Scheduler) idleReserved() (idle state.Resources) {
+	for r := range sch.state.Reservations() {
+		for _, room := range r.Rooms {
+			if h := sch.hosts[room.Node]; h != nil && h.node.State() == api.NodeReady && clearFrom(sch.state, r) <= sch.now {
+				idle = idle.Plus(h.unused(hold{amount: room.Amount, reservation: r}, nil))
+			}
+		}
+	}
+	return idle
 }
 
 // holdReservations moves slots off nodes that have failed or are drained, and holds every room.

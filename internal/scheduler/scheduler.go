@@ -101,7 +101,7 @@ func (sch *Scheduler) Observe(changes state.Changes) {
 		return
 	}
 	if changes.Reservations {
-		sch.layout++
+		sch.layout, sch.divided = sch.layout+1, false
 	}
 	for _, id := range changes.Nodes {
 		sch.refreshNode(id)
@@ -134,8 +134,7 @@ func (sch *Scheduler) Pass(now state.Time, most int, apply func(state.Command) e
 		sch.stale = true
 	}
 	if turn := sch.nextReservationTurn(before); turn != 0 && turn <= sch.now {
-		sch.layout++
-		sch.stale = true
+		sch.layout, sch.divided, sch.stale = sch.layout+1, false, true
 	}
 	if sch.stale {
 		sch.last.undo()

@@ -115,7 +115,8 @@ func (sch *Scheduler) divide() {
 		return true
 	})
 	sch.root.addUpDemand()
-	sch.root.deserved = sch.pool
+	// Reserved room that stands idle is no queue's to have. Were it divided, one could hold all the rest and not be overused.
+	sch.root.deserved = sch.pool.Minus(sch.idleReserved()).Max(sch.root.asked.Min(sch.pool))
 	sch.root.divideAmongChildren()
 	sch.divided = true
 }
