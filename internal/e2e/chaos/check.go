@@ -31,6 +31,7 @@ var rules = []struct {
 	{"false failure", (*dossier).failuresHaveCauses},
 	{"needless kill", (*dossier).killsHaveCauses},
 	{"needless retry", (*dossier).retriesHaveCauses},
+	{"split gang", (*dossier).gangsRunTogether},
 	{"left behind", (*dossier).nothingIsLeft},
 	{"crash", (*dossier).nothingCrashes},
 	{"unhealed", (*dossier).poolHeals},

@@ -9,8 +9,10 @@ import (
 func (d *dossier) retriesBoundRuns(complain complain) {
 	for _, a := range d.Attempts {
 		retries, runs := d.submission[a.Name].Retries, d.runs[taskName{a.Name, a.Index}]
-		if a.Number > retries+1 || len(runs) > retries+1 && a == runs[len(runs)-1] {
-			complain("%s is one of %d runs of a task with %d retries", a, len(runs), retries)
+		_, evictions := d.evictionsBefore(taskName{a.Name, a.Index}, a.Number, a.Started)
+		// A lost node may start an attempt after a later one, so only a task that is never evicted has its runs counted.
+		if a.Number > retries+evictions+1 || !d.submission[a.Name].evictable() && len(runs) > retries+1 && a == runs[len(runs)-1] {
+			complain("%s is one of %d runs of a task with %d retries and at most %d evictions", a, len(runs), retries, evictions)
 		}
 	}
 }
@@ -59,10 +61,11 @@ func (d *dossier) failuresHaveCauses(complain complain) {
 			wrote := func(a attempt) bool {
 				return a.Number == t.Attempt && a.Ended != 0 && t.ExitCode != nil && a.Exit == *t.ExitCode
 			}
+			evictions, _ := d.evictionsBefore(taskName{j.Name, t.Index}, t.Attempt, ended)
 			switch {
 			case t.State != api.Failed || !j.Status.State.Ended():
-			case t.Attempt <= s.Retries:
-				complain("%d.%d (%s) failed for good at attempt %d, with %d retries", j.ID, t.Index, j.Name, t.Attempt, s.Retries)
+			case t.Attempt <= s.Retries+evictions:
+				complain("%d.%d (%s) failed for good at attempt %d, with %d retries and %d evictions", j.ID, t.Index, j.Name, t.Attempt, s.Retries, evictions)
 			case t.Reason == api.ReasonExit && slices.ContainsFunc(d.runs[taskName{j.Name, t.Index}], wrote):
 			case t.Reason == api.ReasonLost && d.mayLose(s, t.Node, ended):
 			default:
@@ -73,11 +76,16 @@ func (d *dossier) failuresHaveCauses(complain complain) {
 	}
 }
 
+// mayStop reports whether the pool had cause, by some time, to end an attempt or to disregard its success.
+func (d *dossier) mayStop(a attempt, by instant) bool {
+	return d.mayLose(d.submission[a.Name], a.Node, by) || d.evicted(a) || d.gangMayBreak(a, by)
+}
+
 func (d *dossier) killsHaveCauses(complain complain) {
 	for _, a := range d.Attempts {
 		s := d.submission[a.Name]
-		if cancelled := s.mayBeCancelled() && s.Cancel.From <= a.Seen+slack; a.Ended == 0 && !cancelled && !d.mayLose(s, a.Node, a.Seen) {
-			complain("%s was killed, though it was not cancelled, its keeper lived and its node was not rightly lost", a)
+		if cancelled := s.mayBeCancelled() && s.Cancel.From <= a.Seen+slack; a.Ended == 0 && !cancelled && !d.mayStop(a, a.Seen) {
+			complain("%s was killed, though it was not cancelled or evicted, its gang was whole, its keeper lived and its node was not rightly lost", a)
 		}
 	}
 }
@@ -85,7 +93,7 @@ func (d *dossier) killsHaveCauses(complain complain) {
 func (d *dossier) retriesHaveCauses(complain complain) {
 	for _, a := range d.Attempts {
 		for _, next := range d.runs[taskName{a.Name, a.Index}] {
-			if a.succeeded() && next.Number == a.Number+1 && !d.mayLose(d.submission[a.Name], a.Node, next.Started) {
+			if a.succeeded() && next.Number == a.Number+1 && !d.mayStop(a, next.Started) {
 				complain("%s succeeded, its keeper lived and its node was not lost, yet %s followed", a, next)
 			}
 		}

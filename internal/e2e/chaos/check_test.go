@@ -67,6 +67,34 @@ func (e *evidence) loseNode(node string, at instant) {
 	e.Events = append(e.Events, event{At: at, Message: loggedLostNode, Node: node})
 }
 
+// evict puts an attempt that was evicted before a job's only one.
+func (e *evidence) evict(which int, queue string) {
+	a, j := &e.Attempts[which], &e.Jobs[which]
+	first := *a
+	first.Seen, first.Ended, first.Exit = a.Started, 0, 0
+	a.Number, a.Started, j.Tasks[0].Attempt, e.Submissions[which].Queue = 2, a.Started+1, 2, queue
+	j.Tasks = slices.Insert(j.Tasks, 0, api.Task{Attempt: 1, Node: a.Node, State: api.Failed, Reason: api.ReasonEvicted})
+	e.Attempts = append(e.Attempts, first)
+}
+
+// addGang adds one of two members, whose first run ended when its first member failed. It returns their attempts, run by run.
+func (e *evidence) addGang() []attempt {
+	id, well := api.JobID(len(e.Jobs)+1), api.Task{Attempt: 2, State: api.Succeeded}
+	e.Submissions = append(e.Submissions, submission{request: request{span: span{From: 100 * sec}, Answer: acknowledged}, Name: "gang", ID: id, Tasks: 2, Retries: 1, Gang: true})
+	e.Jobs = append(e.Jobs, job{id, "gang", api.JobStatus{State: api.Succeeded, Counts: api.Counts{Succeeded: 2}}, []api.Task{well, well}})
+	e.Jobs[id-1].Tasks[1].Index = 1
+	for _, a := range []attempt{
+		{Number: 1, Node: "a", Started: 101 * sec, Seen: 110 * sec, Ended: 110 * sec, Exit: 3},
+		{Number: 1, Node: "b", Started: 101 * sec, Seen: 111 * sec, Index: 1},
+		{Number: 2, Node: "a", Started: 112 * sec, Seen: 115 * sec, Ended: 115 * sec},
+		{Number: 2, Node: "b", Started: 112 * sec, Seen: 115 * sec, Ended: 115 * sec, Index: 1},
+	} {
+		a.Name, a.Job, a.Told = "gang", id, roster{Size: 2, Nodes: "a,b"}
+		e.Attempts = append(e.Attempts, a)
+	}
+	return e.Attempts[len(e.Attempts)-4:]
+}
+
 var causeless = []string{"false failure", "needless kill"}
 
 var checkCases = []struct {
@@ -150,6 +178,28 @@ var checkCases = []struct {
 		e.runAgain(plain, 2)
 		e.loseNode("a", 130*sec)
 	}, nil},
+
+	{"an evicted task ran again", func(e *evidence) { e.evict(plain, flatQueue) }, nil},
+	{"a task was evicted from a queue that forbids it", func(e *evidence) { e.evict(plain, "") }, []string{"too many runs", "needless kill"}},
+	{"an evictable task was killed otherwise", func(e *evidence) {
+		e.evict(plain, flatQueue)
+		e.Jobs[plain].Tasks[0].Reason = api.ReasonSignal
+	}, []string{"too many runs", "needless kill"}},
+	{"an eviction used a retry", func(e *evidence) { e.evict(failing, flatQueue); e.Submissions[failing].Retries = 1 }, []string{"false failure"}},
+	{"an eviction failed a task", func(e *evidence) {
+		e.Submissions[failing].Queue, e.Jobs[failing].Tasks[0].Reason = flatQueue, api.ReasonEvicted
+	}, []string{"false failure"}},
+
+	{"a member's failure restarted its gang", func(e *evidence) { e.addGang() }, nil},
+	{"a member's loss did", func(e *evidence) {
+		run := e.addGang()
+		run[0].Ended, run[0].Exit = 0, 0
+		e.inject(killKeeper, "a", 110*sec)
+	}, nil},
+	{"a whole gang was restarted", func(e *evidence) { e.addGang()[0].Exit = 0 }, []string{"needless kill", "needless retry"}},
+	{"members were told different things", func(e *evidence) { e.addGang()[3].Told.Master = "b:1" }, []string{"split gang"}},
+	{"a gang ran short of a member", func(e *evidence) { run := e.addGang(); run[2].Told.Size, run[3].Told.Size = 1, 1 }, []string{"split gang"}},
+	{"two runs of a gang overlapped", func(e *evidence) { e.addGang()[1].Seen = 113 * sec }, []string{"split gang"}},
 
 	{"a process is left", func(e *evidence) { e.Leftovers = []string{"process 7"} }, []string{"left behind"}},
 	{"a booking is left", func(e *evidence) { e.Nodes[3].Status.Booked.Mem = 1 }, []string{"left behind"}},

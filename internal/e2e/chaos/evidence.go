@@ -78,6 +78,8 @@ type submission struct {
 	Tasks   int
 	Retries int
 	Fenced  bool
+	Gang    bool   `json:",omitempty"`
+	Queue   string `json:",omitempty"`
 	// After names the submission that must succeed first.
 	After  string   `json:",omitempty"`
 	Cancel *request `json:",omitempty"`
@@ -99,6 +101,13 @@ type attempt struct {
 	// Seen is its last sign of life. Ended is 0 if it was killed.
 	Started, Seen, Ended instant
 	Exit                 int
+	Told                 roster `json:",omitzero"`
+}
+
+// A roster is what a gang's member was told of the whole.
+type roster struct {
+	Size                    int
+	Nodes, Master, Hostfile string
 }
 
 func (a attempt) succeeded() bool { return a.Ended != 0 && a.Exit == 0 }

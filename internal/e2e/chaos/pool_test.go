@@ -69,7 +69,8 @@ func startPool(t *testing.T, name, binary string) *pool {
 		}
 	}
 	policy := &api.Policy{Kind: api.KindPolicy, LostAfter: api.Duration(lostAfter), Grace: new(api.Duration(500 * time.Millisecond))}
-	_, err = p.nodes[0].Apply(t.Context(), []api.Object{policy}, false)
+	policy.Preempt, policy.Reclaim = true, true
+	_, err = p.nodes[0].Apply(t.Context(), append(queues(), policy), false)
 	must(t, err)
 	if !eventually(func() bool { return p.look(t.Context(), p.nodes[0]) && len(p.voters()) == poolVoters }) {
 		t.Fatalf("the pool has the voters %v, not %d", p.voters(), poolVoters)

@@ -33,8 +33,12 @@ func figures(e *evidence) []figure {
 		return count(e.Events, func(line event) bool { return line.Message == message })
 	}
 	answered := func(a answer) int { return count(e.Submissions, func(s submission) bool { return s.Answer == a }) }
-	var lost, fenced int
+	d := newDossier(e)
+	var lost, fenced, restarted int
 	for _, j := range e.Jobs {
+		if d.submission[j.Name].Gang && slices.ContainsFunc(j.Tasks, func(t api.Task) bool { return t.Attempt > 1 }) {
+			restarted++
+		}
 		for _, t := range j.Tasks {
 			if t.Reason == api.ReasonLost && strings.Contains(t.Message, "lease") {
 				fenced++
@@ -42,6 +46,12 @@ func figures(e *evidence) []figure {
 				lost++
 			}
 		}
+	}
+	evicted := func(queue string) int {
+		return count(e.Attempts, func(a attempt) bool {
+			s := d.submission[a.Name]
+			return s.Queue == queue && d.evicted(a) && !d.mayLose(s, a.Node, a.Seen)
+		})
 	}
 	// An outage counts if the pool was really of no use, once the answers under way had arrived.
 	stalled := func(gap span) bool {
@@ -64,6 +74,9 @@ func figures(e *evidence) []figure {
 		{"nodes lost", logged(loggedLostNode), true},
 		{"attempts lost", lost, true},
 		{"fenced kills", fenced, true},
+		{"gangs restarted", restarted, true},
+		{"attempts reclaimed", evicted(flatQueue), true},
+		{"attempts preempted or reclaimed", evicted(rankedQueue), true},
 		{"voters replaced", logged(loggedDemotion), true},
 		{"keepers upgraded", logged(loggedUpgrade), true},
 		{"errors logged", count(e.Events, func(line event) bool { return line.Level == "ERROR" }), false},

@@ -14,7 +14,8 @@ func TestVacuousRuns(t *testing.T) {
 	e.Submissions[plain].Until = 101 * sec
 	e.NoQuorum = []span{{10 * sec, 11 * sec}, {95 * sec, 105 * sec}} // One is brief, and in the other the pool answered.
 	want := []string{
-		"faults on the leader", "elections", "quorums lost", "nodes unreachable", "attempts lost", "fenced kills", "voters replaced", "keepers upgraded",
+		"faults on the leader", "elections", "quorums lost", "nodes unreachable", "attempts lost", "fenced kills",
+		"gangs restarted", "attempts reclaimed", "attempts preempted or reclaimed", "voters replaced", "keepers upgraded",
 	}
 	if got := missed(e); !slices.Equal(got, want) {
 		t.Errorf("a quiet run missed %q, want %q", got, want)
@@ -24,11 +25,14 @@ func TestVacuousRuns(t *testing.T) {
 	e.Events = append(e.Events, event{Message: loggedElection}, event{Message: loggedDemotion}, event{Message: loggedUpgrade})
 	e.Jobs[fenced].Tasks = append(e.Jobs[fenced].Tasks, api.Task{Reason: api.ReasonLost, Message: "its lease ran out"})
 	e.lose()
+	e.addGang()
+	e.evict(plain, flatQueue)
+	e.evict(dependant, rankedQueue)
 	if got := missed(e); got != nil {
 		t.Errorf("an eventful run missed %q", got)
 	}
 	got := strings.Join(strings.Fields(summary(e, []violation{{Rule: "crash"}}, 90*sec)), " ")
-	for _, want := range []string{"isolate 1 split 0", "jobs acknowledged 5", "attempts lost 1 fenced kills 1", "violations 1 crash 1 time 1m30s"} {
+	for _, want := range []string{"isolate 1 split 0", "jobs acknowledged 6", "attempts lost 1 fenced kills 1", "violations 1 crash 1 time 1m30s"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("the summary %q lacks %q", got, want)
 		}

@@ -73,6 +73,15 @@ func runTask(arg string) error {
 		return err
 	}
 	a := attempt{Name: s.Name, Job: api.JobID(job), Index: index, Number: number, Node: os.Getenv("MUSTER_NODE"), PID: os.Getpid()}
+	if path := os.Getenv("MUSTER_HOSTFILE"); path != "" {
+		hostfile, errFile := os.ReadFile(path)
+		size, errSize := strconv.Atoi(os.Getenv("WORLD_SIZE"))
+		if err := errors.Join(errFile, errSize); err != nil {
+			return err
+		}
+		a.Told = roster{size, os.Getenv("MUSTER_NODES"), os.ExpandEnv("$MASTER_ADDR:$MASTER_PORT"), string(hostfile)}
+		s.Lasts *= time.Duration(index + 1) // so that the first one's failure finds the others running
+	}
 	a.Rival, a.Started = unix.Flock(lock, unix.LOCK_EX|unix.LOCK_NB) != nil, now()
 	// SIGKILL can cut a write short where it crosses a page, so each one starts a line of its own.
 	write := func() error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path"
 	"strings"
 	"sync"
 	"time"
@@ -48,11 +49,44 @@ var workKinds = []workKind{
 			after = []api.After{{Job: api.JobRef{ID: link.ID}}}
 		}
 	}},
+	{"gang", 2, func(c *client) {
+		gang := api.Job{Tasks: 3, Nodes: pick(c.dice, 0, 2, 3), Retries: 2}
+		c.submit(gang, script{Lasts: c.upTo(3 * time.Second), Failures: pick(c.dice, 0, 0, 1, 3)})
+	}},
+	// The first job borrows all that the rival queues may hold, the second reclaims its half, and the third preempts that.
+	{"contending", 1, func(c *client) {
+		tasks := func(n int) api.Array {
+			array, err := api.ParseArray(fmt.Sprint("1-", n))
+			c.expect(err)
+			return array
+		}
+		c.submit(api.Job{Queue: flatQueue, Array: tasks(rivalTasks), Retries: c.dice.IntN(2)}, script{Lasts: c.upTo(3 * time.Second)})
+		time.Sleep(c.upTo(500 * time.Millisecond))
+		c.submit(api.Job{Queue: rankedQueue, Array: tasks(rivalTasks / 2)}, script{Lasts: c.upTo(time.Second)})
+		time.Sleep(c.upTo(500 * time.Millisecond))
+		c.submit(api.Job{Queue: rankedQueue, Priority: 1}, script{Lasts: c.upTo(200 * time.Millisecond)})
+	}},
 	{"detaching", 2, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(8 * time.Second), Detach: true}) }},
 	{"cancelled", 3, func(c *client) {
 		s := c.submit(api.Job{Retries: c.dice.IntN(2)}, script{Lasts: c.upTo(8 * time.Second), Detach: c.dice.IntN(2) == 0})
 		c.cancel(s, c.upTo(pick(c.dice, 20*time.Millisecond, 5*time.Second)))
 	}},
+}
+
+// taskCPUs is what most tasks book, and rivalTasks how many of them the rival queues may run together.
+const (
+	taskCPUs   = api.CPU / 20
+	rivalTasks = 4
+)
+
+// queues lets no other work be evicted, so the checker takes that as no excuse for its end.
+func queues() []api.Object {
+	return []api.Object{
+		&api.Queue{Kind: api.KindQueue, Name: api.DefaultQueue, Reclaimable: new(false)},
+		&api.Queue{Kind: api.KindQueue, Name: path.Dir(rankedQueue), Capability: api.Bounds{CPUs: new(rivalTasks * taskCPUs)}},
+		&api.Queue{Kind: api.KindQueue, Name: rankedQueue},
+		&api.Queue{Kind: api.KindQueue, Name: flatQueue},
+	}
 }
 
 // A workload is clients on every node's socket.
@@ -143,7 +177,7 @@ func (c *client) upTo(most time.Duration) time.Duration { return between(c.dice,
 func (c *client) long() time.Duration { return between(c.dice, outlast+3*time.Second, 2*outlast) }
 
 func (c *client) submit(job api.Job, does script) *submission {
-	s := &submission{Tasks: job.Array.Len(), Retries: job.Retries, Fenced: job.Fence}
+	s := &submission{Tasks: job.TaskCount(), Retries: job.Retries, Fenced: job.Fence, Gang: job.IsGang(), Queue: job.Queue}
 	c.journalMu.Lock()
 	c.journal = append(c.journal, s)
 	s.Name = fmt.Sprint(c.doing, "-", len(c.journal))
@@ -159,12 +193,12 @@ func (c *client) submit(job api.Job, does script) *submission {
 	c.expect(err)
 	job.Name, job.Command = s.Name, []string{self, taskCommand, string(arg)}
 	if job.Resources.CPUs == 0 {
-		job.Resources.CPUs = api.CPU / 20
+		job.Resources.CPUs = taskCPUs
 	}
 	if job.Retries > 0 {
 		job.RetryDelay = new(api.Duration(pick(c.dice, 0, 100*time.Millisecond)))
 	}
-	if c.spread {
+	if c.spread && job.Nodes == 0 {
 		var names []string
 		for _, i := range c.dice.Perm(poolSize)[:pick(c.dice, 1, 1, 2, 2, poolSize)] {
 			names = append(names, c.nodes[i].name)
