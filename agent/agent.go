@@ -35,31 +35,7 @@ type agent struct {
 	member atomic.Pointer[membership]
 }
 
-// Run runs a node until ctx ends or it meets a fault. Tasks go on running afterwards, and the next Run takes them over.
-func Run(ctx context.Context, cfg Config) error {
-	var socket server.Socket
-	defer socket.Close()
-	for reloads := cfg.Reload; ; {
-		running, stop := context.WithCancel(ctx)
-		next := make(chan Config, 1)
-		go func() {
-			defer close(next)
-			defer stop()
-			select {
-			case changed := <-reloads:
-				next <- changed
-			case <-running.Done():
-			}
-		}()
-		err := runAs(running, cfg, &socket)
-		stop()
-		var again bool
-		if cfg, again = <-next; err != nil || !again || ctx.Err() != nil {
-			return err
-		}
-	}
-}
-
+// runAs runs the node with one set of settings.
 func runAs(ctx context.Context, cfg Config, socket *server.Socket) error {
 	cfg, err := cfg.complete()
 	if err != nil {

@@ -42,7 +42,8 @@ type Config struct {
 	Enforce string `json:"enforce,omitempty"`
 	// SubmitOnly makes the node a login host: it answers commands, and takes no tasks.
 	SubmitOnly bool `json:"submitOnly,omitempty"`
-	// Reload, if set, gives the running node new settings. Its tasks go on, and its socket stays open. Only the first Config's counts.
+	// Reload, if set, gives the running node new settings. Its tasks go on, and its socket stays
+	// open. If it cannot run with them, it goes back to those before. Only the first Config's Reload counts.
 	Reload <-chan Config `json:"-"`
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger `json:"-"`
@@ -101,7 +102,8 @@ func (c Config) Check() error {
 	if err == nil {
 		_, err = describeHost(c)
 	}
-	return err
+	pool, _ := c.pool()
+	return cmp.Or(err, pool.CheckAddresses())
 }
 
 // version is set by the linker in a build from the Makefile.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"time"
 
@@ -20,14 +21,17 @@ const (
 
 // firstMembership opens the pool in the data directory, or the one that --join names.
 func (a *agent) firstMembership(ctx context.Context) (*membership, error) {
+	cfg, _ := a.cfg.pool()
 	if a.cfg.Join == "" {
+		if _, err := os.Stat(cfg.Dir); errors.Is(err, fs.ErrNotExist) && a.runner.Busy() {
+			return nil, fmt.Errorf("%s is gone, and a new pool would end the tasks that still run here: bring it back with `muster restore --data-dir %s`, or give them up with --join", cfg.Dir, a.cfg.DataDir)
+		}
 		return a.open()
 	}
 	pool, err := consensus.TokenPool(a.cfg.Join)
 	if err != nil {
 		return nil, err
 	}
-	cfg, _ := a.cfg.pool()
 	if _, err := os.Stat(cfg.Dir); err == nil {
 		m, err := a.open()
 		switch {

@@ -18,7 +18,7 @@ func (c Config) recover() (api.Revival, error) {
 	pool, store := c.pool()
 	err := consensus.Recover(pool)
 	revival := revivalOf(store)
-	revival.Node = c.Name
+	revival.Node, revival.Pool = c.Name, consensus.PoolIn(pool.Dir)
 	return revival, err
 }
 
@@ -30,9 +30,8 @@ func (a *agent) recover(ctx context.Context, force bool) (revival api.Revival, e
 			}
 			return true, m.mayRecover(ctx)
 		},
-		change: func(m *membership) (err error) {
+		change: func(*membership) (err error) {
 			revival, err = a.cfg.recover()
-			revival.Pool = m.node.Pool()
 			return err
 		},
 	})

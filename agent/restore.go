@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/muster/muster/agent/internal/leader"
@@ -15,30 +16,90 @@ import (
 
 // CheckBackup reads a whole backup, and describes what a restore would bring back.
 func CheckBackup(backup io.Reader) (api.Revival, error) {
+	_, revival, err := readBackup(backup)
+	return revival, err
+}
+
+func readBackup(backup io.Reader) (consensus.Backup, api.Revival, error) {
 	store := leader.NewStore()
 	found, err := consensus.CheckBackup(backup, consensus.Config{Level: state.Format, Machine: store})
 	revival := revivalOf(store)
 	revival.Pool = found.Pool
-	return revival, err
+	return found, revival, err
 }
 
 func revivalOf(store *leader.Store) api.Revival {
 	view := store.View()
 	unfinished, _ := view.JobCounts()
-	return api.Revival{Time: view.Now.Time(), Unfinished: unfinished}
+	revival := api.Revival{Time: view.Now.Time(), Unfinished: unfinished}
+	for n := range view.Nodes() {
+		revival.Nodes = append(revival.Nodes, n.Name)
+	}
+	slices.Sort(revival.Nodes)
+	return revival
 }
 
-// Restore makes a node whose agent is stopped the one voter of a backup's pool, as of the backup.
-// What its data directory held is set aside. [api.Client.Restore] does the same for a running agent.
-func Restore(cfg Config, backup io.Reader) (api.Revival, error) {
-	return whileStopped(cfg, func(cfg Config) (api.Revival, error) { return cfg.restore(backup) })
+// Restore makes a node whose agent is stopped the one voter of a backup's pool, as of the backup. What its data
+// directory held is set aside. Without force it refuses if that pool has a leader, or the node is in another.
+// [api.Client.Restore] does the same for a running agent.
+func Restore(ctx context.Context, cfg Config, backup io.Reader, force bool) (api.Revival, error) {
+	return whileStopped(cfg, func(cfg Config) (api.Revival, error) {
+		b, err := cfg.takeBackup(ctx, backup, force)
+		if err != nil {
+			return api.Revival{}, err
+		}
+		defer b.copy.Close()
+		pool, _ := cfg.pool()
+		if own := consensus.PoolIn(pool.Dir); own != "" && own != b.pool && !force {
+			return api.Revival{}, fmt.Errorf("the backup is of pool %s, and this node is in pool %s: give --force to set that aside and end its tasks here", b.pool, own)
+		}
+		return cfg.restore(b)
+	})
 }
 
-func (c Config) restore(backup io.Reader) (api.Revival, error) {
+// A takenBackup is a copy of one that has been read whole, so that a bad one never interrupts a node.
+type takenBackup struct {
+	copy *os.File
+	pool string
+}
+
+func (c Config) takeBackup(ctx context.Context, backup io.Reader, force bool) (b takenBackup, err error) {
+	if b.copy, err = os.CreateTemp(c.DataDir, "backup-"); err != nil {
+		return b, err
+	}
+	defer func() {
+		if err != nil {
+			b.copy.Close()
+		}
+	}()
+	if err := os.Remove(b.copy.Name()); err != nil {
+		return b, err
+	}
+	found, _, err := readBackup(io.TeeReader(backup, b.copy))
+	if b.pool = found.Pool; err != nil {
+		return b, api.Invalid.Errorf("%v", err)
+	} else if force {
+		return b, nil
+	}
+	name, err := found.Leader(ctx)
+	if name != "" {
+		err = poolWorks(name)
+	}
+	return b, err
+}
+
+func poolWorks(leader string) error {
+	return fmt.Errorf("the backup's pool works, led by %s. It would follow this node, and forget all that it has done since the backup: give --force if that is what you want", leader)
+}
+
+func (c Config) restore(b takenBackup) (api.Revival, error) {
+	if _, err := b.copy.Seek(0, io.SeekStart); err != nil {
+		return api.Revival{}, err
+	}
 	pool, store := c.pool()
-	aside, err := consensus.Restore(pool, backup)
+	aside, err := consensus.Restore(pool, b.copy)
 	revival := revivalOf(store)
-	revival.Node, revival.Aside = c.Name, aside
+	revival.Node, revival.Pool, revival.Aside = c.Name, b.pool, aside
 	return revival, err
 }
 
@@ -60,38 +121,27 @@ func whileStopped(cfg Config, revive func(Config) (api.Revival, error)) (api.Rev
 	return revive(cfg)
 }
 
-// restore reads the backup twice, so that a bad one never interrupts the node.
 func (a *agent) restore(ctx context.Context, backup io.Reader, force bool) (revival api.Revival, err error) {
-	spool, err := os.CreateTemp(a.cfg.DataDir, "backup-")
+	b, err := a.cfg.takeBackup(ctx, backup, force)
 	if err != nil {
 		return revival, err
 	}
-	defer spool.Close()
-	if err := os.Remove(spool.Name()); err != nil {
-		return revival, err
-	}
-	found, err := CheckBackup(io.TeeReader(backup, spool))
-	if err != nil {
-		return revival, api.Invalid.Errorf("%v", err)
-	}
+	defer b.copy.Close()
 	err = a.request(ctx, move{
 		check: func(m *membership) (bool, error) {
-			if found.Pool != m.node.Pool() {
+			if b.pool != m.node.Pool() {
 				if err := m.mayLeave(ctx); err != nil {
 					return false, fmt.Errorf("the backup is of another pool, and %w", err)
 				}
-			} else if name := m.leader.Load(); name != nil && !force {
-				return false, fmt.Errorf("the pool works, led by %s, and would forget all that it has done since the backup: give --force if that is what you want", *name)
+			} else if name := m.leader.Load(); name != nil && !force { // perhaps one that the backup does not know
+				return false, poolWorks(*name)
 			}
 			return true, nil
 		},
 		change: func(*membership) (err error) {
-			if _, err = spool.Seek(0, io.SeekStart); err == nil {
-				revival, err = a.cfg.restore(spool)
-			}
+			revival, err = a.cfg.restore(b)
 			return err
 		},
 	})
-	revival.Pool = found.Pool
 	return revival, err
 }

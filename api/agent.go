@@ -21,8 +21,9 @@ type Replica struct {
 // Revival is the outcome of a restore or a recovery, after which the node is the pool's one voter.
 type Revival struct {
 	Node string `json:"node,omitempty"`
-	// Pool is the pool's id. It is not told for an agent that is stopped.
-	Pool string `json:"pool,omitempty"`
+	Pool string `json:"pool"`
+	// Nodes names those that the pool had then.
+	Nodes []string `json:"nodes"`
 	// Time is that of the last change that the pool now knows of.
 	Time time.Time `json:"time,omitzero"`
 	// Unfinished is the number of jobs that had not ended then. Those that could start a task are held.

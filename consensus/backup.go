@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 )
@@ -27,6 +29,9 @@ type Backup struct {
 	Taken time.Time
 	// Level is the format level that the pool was at.
 	Level int
+
+	ca      authority
+	members []record
 }
 
 // Backup writes a copy of everything that was committed before the call, while commits go on. The copy holds the CA's
@@ -78,7 +83,8 @@ func CheckBackup(r io.Reader, cfg Config) (Backup, error) {
 	if err != nil {
 		return Backup{}, err
 	}
-	return Backup{Pool: head.Pool, Taken: time.UnixMilli(head.Taken), Level: f.state.Level}, nil
+	ca, err := openAuthority(head.CA, f.state.CAKey)
+	return Backup{head.Pool, time.UnixMilli(head.Taken), f.state.Level, ca, slices.Collect(maps.Values(f.state.Members))}, err
 }
 
 func readBackup(r io.Reader, cfg Config) (backupHead, *fsm, error) {

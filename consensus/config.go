@@ -67,3 +67,9 @@ func (c Config) validate() error {
 func (c Config) profile(addr string) profile {
 	return profile{Name: c.Name, Addr: addr, Zone: c.Zone, Level: c.Level}
 }
+
+// CheckAddresses reports whether Listen and Advertise are written as they must be.
+func (c Config) CheckAddresses() error {
+	_, err := advertised(c.Advertise, c.Listen)
+	return err
+}

@@ -66,7 +66,7 @@ func lockDir(dir string) (unlock func(), err error) {
 	}, nil
 }
 
-const damageAdvice = "remove this node from the pool, delete its data directory and join again; " +
+const damageAdvice = "remove this node from the pool with --force, move pool/ out of its data directory, and start it with --join; " +
 	"if the other voters are no quorum, first run `muster recover` on one of them; if there is none, `muster restore` a backup"
 
 func damaged(path string, why error) error {

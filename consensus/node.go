@@ -183,7 +183,7 @@ func (n *Node) halt() {
 func (n *Node) profile() profile { return n.cfg.profile(n.addr) }
 
 func (n *Node) removedError() error {
-	return fmt.Errorf("%w %s: join it again with a new token, or delete %s to start a pool of one", ErrRemoved, n.id.Pool, n.cfg.Dir)
+	return fmt.Errorf("%w %s: start it with a new token (--join, or join: in its settings), or delete %s to start a pool of one", ErrRemoved, n.id.Pool, n.cfg.Dir)
 }
 
 // knowsRemoved reports whether id is a former full member, as far as this node has heard.

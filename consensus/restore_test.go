@@ -196,7 +196,7 @@ func TestForgottenNodesJoinAgainUnderTheirIDs(t *testing.T) {
 
 	for _, late := range (pool{full.start().comeOver(), worker.start()}) {
 		awaitClosed(t, late.cfg.Name, late.Done())
-		wantError(t, late.Err(), late.cfg.Name, "join it again with a new token")
+		wantError(t, late.Err(), late.cfg.Name, "start it with a new token")
 		late.kill()
 	}
 	// A worker may come back as a full member, and a node need not have been told first.

@@ -191,7 +191,7 @@ func (s *state) recognize(peer holder, name string) (record, error) {
 	case !ok && s.wasRemoved(peer.id):
 		return r, refuse(refusedRemoved, "node %q was removed from the pool", name)
 	case !ok:
-		return r, refuse(refusedUnknown, "the pool was restored or recovered from a state that does not know node %q: join it again with a new token, which keeps its id and its tasks", name)
+		return r, refuse(refusedUnknown, "the pool was restored or recovered from a state that does not know node %q: start it with a new token (--join, or join: in its settings); unless its name has been taken, it keeps its tasks", name)
 	case !r.Key.Equal(peer.key):
 		return r, refuse(refusedRequest, "the pool has no node %s with the key that %q holds: delete its data directory and join again", peer.id, name)
 	}

@@ -65,6 +65,10 @@ func TestRestartInMidPipeline(t *testing.T) {
 	}
 	contains(t, n.try(n.agentArgs()...).stderr, "muster restore")
 
+	must(t, os.Rename(filepath.Join(n.dataDir(), "pool"), filepath.Join(n.dir, "pool")))
+	n.refused("would end the tasks", n.agentArgs()...)
+	must(t, os.Rename(filepath.Join(n.dir, "pool"), filepath.Join(n.dataDir(), "pool")))
+
 	n.ok("restore", "--data-dir", n.dataDir(), "--name", "n", backup)
 	n.start()
 	equal(t, "pid", n.started(middle).PID, pid)

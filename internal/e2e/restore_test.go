@@ -37,6 +37,7 @@ func TestRestoreOfALivePool(t *testing.T) {
 	}
 	ends, goesOn := job("ends", early.wait()+"; exit 5"), job("goesOn", late.wait())
 	waits := job("waits", "true", "--after", ends+":any")
+	held := job("held", late.wait(), "--hold")
 	p[0].started(ends)
 	pid := p[0].started(goesOn).PID
 	backup := p[1].backup()
@@ -45,13 +46,22 @@ func TestRestoreOfALivePool(t *testing.T) {
 	unknown := job("unknown", late.wait())
 	unknownPID := p[0].started(unknown).PID
 
+	p[0].ok("release", held)
+	p[0].started(held)
+
 	p[2].refused("--force", "restore", backup)
-	contains(t, p[2].ok("restore", "--force", backup), "unfinished jobs: 3")
+	// A rehearsal on a spare host would take the pool along.
+	startNode(t, "spare", rehearsal...).refused("pool works", "restore", backup)
+	p[2].refused("pool works", "restore", "--data-dir", sharedDir(t), backup)
+	contains(t, p[2].ok("restore", "--force", backup), "unfinished jobs: 4")
+	p[2].awaitReadyNodes(3) // until then the other two are the old pool
 	equal(t, "the exit status that only the node remembered", p[0].try("wait", ends).code, 5)
 	equal(t, "pid", p[1].started(goesOn).PID, pid)
-	contains(t, p[0].ok("why", waits), "may have run since")
+	contains(t, p[0].ok("why", waits), "it has: task "+waits+".0 succeeded on b")
+	contains(t, p[0].ok("why", held), "still runs on b")
+	p[0].refused("would run twice", "release", held)
 	p[0].refused("restored", "get", "job", unknown)
-	contains(t, p[0].ok("get", "node", "b"), "does not know: "+unknown+".0")
+	contains(t, p[0].ok("get", "node", "b"), "does not know: "+held+".0,"+unknown+".0")
 	equal(t, "the unknown task lives", alive(unknownPID), true)
 	equal(t, "ids skip ahead", atoi(t, p[0].submit("true")) > 1_000_000, true)
 
@@ -60,7 +70,7 @@ func TestRestoreOfALivePool(t *testing.T) {
 	eventually(t, "the unknown task is gone", func() bool { return get[api.Node](p[0].client, "node", "b").Status.UnknownTasks == nil })
 	ran := strings.Fields(readFile(runs))
 	slices.Sort(ran)
-	equal(t, "runs", strings.Join(ran, " "), "ends goesOn unknown waits")
+	equal(t, "runs", strings.Join(ran, " "), "ends goesOn held unknown waits")
 	eventually(t, "all three vote again", func() bool { return len(p[0].voters()) == 3 })
 	p.awaitEqualReplicas()
 }
@@ -126,7 +136,11 @@ func TestBadBackupsChangeNothing(t *testing.T) {
 	}
 	n.refused("unfinished jobs", "restore", "--force", other.backup())
 	n.refused("another agent is using it", "restore", "--data-dir", n.dataDir(), other.backup())
+	foreign := other.backup()
+	other.stop(syscall.SIGTERM)
 	n.ok("release", id, later)
+	n.stop(syscall.SIGTERM)
+	n.refused("--force", "restore", "--data-dir", n.dataDir(), foreign)
 	equal(t, "starts of the agent", strings.Count(n.log(), "agent is running"), 1)
 }
 

@@ -57,6 +57,13 @@ func TestReload(t *testing.T) {
 	must(t, agent.Process.Signal(syscall.SIGHUP))
 	eventually(t, "the agent complains", func() bool { return strings.Contains(n.log(), "the old settings stay") })
 
+	// This one is well written, and fails only when it is tried.
+	configure("join: " + startNode(t, "other", rehearsal...).ok("token"))
+	must(t, agent.Process.Signal(syscall.SIGHUP))
+	await("RELOADING=1")
+	await("READY=1")
+	contains(t, n.log(), "cannot run with the new settings")
+
 	configure("submitOnly: true\nlabels: {rack: two}")
 	must(t, agent.Process.Signal(syscall.SIGHUP))
 	await("RELOADING=1")

@@ -100,7 +100,7 @@ func (e *Explainer) waiting(j *state.Job) cause {
 	case api.ReasonHeld:
 		if j.HeldByRestore {
 			return cause{reason, "the pool was restored to an earlier state, and the job may have run since",
-				fmt.Sprintf("check whether it has, then muster release %d or muster cancel %[1]d", j.ID)}
+				fmt.Sprintf("muster release %d runs what is left as far as the pool knows; muster cancel %[1]d does not", j.ID)}
 		}
 		return cause{reason, "it is held", fmt.Sprintf("muster release %d", j.ID)}
 	case api.ReasonFenced:

@@ -70,7 +70,7 @@ type Job struct {
 	// LastExit is when its latest attempt ended; Ended is only when the pool heard of it.
 	LastExit Time `cbor:"24,keyasint,omitempty"`
 
-	// HeldByRestore says that nobody asked for Held: a new epoch did.
+	// HeldByRestore says that a new epoch has held it, since it may have run.
 	HeldByRestore bool `cbor:"25,keyasint,omitempty"`
 	// FencedUntil is when any attempt that an earlier epoch may have started has lost its lease.
 	FencedUntil Time `cbor:"26,keyasint,omitempty"`

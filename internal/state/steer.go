@@ -24,7 +24,7 @@ func (c *Hold) apply(s *State) error {
 		return api.Conflict.Errorf("job %d is not held", j.ID)
 	}
 	j = s.editJob(j.ID)
-	j.Held, j.HeldByRestore = c.On, false
+	j.Held, j.HeldByRestore = c.On, j.HeldByRestore && c.On
 	return nil
 }
 

@@ -2,9 +2,7 @@ package leader
 
 import (
 	"fmt"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 
 	"github.com/muster/muster/api"
@@ -29,6 +27,8 @@ type session struct {
 	queued chan struct{}
 	// unknown holds the attempts that ran at the node's hello, and that the state does not have there.
 	unknown map[wire.Key]bool
+	// recalls lists the jobs that a restore has held, and of which the node has records. It is fixed at the hello.
+	recalls []api.JobID
 }
 
 // Attend takes a node's control stream, and returns once the node is
@@ -76,6 +76,11 @@ func (l *Leader) welcome(s *session, host state.Host, hello wire.Hello) {
 	for _, key := range hello.Report.Started {
 		if _, _, current := l.attempt(s, key); !current {
 			s.unknown[key] = true
+		}
+	}
+	for _, id := range hello.Jobs {
+		if j := l.head.Job(api.JobID(id)); j != nil && j.HeldByRestore {
+			s.recalls = append(s.recalls, j.ID)
 		}
 	}
 	l.mu.Lock()
@@ -142,23 +147,6 @@ func (s *session) write() {
 			}
 		}
 	}
-}
-
-func (s *session) dropUnknown(key wire.Key) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.unknown, key)
-}
-
-// Unknown lists the attempts that run on a node without the pool's knowledge, in no order.
-func (l *Leader) Unknown(id state.NodeID) []wire.Key {
-	s := l.session(id)
-	if s == nil {
-		return nil
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.unknown))
 }
 
 func (l *Leader) session(id state.NodeID) *session {

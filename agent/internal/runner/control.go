@@ -13,7 +13,7 @@ import (
 
 // Control serves the control stream to the leader that link describes, until the
 // stream or ctx ends, and closes conn. If the pool is not that of the call
-// before, the tasks of that one are killed and their output is deleted.
+// before, the tasks of that one are killed.
 func (r *Runner) Control(ctx context.Context, conn *wire.Conn, link wire.Stamp, host wire.Host) error {
 	defer conn.Close()
 	if err := r.controlling.enter(ctx); err != nil {

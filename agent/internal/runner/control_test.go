@@ -121,7 +121,7 @@ func TestAnotherPoolsTasksAreDiscarded(t *testing.T) {
 	tk.Room = old.Room
 	equal(t, "the output under the same key", tk.run(), "new\n")
 	equal(t, "whether the old task lives", alive(pid), false)
-	eventually(t, "the old output is gone", func() bool { return !exists(string(store)) })
+	equal(t, "whether the old output is kept", exists(string(store)), true)
 }
 
 func TestStaleCgroupsAreRemoved(t *testing.T) {

@@ -81,19 +81,12 @@ func (r *Runner) advance(stamp wire.Stamp) error {
 	return nil
 }
 
-// discardOtherPools kills and deletes what the node did for a pool that it has left. It needs r.mu.
+// discardOtherPools kills the tasks of a pool that the node has left. Their output stays, since the move may be a mistake. It needs r.mu.
 func (r *Runner) discardOtherPools() {
 	for _, a := range r.attempts {
 		if a.stamp.Pool != r.stamp.Pool {
 			r.kill(a)
 			r.dropIfForeign(a)
-		}
-	}
-	entries, err := os.ReadDir(r.tasksDir())
-	r.complain("list the pools' output", err)
-	for _, entry := range entries {
-		if entry.IsDir() && entry.Name() != digest(r.stamp.Pool) {
-			r.tidy(func() error { return os.RemoveAll(filepath.Join(r.tasksDir(), entry.Name())) })
 		}
 	}
 }
@@ -105,6 +98,16 @@ func (r *Runner) dropIfForeign(a *attempt) {
 	}
 	delete(r.attempts, a.name)
 	r.keeper.Forget([]string{a.name})
-	store := r.store(a.stamp.Pool)
-	r.tidy(func() error { return os.RemoveAll(string(store)) })
+}
+
+// Busy reports whether any task runs.
+func (r *Runner) Busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, a := range r.attempts {
+		if !a.ended() {
+			return true
+		}
+	}
+	return false
 }

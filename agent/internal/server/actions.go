@@ -97,6 +97,9 @@ func (c *call) perform(tx *leader.Tx, verb api.Verb, a api.Action, ch choice) er
 	case api.Cancel:
 		return tx.Apply(cancel)
 	case api.Hold, api.Release:
+		if err := c.checkRelease(tx.State, j); err != nil && verb == api.Release {
+			return err
+		}
 		return tx.Apply(&state.Hold{Job: j.ID, On: verb == api.Hold})
 	case api.Pause, api.Resume:
 		return tx.Apply(&state.Pause{Job: j.ID, On: verb == api.Pause})

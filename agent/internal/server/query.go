@@ -30,7 +30,8 @@ func (q *query) fail(key string, err error) {
 }
 
 func (q *query) flag(key string) bool {
-	on, err := strconv.ParseBool(cmp.Or(q.text(key), "false"))
+	bare := strconv.FormatBool(q.values.Has(key))
+	on, err := strconv.ParseBool(cmp.Or(q.text(key), bare))
 	q.fail(key, err)
 	return on
 }

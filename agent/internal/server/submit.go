@@ -121,6 +121,9 @@ func (c *call) replace(tx *leader.Tx, id api.JobID, job *api.Job) error {
 	if err := tx.Apply(&state.Update{Job: id, Spec: spec, Env: tx.State.NewEnv(spec, env)}); err != nil || job.Hold == held {
 		return err
 	}
+	if err := c.checkRelease(tx.State, j); err != nil {
+		return err
+	}
 	return tx.Apply(&state.Hold{Job: id, On: job.Hold})
 }
 

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"reflect"
 	"syscall"
 
 	"github.com/coreos/go-systemd/v22/daemon"
@@ -29,14 +28,13 @@ func runAgent(ctx context.Context, cfg agent.Config, reload func() (agent.Config
 		hangUps, changes := make(chan os.Signal, 1), make(chan agent.Config)
 		signal.Notify(hangUps, syscall.SIGHUP)
 		defer signal.Stop(hangUps)
-		go passOnSettings(ctx, hangUps, cfg, reload, changes)
+		go passOnSettings(ctx, hangUps, cfg.Logger, reload, changes)
 		cfg.Reload = changes
 	}
 	return agent.Run(ctx, cfg)
 }
 
-// passOnSettings sends those that a reload finds to be sound, and to differ from those in use.
-func passOnSettings(ctx context.Context, hangUps <-chan os.Signal, old agent.Config, reload func() (agent.Config, error), changes chan<- agent.Config) {
+func passOnSettings(ctx context.Context, hangUps <-chan os.Signal, log *slog.Logger, reload func() (agent.Config, error), changes chan<- agent.Config) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -44,22 +42,13 @@ func passOnSettings(ctx context.Context, hangUps <-chan os.Signal, old agent.Con
 		case <-hangUps:
 		}
 		cfg, err := reload()
-		if err == nil {
-			err = cfg.Check()
+		if err != nil {
+			log.Error("cannot reload; the old settings stay", "error", err)
+			continue
 		}
-		switch {
-		case err != nil:
-			old.Logger.Error("cannot reload; the old settings stay", "error", err)
-		case reflect.DeepEqual(cfg, old):
-			old.Logger.Info("reloaded; the settings have not changed")
-		default:
-			old.Logger.Info("reloading; tasks go on")
-			_, _ = daemon.SdNotify(false, daemon.SdNotifyReloading)
-			select {
-			case changes <- cfg:
-				old = cfg
-			case <-ctx.Done():
-			}
+		select {
+		case changes <- cfg:
+		case <-ctx.Done():
 		}
 	}
 }

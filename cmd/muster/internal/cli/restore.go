@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -57,6 +58,9 @@ func (a *app) revive(ctx context.Context, r *revival, stopped func(agent.Config)
 	if done.Unfinished > 0 {
 		a.noticef("jobs that may have run since then are held: see `muster get jobs`, then release or cancel them")
 	}
+	if !slices.Contains(done.Nodes, done.Node) {
+		a.noticef("the pool had no node %s, so this is a new one beside %s; to take the place of one of those, restore under its --name", done.Node, firstFew(done.Nodes))
+	}
 	if offline {
 		a.noticef("start the agent, as node %s; the other nodes will follow it", done.Node)
 	}
@@ -84,7 +88,7 @@ What the node had stored is set aside, not deleted. With - the backup is read fr
   muster restore --config /etc/muster/agent.yaml muster-2027-01-05`,
 		Args: needs(1, 1, "one file, from `muster backup`"),
 	}
-	r := revivalFlags(cmd, "restore even a pool that has a leader")
+	r := revivalFlags(cmd, "restore even a pool that has a leader, or over a stopped node of another pool")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only check the backup and describe it; needs no agent")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		backup, name, err := a.open(args[0])
@@ -100,7 +104,7 @@ What the node had stored is set aside, not deleted. With - the backup is read fr
 			return a.printRevival(r, found, "a whole backup of pool "+found.Pool)
 		}
 		return a.revive(cmd.Context(), r,
-			func(cfg agent.Config) (api.Revival, error) { return agent.Restore(cfg, backup) },
+			func(cfg agent.Config) (api.Revival, error) { return agent.Restore(cmd.Context(), cfg, backup, r.force) },
 			func() (api.Revival, error) { return a.client().Restore(cmd.Context(), backup, r.force) })
 	}
 	return cmd
