@@ -132,8 +132,8 @@ func TestRefusesDataItCannotTrust(t *testing.T) {
 		"newer identity": {spoil: func(h *host) { write(h, find(h, identityFile), newerFile) }, want: "newer release"},
 		"newer peers":    {spoil: func(h *host) { write(h, find(h, "*", peersFile), newerFile) }, want: "newer release"},
 		"cut identity":   {spoil: func(h *host) { check(h.t, os.Truncate(find(h, identityFile), 100)) }, want: "damaged"},
-		"lost log":       {spoil: func(h *host) { check(h.t, os.Remove(find(h, "*", logFile))) }, want: "join again"},
-		"cut log":        {spoil: func(h *host) { check(h.t, os.Truncate(find(h, "*", logFile), 2*int64(os.Getpagesize()))) }, want: "join again"},
+		"lost log":       {spoil: func(h *host) { check(h.t, os.Remove(find(h, "*", logFile))) }, want: "start it with --join"},
+		"cut log":        {spoil: func(h *host) { check(h.t, os.Truncate(find(h, "*", logFile), 2*int64(os.Getpagesize()))) }, want: "start it with --join"},
 		"snapshot that fails its checksum": {snapshot: true, want: "damaged", spoil: func(h *host) {
 			path := inSnapshot(h, "state.bin")
 			write(h, path, bytes.Replace(must(os.ReadFile(path)), []byte("before"), []byte("Before"), 1))

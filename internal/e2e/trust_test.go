@@ -62,8 +62,8 @@ func raftAnswers(t *testing.T, address string, n *node) bool {
 	}
 	defer conn.Close()
 	must(t, conn.SetDeadline(time.Now().Add(patience)))
-	// An AppendEntries of term 0, which Raft answers and ignores: its type, and an empty msgpack map.
-	_, _ = conn.Write([]byte{0, 0x80}) // a refusal shows in the read
+	// A Raft connection opens with an exchange of frames, in which this one says version 1 and epoch 1.
+	_, _ = conn.Write([]byte{0, 0, 0, 5, 0xa2, 1, 1, 3, 1}) // a refusal shows in the read
 	_, err = conn.Read(make([]byte, 1))
 	return err == nil
 }
