@@ -101,7 +101,7 @@ func (e reading) waiting(j *state.Job) cause {
 	case api.ReasonHeld:
 		if j.HeldByRestore {
 			return cause{reason, "the pool was restored to an earlier state, and the job may have run since",
-				fmt.Sprintf("check whether it has, then muster release %d or muster cancel %[1]d", j.ID), 0}
+				fmt.Sprintf("muster release %d runs what is left as far as the pool knows; muster cancel %[1]d does not", j.ID), 0}
 		}
 		return cause{reason, "it is held", fmt.Sprintf("muster release %d", j.ID), 0}
 	case api.ReasonFenced:
