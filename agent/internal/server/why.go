@@ -102,7 +102,9 @@ func whyJob(c *call) error {
 			return err
 		}
 	}
-	why.Reason = cmp.Or(why.Reason, api.Reason(why.State))
+	if why.Reason = cmp.Or(why.Reason, api.Reason(why.State)); why.Reason == api.ReasonHeld {
+		why.Message += c.sinceRestored(view, j)
+	}
 	return reply(c, why)
 }
 
