@@ -199,12 +199,13 @@ func (sch *Scheduler) refreshJob(id api.JobID) {
 		s.class.tasks -= s.tasks
 		s.class.first, _ = s.class.entries.Min()
 	}
-	if !open {
+	switch {
+	case !open:
 		delete(sch.jobs, id)
-	} else if j.NotBefore() > sch.now {
+	case j.NotBefore() > sch.now:
 		b.begin = j.NotBefore()
 		sch.timers.Set(timer{b.begin, id, wholeJob})
-	} else {
+	default:
 		sch.enqueue(j, b)
 	}
 	// Only now, so that a shape that the job keeps remembers where it does not fit.

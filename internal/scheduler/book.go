@@ -29,7 +29,7 @@ func Book(s *state.State, manifest *api.Reservation, now state.Time) (*state.Res
 	if old != nil {
 		b.had = roomsByNode(old.Rooms)
 	}
-	wanted, found := r.Count, 0
+	wanted := r.Count
 	rooms := map[state.NodeID]state.Resources{}
 	if r.WholeNodes() && wanted == 0 {
 		for n := range s.Nodes() {
@@ -41,7 +41,7 @@ func Book(s *state.State, manifest *api.Reservation, now state.Time) (*state.Res
 	if wanted == 0 {
 		return nil, api.Invalid.Errorf("no node matches %s", r.Nodes)
 	}
-	if found = b.place(rooms, wanted); found < wanted {
+	if found := b.place(rooms, wanted); found < wanted {
 		return nil, b.refusal(found, wanted)
 	}
 	r = withRooms(r, rooms)

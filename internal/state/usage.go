@@ -12,8 +12,9 @@ import (
 const (
 	// Day is the step of the ledger. Its days are those of UTC.
 	Day = Time(24 * time.Hour)
-	// HalfLife is the time in which past use loses half of its weight, and MeanLife what steady use then adds up to.
+	// HalfLife is the time in which past use loses half of its weight.
 	HalfLife = 24 * time.Hour
+	// MeanLife is what steady use then adds up to.
 	MeanLife = HalfLife * 1443 / 1000
 	// perMinute is 2 to the power of -1/1440, in 64 fractional bits. Integers keep replicas equal on any processor.
 	perMinute = 0xffe076317f69aa3a
