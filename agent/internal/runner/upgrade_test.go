@@ -73,7 +73,8 @@ func TestUpgradesUnderLoad(t *testing.T) {
 			}
 			n.awaitReport("they have started", func() bool { return n.started[short[len(short)-1].Key] })
 			n.upgrade(other)
-			for _, tk := range short[len(short)-batch:] {
+			// As a leader would: under load, a start can be cut short by more than one shutdown.
+			for _, tk := range short {
 				tk.send()
 			}
 		}
