@@ -79,6 +79,9 @@ type class struct {
 	// possible says whether it would fit in the pool if nothing ran, as of a layout.
 	possible bool
 	layout   int
+	// runnable says whether any node is of a kind and size for it, as of the layout counted.
+	runnable bool
+	counted  int
 	// predicted is its run time, as of its user's history.
 	predicted time.Duration
 	history   *state.PastRun

@@ -239,7 +239,7 @@ func (b *booking) checkGuarantees(r *state.Reservation) error {
 	}
 	left = left.Minus(b.peak(func(o overlap) state.Resources { return totalOf(o.Rooms) })).Minus(guaranteed)
 	if k := left.Short(totalOf(r.Rooms).Min(wherever(guaranteed))); k != state.Kinds {
-		return api.Conflict.Errorf("reservation %s needs %s, and only %s are left beside the guarantees of %s (%s) and other reservations",
+		return api.Conflict.Errorf("reservation %s needs %s, and the pool has only %s left beside the guarantees of %s (%s) and other reservations",
 			r.Name, k.Format(totalOf(r.Rooms).Of(k)), k.Format(max(0, left.Of(k))), strings.Join(names[k], ", "), k.Format(guaranteed.Of(k)))
 	}
 	return nil

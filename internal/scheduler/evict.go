@@ -93,18 +93,45 @@ func (p *pass) try(c *class, with powers) (found *plan) {
 	}
 	p.afterLeaving(func() {
 		defer t.rollBack(0)
+		before := c.queue().taken
 		nodes := t.freeNodes()
 		if nodes == nil || !t.freeLimits() {
 			return
 		}
 		rooms := c.need.rooms(nodes)
 		t.prune(rooms)
+		if t.invitesReclaim(before) {
+			return
+		}
 		// Room that is coming free anyway is first for those who are promised it.
 		if len(t.victims) > 0 && t.free(rooms, t.view) || t.free(rooms, view{evicted: true}) && p.harmed(c.user, c.need) == nil {
 			found = &plan{slices.Clone(t.victims), nodes}
 		}
 	})
 	return found
+}
+
+// invitesReclaim reports whether a preemption would grow its queue beyond its share while another waits for its
+// own. That one would evict the taker, the victim would reclaim its room, and so on for ever.
+func (t *trial) invitesReclaim(before state.Resources) bool {
+	c, own := t.class, t.class.queue()
+	if !t.state.Policy.Reclaim || !c.evictable || !slices.ContainsFunc(t.victims, func(v victim) bool { return v.user.queue == own }) {
+		return false
+	}
+	growth := own.taken.Plus(c.need.total).Beyond(before)
+	for q := own; q != t.root; q = q.parent {
+		beyond := q.taken.Plus(c.need.total).Beyond(q.deserved).Min(growth)
+		if beyond != (state.Resources{}) && slices.ContainsFunc(q.parent.children, func(o *queue) bool { return o != q && o.hasEntitledWork() }) {
+			return true
+		}
+	}
+	return false
+}
+
+// hasEntitledWork reports whether a leaf at or beneath it has a task waiting that is within its share.
+func (q *queue) hasEntitledWork() bool {
+	return slices.ContainsFunc(q.children, (*queue).hasEntitledWork) ||
+		slices.ContainsFunc(q.classes, func(c *class) bool { return q.deserved.Covers(q.taken.Plus(c.need.total)) })
 }
 
 func (t *trial) free(rooms []state.Room, v view) bool {
@@ -130,7 +157,18 @@ func (t *trial) may(v victim) bool {
 	}
 	for q := theirs; q != top; q = q.parent {
 		// It must hold some of what the queue has too much of, and leave the queue its guarantee.
-		if q.taken.Beyond(q.deserved).Min(size) == (state.Resources{}) || !q.taken.Minus(q.guarantee).Covers(size) {
+		if q.taken.Beyond(q.deserved).Min(size) == (state.Resources{}) || !q.keepsGuarantee(size) {
+			return false
+		}
+	}
+	return true
+}
+
+// keepsGuarantee reports whether losing an amount leaves it at or above its guarantee, in each resource in which it
+// is there now. Else a generous guarantee of memory, say, would shield any number of borrowed CPUs.
+func (q *queue) keepsGuarantee(loss state.Resources) bool {
+	for k := range state.Kinds {
+		if above := q.taken.Of(k) - q.guarantee.Of(k); above >= 0 && above < loss.Of(k) {
 			return false
 		}
 	}

@@ -99,6 +99,12 @@ func (p *pass) blocked(j *state.Job, c *class) cause {
 	if l.reason != "" || p.place(nd, c, view{}) == nil || p.harmed(c.user, nd) != nil {
 		return p.heldBack(c)
 	}
+	if r := p.crowded(c.user, nd); r != nil {
+		return cause{
+			reason: api.ReasonReservation, remedy: "let it be evicted, or give it a time limit that ends before then",
+			message: fmt.Sprintf("from %s reservation %s and the queues' guarantees need what is free, and this job may not be evicted and need not have ended", r.Start, r.Name),
+		}
+	}
 	if pr := c.queue().promise; pr != nil && p.state.Policy.Backfill == api.BackfillNone {
 		return cause{
 			reason: api.ReasonOrder, message: fmt.Sprintf("there is room, but job %d is ahead of it in queue %s and the policy has backfill: none", pr.job, c.queue().name),
@@ -241,6 +247,12 @@ func (p *pass) busy(c *class, census census) cause {
 }
 
 func (p *pass) promised(found cause, pr *promise) cause {
+	if h := pr.headroom; h != nil {
+		if found.message += "; it is next"; h.at != never {
+			found.message, found.start = found.message+", and time limits leave it enough of that by "+h.at.String(), h.at
+		}
+		return found
+	}
 	var nodes []state.NodeID
 	for _, room := range pr.rooms {
 		nodes = append(nodes, room.Node)

@@ -89,7 +89,7 @@ func (sch *Scheduler) refreshNode(id state.NodeID) {
 	sch.divided = sch.divided && old.node.State() == n.State() // reserved room counts only on nodes that are ready
 	changed := old.open != h.open || old.node.Capacity() != n.Capacity() || old.node.OnlyUser != n.OnlyUser || !maps.Equal(old.node.Labels, n.Labels)
 	if changed {
-		sch.layout++
+		sch.layout, sch.divided = sch.layout+1, false
 	}
 	if h.open && (changed || !old.free.Covers(h.free)) {
 		sch.wake(h)

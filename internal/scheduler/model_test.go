@@ -42,7 +42,9 @@ func modelsOf(s *state.State, now state.Time, k state.Resource) models {
 			staying += of(claim.Amount)
 		}
 		for _, request := range dueTasks(j, now) {
-			waiting += of(request)
+			if len(j.Claims) > 0 || anyNodeTakes(s, j, request) {
+				waiting += of(request)
+			}
 		}
 		for q := range s.Path(j.Spec.Queue) {
 			m := all[q.Name]
@@ -61,6 +63,39 @@ func modelsOf(s *state.State, now state.Time, k state.Resource) models {
 	root.bound(k)
 	root.divide(k)
 	return all
+}
+
+// anyNodeTakes reports whether some node, busy or away, is of a kind and size for a task or, in a gang, for the least of its parts.
+func anyNodeTakes(s *state.State, j *state.Job, request state.Resources) bool {
+	if g := j.Spec.Gang; g != nil {
+		parts := map[int]state.Resources{}
+		for position := range g.Min {
+			part := position
+			if g.Nodes > 0 {
+				part = j.Spec.Part(position)
+			}
+			parts[part] = parts[part].Plus(j.RequestOf(position))
+		}
+		request = state.NoLimit
+		for _, amount := range parts {
+			request = request.Min(amount)
+		}
+		for position := j.Spec.Array.Len() - 1; j.Running > 0 && position >= g.Min; position-- {
+			if j.Due(position, s.Now) {
+				request = j.RequestOf(position)
+			}
+		}
+	}
+	for n := range s.Nodes() {
+		takes := n.Capacity().Covers(request) && j.Spec.Require.Matches(n.Labels)
+		for q := range s.Path(j.Spec.Queue) {
+			takes = takes && q.Rules.Require.Matches(n.Labels)
+		}
+		if takes {
+			return true
+		}
+	}
+	return false
 }
 
 func idleReserved(s *state.State, now state.Time, k state.Resource) (idle float64) {

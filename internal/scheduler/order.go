@@ -16,13 +16,16 @@ type line struct {
 	// sticky is the class that keeps its promise from the pass before, and promise that of this pass.
 	sticky  *class
 	promise *promise
+	// capped is set once a class has been looked at for headroom, which takes a walk through the running tasks.
+	capped   bool
+	headroom *headroom
 	// active counts the leaves at or beneath a queue that have more in line.
 	active int
 }
 
 // form puts a leaf's classes in line.
 func (p *pass) form(q *queue) {
-	q.heap, q.sticky, q.promise = q.heap[:0], nil, nil
+	q.heap, q.sticky, q.promise, q.capped = q.heap[:0], nil, nil, false
 	for _, c := range q.classes {
 		if p.state.Booking(c.reservation) == nil {
 			q.heap = append(q.heap, c)

@@ -56,6 +56,19 @@ func (p *pass) run() error {
 	for _, q := range p.gatherers() {
 		p.turn(q)
 	}
+	// Where room can be reclaimed, it is lent only once every queue has had its own. Else it would be taken back at once.
+	var borrowers []*queue
+	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
+		if p.state.Policy.Reclaim && p.contended && p.wouldBorrow(q, q.heap[0].need) {
+			q.activate(-1)
+			borrowers = append(borrowers, q)
+		} else {
+			p.turn(q)
+		}
+	}
+	for _, q := range borrowers {
+		q.activate(1)
+	}
 	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
 		p.turn(q)
 	}
@@ -63,6 +76,11 @@ func (p *pass) run() error {
 		q.activate(-q.active)
 	}
 	return p.err
+}
+
+func (p *pass) wouldBorrow(q *queue, nd *need) bool {
+	p.divide()
+	return !q.deserves(nd.total, p.root)
 }
 
 func (p *pass) goesOn() bool { return p.budget > 0 && p.err == nil }
@@ -144,7 +162,9 @@ func (p *pass) start(c *class) bool {
 		return false
 	}
 	p.settlePromises()
-	return p.startAs(c, view{}, func(nd *need) bool { return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil })
+	return p.startAs(c, view{}, func(nd *need) bool {
+		return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.crowded(c.user, nd) == nil
+	})
 }
 
 // startAs starts as much of a class's first job as there is room for in a view, and allowed lets it.
@@ -161,11 +181,11 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 		return false
 	}
 	if g := j.Spec.Gang; g != nil && !nd.joins {
-		// An elastic gang starts as large as it can, so that its members agree on their number.
+		// An elastic gang starts as large as it can, so that its members agree on their number. Beside other queues, it borrows only member by member.
 		for fits, tooMany := g.Min, j.Spec.Array.Len()+1; fits+1 < tooMany; {
 			size := (fits + tooMany) / 2
 			larger := c.need.members(j.Spec, size, j.RequestOf)
-			if found := place(larger); found != nil {
+			if found := place(larger); found != nil && !(p.contended && p.wouldBorrow(c.queue(), larger)) {
 				fits, nd, nodes = size, larger, found
 			} else {
 				tooMany = size

@@ -21,17 +21,27 @@ type promise struct {
 	// spare is what tasks that outlast from may still take of the room that is guaranteed to nobody.
 	from  state.Time
 	spare state.Resources
+	// headroom is set, in place of all that, for a job that a capability holds back.
+	headroom *headroom
 }
 
-// mayBePromised reports whether a class is within its limits, and would fit once the jobs ahead of it had ended.
+// mayBePromised reports whether a class would fit, and be within its limits, once the jobs ahead of it had ended.
 func (p *pass) mayBePromised(c *class) bool {
-	if l, _ := c.user.limit(c.need.total); p.state.Policy.Backfill == api.BackfillGreedy || c.need.joins || l.reason != "" {
+	q := c.queue()
+	l, _ := c.user.limit(c.need.total)
+	if p.state.Policy.Backfill == api.BackfillGreedy || c.need.joins || l.reason != "" && (l.reason != api.ReasonCapability || q.capped) {
 		return false
 	}
 	if c.layout != p.layout {
 		c.possible, c.layout = p.inEmptyPool(c.need, false) != nil, p.layout
 	}
-	return c.possible && p.reach(c.queue()).Covers(c.need.total)
+	if q.headroom = nil; !c.possible || !p.reach(q).Covers(c.need.total) {
+		return false
+	}
+	if l.reason != "" {
+		q.capped, q.headroom = true, p.headroomFor(c.need, l.queue)
+	}
+	return l.reason == "" || q.headroom != nil
 }
 
 // reach is the most that a leaf could hold beside guarantees and standing reservations.
@@ -83,7 +93,7 @@ func fraction(has, amount state.Resources) float64 {
 // promise gives a class its leaf's promise. The room is looked for only when another task could take some.
 func (p *pass) promise(c *class) {
 	q, stored := c.queue(), p.state.Queue(c.queue().name)
-	q.promise = &promise{job: c.first.job, priority: c.first.priority, need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
+	q.promise = &promise{job: c.first.job, priority: c.first.priority, need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit, headroom: q.headroom}
 	p.promises = append(p.promises, q.promise)
 
 	record, gathering := state.Promise{Queue: q.name, Job: c.first.job}, stored.Gathering != 0
@@ -101,6 +111,9 @@ func (p *pass) promise(c *class) {
 func (p *pass) settlePromises() {
 	for ; p.settled < len(p.promises); p.settled++ {
 		pr := p.promises[p.settled]
+		if pr.headroom != nil {
+			continue
+		}
 		_, fromPool := pr.user.limit(pr.need.total)
 		var nodes []state.NodeID
 		if nodes, pr.at, pr.spare = p.earliest(pr, fromPool); nodes == nil {
@@ -133,7 +146,11 @@ func (p *pass) harmed(u *user, nd *need) *promise {
 	u.take(nd.total)
 	defer u.take(negative(nd.total))
 	for _, pr := range p.promises[:p.settled] {
-		if l, _ := pr.user.limit(pr.need.total); l.reason != "" && u.queue.within(l.queue) || nd.until(p.now) > pr.from && !pr.spare.Covers(fromPool) {
+		if h := pr.headroom; h != nil {
+			if h.concerns(u, nd, p.now) && !h.spare.Covers(nd.total) {
+				return pr
+			}
+		} else if l, _ := pr.user.limit(pr.need.total); l.reason != "" && u.queue.within(l.queue) || nd.until(p.now) > pr.from && !pr.spare.Covers(fromPool) {
 			return pr
 		}
 	}
@@ -143,7 +160,9 @@ func (p *pass) harmed(u *user, nd *need) *promise {
 func (p *pass) spend(u *user, nd *need) {
 	_, fromPool := u.limit(nd.total)
 	for _, pr := range p.promises[:p.settled] {
-		if nd.until(p.now) > pr.from {
+		if h := pr.headroom; h != nil && h.concerns(u, nd, p.now) {
+			h.spare = h.spare.Minus(nd.total)
+		} else if h == nil && nd.until(p.now) > pr.from {
 			pr.spare = pr.spare.Minus(fromPool)
 		}
 	}

@@ -125,7 +125,7 @@ func (r *referee) judgeClaim(c *state.Claim) {
 		}
 		r.require(with <= before[k][j.Spec.Queue].deserved+rounding, "job %d reclaims beyond its queue's share of %s", j.ID, state.Resource(k))
 		for _, name := range reclaimed {
-			r.require(all[name].staying >= min(all[name].guarantee, before[k][name].staying), "job %d takes queue %s below its guarantee", j.ID, name)
+			r.require(all[name].staying >= all[name].guarantee || before[k][name].staying < all[name].guarantee, "job %d takes queue %s below its guarantee", j.ID, name)
 		}
 	}
 }

@@ -79,6 +79,9 @@ func (p *pass) clearReservations() {
 			}
 		}
 	}
+	for r := range p.state.Reservations() {
+		p.clearGuarantees(r)
+	}
 }
 
 func (p *pass) clearFor(r *state.Reservation, h *host) {
@@ -87,7 +90,16 @@ func (p *pass) clearFor(r *state.Reservation, h *host) {
 	if lacks == (state.Resources{}) {
 		return
 	}
-	victims, _ := t.cheapestOn(h, lacks, func(victim) bool { return true })
+	var victims []victim
+	var enough bool
+	p.afterLeaving(func() { victims, enough = t.cheapestOn(h, lacks, beyondGuarantees) })
+	if !enough {
+		victims, _ = t.cheapestOn(h, lacks, func(victim) bool { return true })
+	}
+	p.evictForBooking(r, victims)
+}
+
+func (p *pass) evictForBooking(r *state.Reservation, victims []victim) {
 	for _, v := range victims {
 		p.do(&state.Evict{Job: v.job, Position: v.position, Message: "evicted for reservation " + r.Name})
 		p.rearranged = true

@@ -95,7 +95,9 @@ func (sch *Scheduler) divide() {
 	for _, q := range sch.leaves {
 		q.demand, q.waiting = q.booked, 0
 		for _, c := range q.classes {
-			if q.waiting += c.tasks; c.gang != 0 {
+			if q.waiting += c.tasks; !sch.counts(c) {
+				continue
+			} else if c.gang != 0 {
 				q.demand = q.demand.Plus(c.wanted)
 			} else {
 				q.demand = q.demand.Plus(c.need.total.Times(c.tasks))
@@ -119,6 +121,19 @@ func (sch *Scheduler) divide() {
 	sch.root.deserved = sch.pool.Minus(sch.idleReserved()).Max(sch.root.asked.Min(sch.pool))
 	sch.root.divideAmongChildren()
 	sch.divided = true
+}
+
+// counts reports whether any node could take a class's tasks. One that no node can must not shrink the others' shares.
+func (sch *Scheduler) counts(c *class) bool {
+	if c.counted != sch.layout {
+		c.counted, c.runnable = sch.layout, false
+		for _, h := range sch.hosts {
+			if c.runnable = h.node.Capacity().Covers(c.shape.amount) && matchesAll(c.shape.selectors, &h.node); c.runnable {
+				break
+			}
+		}
+	}
+	return c.runnable
 }
 
 func (q *queue) addUpDemand() {
