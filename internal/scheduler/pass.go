@@ -121,6 +121,9 @@ func (p *pass) gatherers() (leaves []*queue) {
 		if !p.contended || len(q.heap) == 0 || p.gathersSince(q) == 0 || q.heap[0] != p.promisedClass(q) {
 			continue
 		}
+		if c := q.heap[0]; p.state.Policy.Reclaim && c.evictable && !q.rules.Unreclaimable && p.wouldBorrow(q, c.need) {
+			continue // it would be reclaimed as soon as it started
+		}
 		if p.divide(); q.taken == q.passers || q.deserves(q.heap[0].need.total.Minus(q.passers), p.root) {
 			leaves = append(leaves, q)
 		}
@@ -153,6 +156,7 @@ func (p *pass) turn(q *queue) {
 	}
 	if q.activate(-1); q.promise == nil && p.state.Queue(q.name).Promised != 0 {
 		p.do(&state.Promise{Queue: q.name})
+		p.rearranged = p.rearranged || q.capped // another class is now the first to be looked at for headroom
 	}
 }
 
