@@ -189,7 +189,7 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 		for fits, tooMany := g.Min, j.Spec.Array.Len()+1; fits+1 < tooMany; {
 			size := (fits + tooMany) / 2
 			larger := c.need.members(j.Spec, size, j.RequestOf)
-			if found := place(larger); found != nil && !(p.contended && p.wouldBorrow(c.queue(), larger)) {
+			if found := place(larger); found != nil && (!p.contended || !p.wouldBorrow(c.queue(), larger)) {
 				fits, nd, nodes = size, larger, found
 			} else {
 				tooMany = size
