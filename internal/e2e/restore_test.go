@@ -121,6 +121,8 @@ func TestBadBackupsChangeNothing(t *testing.T) {
 	n.refused("exists", "backup", backup)
 	n.ok("backup", "--force", backup)
 	contains(t, n.ok("restore", "--dry-run", backup), "unfinished jobs: 1")
+	equal(t, "exit status of a dry run with --force", n.try("restore", "--dry-run", "--force", backup).code, 2)
+	equal(t, "exit status of --force without a file", n.try("backup", "--force").code, 2)
 	later := n.submit("true", "--hold")
 
 	whole := readFile(backup)

@@ -25,6 +25,9 @@ Tasks' output is not included. Whoever can read the file is as good as root on t
 			if len(args) == 1 && args[0] != "-" {
 				return a.backupTo(cmd.Context(), args[0], force)
 			}
+			if force {
+				return usagef("--force replaces a file, and none is named")
+			}
 			if out, ok := a.stdout.(*os.File); ok && term.IsTerminal(int(out.Fd())) {
 				return usagef("a backup is not for a terminal: name a file, or redirect stdout")
 			}

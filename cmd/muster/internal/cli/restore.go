@@ -91,6 +91,9 @@ What the node had stored is set aside, not deleted. With - the backup is read fr
 	r := revivalFlags(cmd, "restore even a pool that has a leader, or over a stopped node of another pool")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only check the backup and describe it; needs no agent")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if flag := firstGiven(cmd.Flags(), "force", "config", "data-dir", "name"); flag != "" && *dryRun {
+			return usagef("--dry-run checks only the file, and asks no node, so --%s means nothing beside it", flag)
+		}
 		backup, name, err := a.open(args[0])
 		if err != nil {
 			return err
