@@ -16,7 +16,7 @@ const module = "github.com/muster/muster/"
 
 // mayImport lists the project's own packages, by prefix, that each may import. The longest key that fits applies.
 var mayImport = map[string][]string{
-	"api": {}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/wire": {}, "internal/e2e": {},
+	"api": {}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/wire": {}, "internal/e2e": {},
 	"internal/e2e/chaos":    {"api"},
 	"internal/state":        {"api", "internal/fit"},
 	"internal/scheduler":    {"api", "internal/fit", "internal/state"},
@@ -34,7 +34,7 @@ var mayImport = map[string][]string{
 
 // The core does no I/O of its own, reads no clock, draws no random number and needs no cgo.
 var (
-	core        = []string{"internal/controller", "internal/fit", "internal/scheduler", "internal/sim", "internal/state"}
+	core        = []string{"internal/controller", "internal/fit", "internal/pack", "internal/scheduler", "internal/sim", "internal/state"}
 	coreImports = []string{
 		"cmp", "crypto/sha256", "errors", "fmt", "io", "iter", "maps", "math", "math/bits", "path", "reflect", "slices", "sort",
 		"strconv", "strings", "sync", "time", "github.com/fxamacker/cbor/v2", "github.com/tidwall/btree",
