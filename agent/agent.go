@@ -87,7 +87,7 @@ func (a *agent) openRunner() (err error) {
 		cpus[i] = c.ID
 	}
 	a.runner, err = runner.Open(runner.Config{
-		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, GPUs: a.host.GPUs,
+		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, GPUs: len(a.host.GPUs),
 		Enforce: runner.Enforce(a.cfg.Enforce), Logger: a.cfg.Logger,
 	})
 	if err != nil {
@@ -95,7 +95,7 @@ func (a *agent) openRunner() (err error) {
 	}
 	// The runner stays, for any tasks from before the node became submit-only.
 	if a.cfg.SubmitOnly {
-		a.host.SubmitOnly, a.host.CPUs, a.host.Mem, a.host.GPUs = true, nil, 0, 0
+		a.host.SubmitOnly, a.host.CPUs, a.host.Mem, a.host.GPUs = true, nil, 0, nil
 		return nil
 	}
 	var why string

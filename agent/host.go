@@ -29,7 +29,7 @@ func describeHost(cfg Config) (wire.Host, error) {
 	if err != nil {
 		return wire.Host{}, err
 	}
-	host := wire.Host{Release: Version(), Mem: cmp.Or(int64(cfg.Mem), machine.Mem), Labels: cfg.Labels, GPUs: len(machine.GPUs)}
+	host := wire.Host{Release: Version(), Mem: cmp.Or(int64(cfg.Mem), machine.Mem), Labels: cfg.Labels, GPUs: make([]wire.GPU, len(machine.GPUs))}
 	if host.Mem > machine.Mem && cfg.Enforce != "none" {
 		return host, fmt.Errorf("--mem is %s, but this host has %s; only --enforce none may offer more", cfg.Mem, api.Size(machine.Mem).Rounded())
 	}

@@ -50,7 +50,7 @@ func (a *agent) open() (*membership, error) {
 	a.member.Store(m)
 	loops.Go(func() error { return a.follow(ctx, m) })
 	loops.Go(func() error { return a.lead(ctx, m) })
-	a.cfg.Logger.Info("agent is running", "node", a.cfg.Name, "cpus", len(a.host.CPUs), "mem", api.Size(a.host.Mem).Rounded(), "gpus", a.host.GPUs,
+	a.cfg.Logger.Info("agent is running", "node", a.cfg.Name, "cpus", len(a.host.CPUs), "mem", api.Size(a.host.Mem).Rounded(), "gpus", len(a.host.GPUs),
 		"socket", a.cfg.Socket, "address", node.Addr(), "pool", node.Pool(), "version", Version())
 	return m, nil
 }

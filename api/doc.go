@@ -5,7 +5,7 @@
 // name the fields of both.
 package api
 
-// Object is something that can be applied to a pool: a [*Job], [*Node] or [*Policy].
+// Object is something that can be applied to a pool: a [*Job], [*Service], [*Queue], [*Reservation], [*Balancer], [*Node] or [*Policy].
 type Object interface {
 	// Validate checks what can be checked without a pool.
 	Validate() error
@@ -14,6 +14,8 @@ type Object interface {
 
 // The kinds of object, as the kind field of a manifest spells them.
 const (
+	KindBalancer    = "Balancer"
+	KindService     = "Service"
 	KindJob         = "Job"
 	KindNode        = "Node"
 	KindPolicy      = "Policy"

@@ -12,7 +12,7 @@ const GPU GPUs = 1000
 func ParseGPUs(s string) (GPUs, error) {
 	n, err := ParseCPUs(s)
 	if err != nil {
-		return 0, fmt.Errorf("%s is not a number of GPUs: write 1, 2 or 8", quote(s))
+		return 0, fmt.Errorf("%s is not a number of GPUs: write 1, 8 or 0.5", quote(s))
 	}
 	return GPUs(n), nil
 }

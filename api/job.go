@@ -33,7 +33,7 @@ type Job struct {
 	Env    map[string]string `json:"env,omitempty"`
 	// EnvFile holds KEY=VALUE lines. It is read on the node, as the user, and overrides Env.
 	EnvFile string `json:"envFile,omitempty"`
-	// Chdir is an absolute path; the default is /.
+	// Chdir is an absolute path, or [ScratchDir]; the default is /.
 	Chdir string `json:"chdir,omitempty"`
 	// Umask is in octal; the default is 0022.
 	Umask string `json:"umask,omitempty"`
@@ -61,6 +61,14 @@ type Job struct {
 	Launch   Launch `json:"launch,omitempty"`
 	// Roles makes a gang of unlike members, indexed in the order of their roles.
 	Roles []Role `json:"roles,omitempty"`
+
+	Prefer []Preference `json:"prefer,omitempty"`
+	Spread []Spread     `json:"spread,omitempty"`
+	Near   []Affinity   `json:"near,omitempty"`
+	Apart  []Affinity   `json:"apart,omitempty"`
+	NUMA   NUMAPolicy   `json:"numa,omitempty"`
+	// Burst lets it run on burst nodes too; see [BurstRole].
+	Burst bool `json:"burst,omitempty"`
 
 	// Preemptible lets other jobs and reservations evict its tasks: true if nil.
 	Preemptible *bool   `json:"preemptible,omitempty"`
@@ -101,26 +109,11 @@ type Class string
 
 // The classes.
 const (
-	ClassBatch    Class = "batch"
-	ClassCritical Class = "critical" // for admins only, and never evicted by another job
+	ClassBatch     Class = "batch"
+	ClassLatency   Class = "latency"   // protected from its neighbours' use of CPU and memory
+	ClassScavenger Class = "scavenger" // books nothing, runs on what is unused, and is evicted when that is needed
+	ClassCritical  Class = "critical"  // for admins only, and never evicted by another job
 )
-
-// Resources is what one task asks for, or a sum of such requests.
-type Resources struct {
-	// CPUs is 1 where a job leaves it out. A whole number gets CPUs of its own; a fraction shares.
-	CPUs CPUs `json:"cpus,omitzero"`
-	// Mem is a hard limit. A task without one books its queue's default, else 256M for each CPU, and may use what is free.
-	Mem Size `json:"mem,omitzero"`
-	// GPUs is a whole number for a task.
-	GPUs GPUs `json:"gpus,omitzero"`
-}
-
-// Amounts is an amount of each resource that the pool reports; zeros are written out.
-type Amounts struct {
-	CPUs CPUs `json:"cpus"`
-	Mem  Size `json:"mem"`
-	GPUs GPUs `json:"gpus"`
-}
 
 // After makes a job wait for another.
 type After struct {
@@ -256,4 +249,8 @@ type Why struct {
 	Remedy string `json:"remedy,omitempty"`
 	// ExpectedStart is the latest that it should start, where time limits or the calendar tell.
 	ExpectedStart time.Time `json:"expectedStart,omitzero"`
+	// RuledOut counts, for a task that finds no node, the nodes that each rule has ruled out.
+	RuledOut []RuledOut `json:"ruledOut,omitempty"`
+	// Choice is, for a task that runs, what chose its node.
+	Choice *Choice `json:"choice,omitempty"`
 }

@@ -36,6 +36,7 @@ func (j *Job) Validate() error {
 		j.validateRetries(),
 		j.validateGang(),
 		j.validateEviction(),
+		j.validatePlacement(),
 		j.Notify.validate(),
 	)
 }
@@ -61,7 +62,7 @@ func (j *Job) validateEviction() error {
 	}
 	return cmp.Or(
 		checkChoice("onEvict", j.OnEvict, EvictRequeue, EvictFail),
-		checkChoice("class", j.Class, ClassBatch, ClassCritical),
+		checkChoice("class", j.Class, ClassBatch, ClassLatency, ClassScavenger, ClassCritical),
 		checkLine("reservation", j.Reservation),
 	)
 }
@@ -122,30 +123,14 @@ func (j *Job) validatePaths() error {
 	); err != nil {
 		return err
 	}
-	if j.Chdir != "" && !path.IsAbs(j.Chdir) {
-		return fmt.Errorf("chdir %s must be an absolute path", quote(j.Chdir))
+	if j.Chdir != "" && j.Chdir != ScratchDir && !path.IsAbs(j.Chdir) {
+		return fmt.Errorf("chdir %s must be an absolute path, or %s", quote(j.Chdir), ScratchDir)
 	}
 	if strings.Contains(j.Output, "%") && !outputPattern().MatchString(j.Output) {
 		return fmt.Errorf("output %s has an unknown pattern: use %%j (job), %%a (index), %%t (attempt), %%x (name), %%u (user), %%N (node) or %%%%", quote(j.Output))
 	}
 	if _, err := strconv.ParseUint(cmp.Or(j.Umask, "0"), 8, 9); err != nil {
 		return fmt.Errorf("umask %s must be octal, from 0000 to 0777", quote(j.Umask))
-	}
-	return nil
-}
-
-func (r Resources) validate() error {
-	if r.CPUs != 0 && (r.CPUs < minCPUs || r.CPUs > maxCPUs) {
-		return fmt.Errorf("cpus is %s; the least is %s", r.CPUs, minCPUs)
-	}
-	if r.Mem != 0 && r.Mem < MiB {
-		return fmt.Errorf("mem is %d bytes, and the least is 1M: give a unit, such as 512M or 2G", int64(r.Mem))
-	}
-	if r.Mem > maxMem {
-		return fmt.Errorf("mem is %s; the limit is %s", r.Mem, maxMem)
-	}
-	if r.GPUs < 0 || r.GPUs%GPU != 0 || CPUs(r.GPUs) > maxCPUs {
-		return fmt.Errorf("gpus is %s; it must be a whole number", r.GPUs)
 	}
 	return nil
 }

@@ -40,6 +40,14 @@ const (
 	MaxWeight = 1_000_000
 	// MaxListed bounds a list of users, of queues or of routes.
 	MaxListed = 1000
+	// MaxCounted bounds the counted resources of a task, a node or the pool, and MaxCount the number of each.
+	MaxCounted = 64
+	MaxCount   = 1 << 50
+	// MaxRules bounds the entries of prefer, spread, near and apart, and a balancer's tiers.
+	MaxRules = 64
+	// MaxReplicas bounds the replicas of a service, and MaxBalancers the balancers of a pool.
+	MaxReplicas  = 10_000
+	MaxBalancers = 1000
 	// MaxReservations bounds the reservations of a pool, and MaxSlots the slots of one.
 	MaxReservations = 1000
 	MaxSlots        = 100_000

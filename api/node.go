@@ -64,7 +64,12 @@ type NodeStatus struct {
 	Booked   Amounts  `json:"booked"`
 	// Tasks is the number that hold room there.
 	Tasks int `json:"tasks"`
-	// Unenforced lists what the node books but cannot hold tasks to: cpuset, cpu, memory, pids, freeze or kill.
+	// Oversell is how many CPUs of fractions it books on each CPU, if more than one.
+	Oversell   float64    `json:"oversell,omitempty"`
+	NUMAPolicy NUMAPolicy `json:"numaPolicy,omitempty"`
+	NUMA       []NUMANode `json:"numa,omitempty"`
+	GPUs       []NodeGPU  `json:"gpus,omitempty"`
+	// Unenforced lists what the node books but cannot hold tasks to: cpuset, cpu, memory, pids, devices, freeze or kill.
 	Unenforced []string `json:"unenforced,omitempty"`
 	// OnlyUser is set where the agent is not root, and so runs one user's tasks.
 	OnlyUser string `json:"onlyUser,omitempty"`
@@ -74,6 +79,31 @@ type NodeStatus struct {
 	StuckTasks []string `json:"stuckTasks,omitempty"`
 	// UnknownTasks lists likewise those that run there without the pool's knowledge, as they may after a restore.
 	UnknownTasks []string `json:"unknownTasks,omitempty"`
+}
+
+// NUMANode is what a node offers, and has free, on one of its NUMA nodes.
+type NUMANode struct {
+	ID   int  `json:"id"`
+	CPUs int  `json:"cpus"`
+	Mem  Size `json:"mem"`
+	GPUs GPUs `json:"gpus"`
+	// FreeCPUs are those that nobody owns, and FreeCPUSet lists them. FreeMem is what no task that is bound there has booked.
+	FreeCPUs   int    `json:"freeCpus"`
+	FreeCPUSet string `json:"freeCpuset"`
+	FreeMem    Size   `json:"freeMem"`
+	FreeGPUs   GPUs   `json:"freeGpus"`
+}
+
+// NodeGPU is one of a node's GPUs.
+type NodeGPU struct {
+	Index int    `json:"index"`
+	Model string `json:"model,omitempty"`
+	Mem   Size   `json:"mem,omitzero"`
+	// NUMA is the ID of the nearest NUMA node, or -1.
+	NUMA   int  `json:"numa"`
+	Booked GPUs `json:"booked"`
+	// Fault says why it is taken out, if it is.
+	Fault string `json:"fault,omitempty"`
 }
 
 // Drain asks a node to take no more work.

@@ -10,6 +10,14 @@ import (
 // a field left out returns to its default.
 type Policy struct {
 	Kind string `json:"kind"`
+	// Placement is [PlacePack] if empty.
+	Placement Placement `json:"placement,omitempty"`
+	// NUMAWeight multiplies the score for a narrow set of NUMA nodes: 1 if nil.
+	NUMAWeight *int `json:"numaWeight,omitempty"`
+	// Prefer adds to every job's own.
+	Prefer []Preference `json:"prefer,omitempty"`
+	// Resources are counted across the pool.
+	Resources Counted `json:"resources,omitempty"`
 	// Preempt lets a job evict those of lower priority in its queue.
 	Preempt bool `json:"preempt,omitempty"`
 	// Reclaim lets a queue evict from those that hold more than they deserve.
@@ -76,6 +84,8 @@ func (p *Policy) Validate() error {
 		return fmt.Errorf("lostAfter is %s; the least is %s, after which a node is unreachable", p.LostAfter, UnreachableAfter)
 	case p.History.Age < 0 || p.History.Jobs < 0:
 		return fmt.Errorf("history is %s and %d jobs; neither may be negative", p.History.Age, p.History.Jobs)
+	case p.NUMAWeight != nil && (*p.NUMAWeight < 0 || *p.NUMAWeight > MaxWeight):
+		return fmt.Errorf("numaWeight is %d; it must be from 0 to %d", *p.NUMAWeight, MaxWeight)
 	case p.Limits.WaitingJobs < 0:
 		return fmt.Errorf("limits.waitingJobs is %d; it must not be negative", p.Limits.WaitingJobs)
 	case p.Limits.Output != 0 && p.Limits.Output < MiB:
@@ -92,5 +102,6 @@ func (p *Policy) Validate() error {
 	return cmp.Or(
 		checkKind(p.Kind, KindPolicy), checkQueueName("defaultQueue", cmp.Or(p.DefaultQueue, DefaultQueue)),
 		checkChoice("backfill", p.Backfill, BackfillSafe, BackfillGreedy, BackfillNone),
+		checkChoice("placement", p.Placement, PlacePack, PlaceBalance), checkPreferences(p.Prefer), within("resources", p.Resources.Validate()),
 	)
 }

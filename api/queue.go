@@ -178,6 +178,7 @@ func (q *Queue) Validate() error {
 		checkKind(q.Kind, KindQueue), checkQueueName("name", q.Name),
 		checkChoice("order", q.Order, OrderFair, OrderFairTasks, OrderFIFO, OrderShortFirst), checkUsers("users", q.Users),
 		guarantee.validate("guarantee"), q.Capability.validate("capability"), q.Deserved.validate("deserved"), q.PerUser.Bounds().validate("perUser"),
+		within("guarantee", q.Guarantee.onlyDivided()),
 		within("defaults", Resources{CPUs: q.Defaults.CPUs, Mem: q.Defaults.Mem}.validate()),
 		guarantee.notAbove("guarantee", q.Capability, "capability"), q.Deserved.notAbove("deserved", q.Capability, "capability"),
 		guarantee.notAbove("guarantee", q.Deserved, "deserved"),

@@ -61,7 +61,7 @@ func (r *Reservation) Validate() error {
 	switch {
 	case checkReservationName(r.Name) != nil:
 		return checkReservationName(r.Name)
-	case (r.Resources == Resources{}) == r.Nodes.IsZero():
+	case r.Resources.IsZero() == r.Nodes.IsZero():
 		return errors.New("a reservation has either resources, for slots, or nodes, for whole nodes")
 	case r.Count < 0 || r.Count > MaxSlots:
 		return fmt.Errorf("count is %d; it must be from 1 to %d", r.Count, MaxSlots)
@@ -81,5 +81,5 @@ func (r *Reservation) Validate() error {
 			return err
 		}
 	}
-	return cmp.Or(checkKind(r.Kind, KindReservation), r.Resources.validate(), checkUsers("for.users", r.For.Users))
+	return cmp.Or(checkKind(r.Kind, KindReservation), r.Resources.validate(), r.Resources.onlyDivided(), checkUsers("for.users", r.For.Users))
 }

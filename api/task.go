@@ -51,6 +51,9 @@ const (
 	ReasonReservation Reason = "reservation" // the room is reserved for others, or its own reservation has none for it yet
 	ReasonEvicting    Reason = "evicting"    // tasks that were evicted for it have yet to end
 	ReasonNoNode      Reason = "no-node"     // no node that takes work could run it, even if idle
+	ReasonNUMA        Reason = "numa"        // there is room, but in no set of NUMA nodes that its policy allows
+	ReasonSpread      Reason = "spread"      // wherever there is room, it has as many tasks as its spread allows
+	ReasonAffinity    Reason = "affinity"    // wherever there is room, near or apart forbids it
 	ReasonStopping    Reason = "stopping"    // it was told to stop, and its processes are not gone yet
 	ReasonStuck       Reason = "stuck"       // its processes were killed, and the kernel has not let them die yet
 	ReasonUnreachable Reason = "unreachable" // a node on which it runs is silent
@@ -83,6 +86,11 @@ type Task struct {
 	CPUSet string `json:"cpuset,omitempty"`
 	// GPUs are the numbers of the task's own on its node.
 	GPUs []int `json:"gpus,omitempty"`
+	// NUMA lists the NUMA nodes to which its memory is bound, as CPUSet does CPUs. It is empty if any will do.
+	NUMA string `json:"numa,omitempty"`
+	// Choice is what chose its node, while it runs.
+	Choice  *Choice         `json:"choice,omitempty"`
+	Replica *ServiceReplica `json:"replica,omitempty"`
 	// Role is its role in a gang.
 	Role      string    `json:"role,omitempty"`
 	Resources Amounts   `json:"resources,omitzero"`

@@ -1,4 +1,4 @@
-// Package fit chooses which CPUs of one node a task gets.
+// Package fit chooses which CPUs, NUMA nodes and GPUs of one node a task gets.
 package fit
 
 import (

@@ -181,7 +181,7 @@ func (p *pass) insideReservation(r *state.Reservation, nd *need) cause {
 		found.message, found.start = fmt.Sprintf("its reservation, %s, starts at %s", r.Name, r.Start), r.Start
 	default:
 		status := p.Reservation(r.Name)
-		found.message = fmt.Sprintf("%s needs %s, and reservation %s has %s free of %s", nd.subject(), nd.total, r.Name, state.Resources(status.Free), state.Resources(status.Reserved))
+		found.message = fmt.Sprintf("%s needs %s, and reservation %s has %s free of %s", nd.subject(), nd.total, r.Name, state.ResourcesOf(api.Resources(status.Free)), state.ResourcesOf(api.Resources(status.Reserved)))
 		found.remedy = "wait for its other tasks to end; see muster get reservation " + r.Name
 	}
 	return found

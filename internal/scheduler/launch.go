@@ -9,25 +9,22 @@ import (
 // The ports on which gangs meet. They lie below the kernel's ephemeral ones.
 const firstPort, ports = 20_000, 10_000
 
-// owned is the CPUs and GPUs of a node that are given away.
-type owned struct{ cpus, gpus fit.CPUSet }
-
 // launch starts a need's parts on their nodes.
 func (p *pass) launch(j *state.Job, e entry, nd *need, nodes []state.NodeID) {
 	p.budget--
 	p.started = true
 	if j.Spec.Gang == nil {
 		n := p.state.Node(nodes[0])
-		start := pick(n, &owned{n.Owned, n.OwnedGPUs}, nd.total)
+		start := pick(n, new(n.Taken), nd.total)
 		start.Job, start.Position = j.ID, p.next(j, e)
 		p.do(&start)
 		return
 	}
-	gang, given := &state.StartGang{Job: j.ID, Port: p.freePort(j.ID, nodes[0])}, map[state.NodeID]*owned{}
+	gang, given := &state.StartGang{Job: j.ID, Port: p.freePort(j.ID, nodes[0])}, map[state.NodeID]*fit.Taken{}
 	for i, part := range nd.parts {
 		n := p.state.Node(nodes[i])
 		if given[n.ID] == nil {
-			given[n.ID] = &owned{n.Owned, n.OwnedGPUs}
+			given[n.ID] = new(n.Taken)
 		}
 		for position := part.first; position < part.first+part.count; position++ {
 			member := pick(n, given[n.ID], j.RequestOf(position))
@@ -41,21 +38,17 @@ func (p *pass) launch(j *state.Job, e entry, nd *need, nodes []state.NodeID) {
 }
 
 // pick chooses a task's own CPUs and GPUs, and adds them to those that are given away.
-func pick(n *state.Node, given *owned, request state.Resources) state.Start {
-	start := state.Start{Node: n.ID}
-	if request.CPUs.Whole() {
-		start.CPUs = n.Layout().Pick(given.cpus, int(request.CPUs/api.CPU))
-	}
-	var gpus []int
-	for gpu := 0; len(gpus) < int(request.GPUs/api.GPU); gpu++ {
-		if !given.gpus.Has(gpu) {
-			gpus = append(gpus, gpu)
-		}
-	}
-	start.GPUs = fit.NewCPUSet(gpus...)
-	*given = owned{given.cpus.Union(start.CPUs), given.gpus.Union(start.GPUs)}
-	return start
+func pick(n *state.Node, given *fit.Taken, request state.Resources) state.Start {
+	grant, _ := n.Machine().Place(*given, fit.Request{CPUs: request.Owned(), GPUs: int64(request.GPUs), Mem: int64(request.Mem)})
+	*given = given.With(grant)
+	return state.Start{Node: n.ID, Grant: grant}
 }
+
+// MakesRoom is a [controller.MakesRoom].
+func (sch *Scheduler) MakesRoom(api.JobID, state.TaskRef, bool) bool { return false }
+
+// Measure takes what a node's tasks, scavengers aside, use.
+func (sch *Scheduler) Measure(state.NodeID, state.Resources) {}
 
 // freePort returns one that no other gang on a node has.
 func (p *pass) freePort(id api.JobID, node state.NodeID) int {

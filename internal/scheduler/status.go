@@ -27,8 +27,8 @@ func (sch *Scheduler) Queues() (queues []*api.Queue) {
 func (sch *Scheduler) queueStatus(q *queue, jobs int) *api.QueueStatus {
 	sch.divide()
 	status := &api.QueueStatus{
-		State: api.QueueOpen, Demand: api.Amounts(q.demand), Deserved: api.Amounts(q.deserved), Booked: api.Amounts(q.booked),
-		Guarantee: api.Amounts(q.guarantee), Ceiling: api.Amounts(q.ceiling), Overused: !q.deserved.Covers(q.booked),
+		State: api.QueueOpen, Demand: q.demand.Amounts(), Deserved: q.deserved.Amounts(), Booked: q.booked.Amounts(),
+		Guarantee: q.guarantee.Amounts(), Ceiling: q.ceiling.Amounts(), Overused: !q.deserved.Covers(q.booked),
 		Jobs: jobs, Running: q.running, Waiting: q.waiting,
 	}
 	switch {
@@ -76,7 +76,7 @@ func (sch *Scheduler) Reservation(name string) *api.ReservationStatus {
 		}
 	}
 	slices.Sort(status.Nodes)
-	status.Reserved, status.Booked, status.Free = api.Amounts(reserved), api.Amounts(booked), api.Amounts(free)
+	status.Reserved, status.Booked, status.Free = reserved.Amounts(), booked.Amounts(), free.Amounts()
 	if r.Start <= p.now {
 		status.State = api.Running
 	}

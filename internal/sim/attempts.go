@@ -177,6 +177,6 @@ func (r *replay) emit(a *attempt, event EventType) {
 	}
 	r.fail(r.Event(Event{
 		T: seconds(r.now - r.origin), Type: event, Job: a.spec.Name, Task: a.spec.Array.Index(a.Position), Node: r.byID[a.Node].name,
-		Resources: api.Amounts(a.task.Booked), CPUSet: a.task.CPUs.String(), GPUs: slices.AppendSeq([]int{}, a.task.GPUs.All()),
+		Resources: a.task.Booked.Amounts(), CPUSet: a.task.CPUs.String(), GPUs: slices.AppendSeq([]int{}, a.task.GPUs.All()),
 	}))
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -47,14 +48,14 @@ type silence struct {
 }
 
 func (n *Node) size() api.Amounts {
-	if n.Resources == (api.Amounts{}) && n.Status != nil {
+	if n.Resources.IsZero() && n.Status != nil {
 		return n.Status.Capacity
 	}
 	return n.Resources
 }
 
 func (n *Node) submitOnly() bool {
-	return n.Status != nil && n.Status.SubmitOnly && n.size() == api.Amounts{}
+	return n.Status != nil && n.Status.SubmitOnly && n.size().IsZero()
 }
 
 func (n *Node) count() int { return *cmp.Or(n.Count, new(1)) }
@@ -122,7 +123,7 @@ func (r *replay) addNodes() (err error) {
 		h.id = state.NodeID(fmt.Sprintf("%06d", i))
 		r.byID[h.id] = h
 		size := h.size()
-		registered := state.Host{Name: h.name, Labels: h.Labels, GPUs: int(size.GPUs / api.GPU), SubmitOnly: h.submitOnly()}
+		registered := state.Host{Name: h.name, Labels: h.Labels, GPUs: make([]fit.GPU, size.GPUs/api.GPU), SubmitOnly: h.submitOnly()}
 		if !h.submitOnly() {
 			registered.CPUs, registered.Mem = make([]state.CPU, size.CPUs/api.CPU), cmp.Or(size.Mem, unlimited)
 		}

@@ -156,7 +156,7 @@ func (r *replay) result() *Result {
 		pool.cpuSeconds += cpuSeconds(h.size().CPUs, r.first, h.upTo(r.changed))
 		alive := r.connected(h.id)
 		if alive {
-			pool.booked = pool.booked.Plus(state.Resources(h.size()))
+			pool.booked = pool.booked.Plus(state.ResourcesOf(api.Resources(h.size())))
 		}
 		for _, ref := range r.state.TasksOn(h.id) {
 			a := r.running[ref]

@@ -72,7 +72,8 @@ func Run(w *Workload, options Options) (*Result, error) {
 		return nil, err
 	}
 	r.state.TakeChanges()
-	r.scheduler, r.controller = scheduler.New(r.state, r.connected), controller.New(r.state)
+	r.scheduler = scheduler.New(r.state, r.connected)
+	r.controller = controller.New(r.state, r.scheduler.MakesRoom)
 	if r.run(); r.err != nil {
 		return nil, r.err
 	}

@@ -75,6 +75,7 @@ func (c *MarkStuck) apply(s *State) error {
 func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, used *Measurement) {
 	n := s.editNode(t.Node)
 	n.release(t)
+	s.BookedCounts = s.BookedCounts.plus(t.Counted, -1)
 	s.placements.Delete(TaskRef{t.Node, j.ID, t.Position})
 
 	// An order to stop that came too late, or to a lost attempt, explains nothing, unless it was a cancellation.
@@ -87,9 +88,11 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, u
 	s.charge(j, t, used)
 	switch {
 	case how.Reason == api.ReasonCancelled:
-		if t.State = api.Cancelled; j.Cancellation.ExitCode == nil {
+		if t.State = api.Cancelled; j.Cancellation != nil && j.Cancellation.ExitCode == nil {
 			j.Cancellation = &Outcome{j.Cancellation.Reason, j.Cancellation.Message, how.ExitCode}
 		}
+	case j.Spec.Service != "":
+		s.restart(j, &t)
 	case j.Spec.Gang != nil:
 		s.endMember(j, t)
 		return
@@ -140,11 +143,11 @@ func (s *State) grow(j *Job, t Task) api.Size {
 	if t.Outcome.Reason != api.ReasonOOM || j.Spec.OOMGrowth <= 1 || !t.Limited {
 		return t.GrownMem
 	}
-	largest := t.Booked.Mem
+	largest := t.Size().Mem
 	for n := range s.Nodes() {
-		if n.Accepts(j.Spec.Require.Selector, j.Owner.UID) && n.Capacity().Covers(t.Booked) {
+		if n.Accepts(j.Spec.Require.Selector, j.Owner.UID) && n.Capacity().Covers(t.Size()) {
 			largest = max(largest, n.Capacity().Mem)
 		}
 	}
-	return api.Size(min(float64(t.Booked.Mem)*j.Spec.OOMGrowth, float64(largest)))
+	return api.Size(min(float64(t.Size().Mem)*j.Spec.OOMGrowth, float64(largest)))
 }

@@ -31,6 +31,8 @@ var commands = [Format][]func() Command{{
 	kind[RegisterNode], kind[MarkSilent], kind[DrainNode], kind[LabelNode], kind[RemoveNode],
 	kind[Policy], kind[Receipt], kind[MarkStuck], kind[NewEpoch],
 	kind[SetQueue], kind[CloseQueue], kind[DeleteQueue], kind[Promise], kind[Claim], kind[StartGang], kind[Reservation], kind[DeleteReservation],
+	kind[Balancer], kind[DeleteBalancer], kind[SetService], kind[ScaleService], kind[DeleteService], kind[SettleService],
+	kind[AddReplica], kind[StopReplica], kind[RankReplica], kind[ReplicaUp],
 }}
 
 func kind[C any, P interface {

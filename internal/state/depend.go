@@ -26,6 +26,9 @@ func (s *State) checkAfter(spec *Spec) error {
 		if err != nil {
 			return api.Invalid.Errorf("after: %v", err)
 		}
+		if up.Spec.Service != "" && a.When != api.AfterStart {
+			return api.Invalid.Errorf("after %d: that job runs the replicas of service %s, so only its start can be waited for", up.ID, up.Spec.Service)
+		}
 		if a.When == api.AfterEach && up.Spec.Gang != nil {
 			return api.Invalid.Errorf("after %d: each goes index by index, and that job is a gang, which may start all of its tasks again", up.ID)
 		}

@@ -42,7 +42,7 @@ func (c *NewEpoch) apply(s *State) error {
 	s.Epoch, s.Gaps = c.Epoch, append(slices.Clip(s.Gaps), Gap{from, s.LastJob, s.Now})
 	for _, j := range slices.Collect(s.Unfinished()) {
 		j = s.editJob(j.ID)
-		if j.HasPending() || j.Spec.Retries > 0 {
+		if (j.HasPending() || j.Spec.Retries > 0) && j.Spec.Service == "" {
 			j.Held, j.HeldByRestore = true, true
 		}
 		if j.Spec.Fence {

@@ -12,7 +12,7 @@ import (
 
 // finishIfDone ends a job that has no task left to run.
 func (s *State) finishIfDone(j *Job) {
-	if j.Ended != 0 || j.Running > 0 || j.HasPending() {
+	if j.Ended != 0 || j.Running > 0 || j.HasPending() || j.Spec.Service != "" && !j.CancelledWhole {
 		return
 	}
 	j.Ended, j.Paused, j.Held, j.HeldByRestore = s.Now, false, false, false
@@ -53,6 +53,7 @@ func (s *State) notify(j *Job) {
 	s.addJob(&Spec{
 		Name: "notify-" + j.ID.String(), Queue: j.Spec.Queue, Program: p, CPUs: min(j.Spec.CPUs, api.CPU/10),
 		Require: j.Spec.Require, Time: 10 * time.Minute, Priority: api.MaxPriority, RetryDelay: defaultRetryDelay, Notice: true,
+		Placing: Placing{Burst: j.Spec.Placing.Burst},
 	}, j.Owner)
 }
 
@@ -62,7 +63,9 @@ type Delete struct {
 }
 
 func (c *Delete) apply(s *State) error {
-	if _, err := s.FindJob(c.Job); err != nil {
+	if j, err := s.FindJob(c.Job); err != nil {
+		return err
+	} else if _, err := s.plainJob(c.Job); err != nil && j.Ended == 0 {
 		return err
 	}
 	j := s.editJob(c.Job)

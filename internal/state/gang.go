@@ -25,12 +25,13 @@ type Role struct {
 	Tasks     int       `cbor:"2,keyasint"`
 	Command   []string  `cbor:"3,keyasint,omitempty"`
 	Resources Resources `cbor:"4,keyasint,omitzero"`
+	Counted   Counts    `cbor:"5,keyasint,omitempty"`
 }
 
 func newGang(j *api.Job) *Gang {
 	g := &Gang{Min: cmp.Or(j.MinTasks, j.TaskCount()), Nodes: j.Nodes, FirstOnly: j.Launch == api.LaunchFirst}
 	for _, r := range j.Roles {
-		g.Roles = append(g.Roles, Role{r.Name, max(r.Tasks, 1), r.Command, Resources(r.Resources)})
+		g.Roles = append(g.Roles, Role{r.Name, max(r.Tasks, 1), r.Command, ResourcesOf(r.Resources), asked(r.Resources)})
 	}
 	return g
 }
@@ -45,7 +46,7 @@ func (g *Gang) describe(m *api.Job) {
 		m.Launch = api.LaunchFirst
 	}
 	for _, r := range g.Roles {
-		m.Roles = append(m.Roles, api.Role{Name: r.Name, Tasks: r.Tasks, Command: r.Command, Resources: api.Resources(r.Resources)})
+		m.Roles = append(m.Roles, api.Role{Name: r.Name, Tasks: r.Tasks, Command: r.Command, Resources: api.Resources(r.Resources.Amounts(r.Counted...))})
 	}
 }
 
@@ -54,7 +55,7 @@ func (g *Gang) equal(o *Gang) bool {
 		return g == o
 	}
 	return g.Min == o.Min && g.Nodes == o.Nodes && g.FirstOnly == o.FirstOnly && slices.EqualFunc(g.Roles, o.Roles, func(a, b Role) bool {
-		return a.Name == b.Name && a.Tasks == b.Tasks && a.Resources == b.Resources && slices.Equal(a.Command, b.Command)
+		return a.Name == b.Name && a.Tasks == b.Tasks && a.Resources == b.Resources && slices.Equal(a.Command, b.Command) && slices.Equal(a.Counted, b.Counted)
 	})
 }
 
@@ -118,17 +119,18 @@ func (c *StartGang) apply(s *State) error {
 	if g := j.Spec.Gang; g == nil || j.Running == 0 && (len(c.Members) < g.Min || c.Members[g.Min-1].Position != g.Min-1) {
 		return api.Conflict.Errorf("job %d is no gang, or these %d members are not its minimum", j.ID, len(c.Members))
 	}
-	tasks, nodes := make([]Task, len(c.Members)), map[NodeID]*Node{}
+	tasks, nodes, counts := make([]Task, len(c.Members)), map[NodeID]*Node{}, s.BookedCounts
 	for i, m := range c.Members {
 		if n := s.Node(m.Node); n != nil && nodes[m.Node] == nil {
 			nodes[m.Node] = new(*n)
 		}
-		if tasks[i], err = s.nextAttempt(j, &m, nodes[m.Node]); err != nil {
+		if tasks[i], err = s.nextAttempt(j, &m, nodes[m.Node], counts); err != nil {
 			return err
 		} else if i > 0 && m.Position <= c.Members[i-1].Position {
 			return api.Conflict.Errorf("the members of job %d are out of order", j.ID)
 		}
 		nodes[m.Node].book(tasks[i])
+		counts = counts.plus(tasks[i].Counted, 1)
 	}
 	j = s.editJob(j.ID)
 	if j.Claims = nil; j.Running == 0 {

@@ -100,13 +100,13 @@ type Task struct {
 	Position int `cbor:"1,keyasint,omitempty"`
 	Attempt  int `cbor:"2,keyasint"`
 	// State is pending between attempts. It is never paused: the job is.
-	State   api.State  `cbor:"3,keyasint"`
-	Node    NodeID     `cbor:"4,keyasint"`
-	Booked  Resources  `cbor:"5,keyasint"`
-	CPUs    fit.CPUSet `cbor:"6,keyasint,omitempty"`
-	Limited bool       `cbor:"7,keyasint,omitempty"`
-	Started Time       `cbor:"8,keyasint"`
-	Ended   Time       `cbor:"9,keyasint,omitempty"`
+	State     api.State `cbor:"3,keyasint"`
+	Node      NodeID    `cbor:"4,keyasint"`
+	Booked    Resources `cbor:"5,keyasint"`
+	fit.Grant `cbor:"6,keyasint"`
+	Limited   bool `cbor:"7,keyasint,omitempty"`
+	Started   Time `cbor:"8,keyasint"`
+	Ended     Time `cbor:"9,keyasint,omitempty"`
 	// Outcome is how the attempt ended or, while Stop is set, why it was told to stop.
 	Outcome Outcome `cbor:"10,keyasint,omitzero"`
 	// Stop is the signal with which a running attempt was told to stop.
@@ -124,14 +124,24 @@ type Task struct {
 	// Stuck is its node's account of processes that have outlived SIGKILL.
 	Stuck string `cbor:"17,keyasint,omitempty"`
 
-	GPUs fit.CPUSet `cbor:"18,keyasint,omitempty"`
+	Counted Counts `cbor:"18,keyasint,omitempty"`
 	// Reservation is that in whose room the attempt runs.
 	Reservation string `cbor:"19,keyasint,omitempty"`
 	// Displaced marks a task that a failed or drained node has cost its attempt.
 	Displaced bool `cbor:"20,keyasint,omitempty"`
 	// Frozen is how long the attempt was paused, up to the job's last resume.
 	Frozen time.Duration `cbor:"21,keyasint,omitempty"`
+
+	// Scavenged is what a scavenger has asked for, and not booked.
+	Scavenged Resources `cbor:"22,keyasint,omitzero"`
+	Choice    *Choice   `cbor:"23,keyasint,omitempty"`
+	// Up is when its node told of a replica's start.
+	Up           Time `cbor:"24,keyasint,omitempty"`
+	DeletionCost int  `cbor:"25,keyasint,omitempty"`
 }
+
+// Size is what the attempt may use, booked or not.
+func (t Task) Size() Resources { return t.Booked.Plus(t.Scavenged) }
 
 func (j *Job) clone() *Job {
 	c := *j

@@ -10,32 +10,6 @@ import (
 // NodeID is random, and dies with the node's data directory.
 type NodeID string
 
-// Host is what a node's agent says of it.
-type Host struct {
-	Name    string     `cbor:"1,keyasint"`
-	Release string     `cbor:"2,keyasint,omitempty"`
-	BootID  string     `cbor:"3,keyasint,omitempty"`
-	CPUs    []CPU      `cbor:"4,keyasint,omitempty"`
-	Mem     api.Size   `cbor:"5,keyasint"`
-	Labels  api.Labels `cbor:"6,keyasint,omitempty"`
-	// Unenforced lists what the node books but cannot hold tasks to.
-	Unenforced []string `cbor:"7,keyasint,omitempty"`
-	// OnlyUser is set where the agent is not root.
-	OnlyUser *User `cbor:"8,keyasint,omitempty"`
-	// SubmitOnly marks a login host, which offers nothing.
-	SubmitOnly bool `cbor:"9,keyasint,omitempty"`
-	// GPUs is their number; they are numbered from 0.
-	GPUs int `cbor:"10,keyasint,omitempty"`
-	// Address is the host of its advertised address.
-	Address string `cbor:"11,keyasint,omitempty"`
-}
-
-// CPU is one hardware thread, and what it shares with others.
-type CPU struct {
-	_                     struct{} `cbor:",toarray"`
-	ID, Core, Cache, NUMA int
-}
-
 // Node is a host and what the pool has made of it.
 type Node struct {
 	ID   NodeID `cbor:"1,keyasint"`
@@ -47,14 +21,14 @@ type Node struct {
 	Drain       *Drain `cbor:"5,keyasint,omitempty"`
 
 	Booked Resources `cbor:"6,keyasint,omitzero"`
-	// Owned is the CPUs that tasks have for themselves.
-	Owned fit.CPUSet `cbor:"7,keyasint,omitempty"`
-	Tasks int        `cbor:"8,keyasint,omitempty"`
-	// OwnedGPUs is the GPUs that tasks have.
-	OwnedGPUs fit.CPUSet `cbor:"9,keyasint,omitempty"`
+	Taken  fit.Taken `cbor:"7,keyasint"`
+	Tasks  int       `cbor:"8,keyasint,omitempty"`
+	// BookedCounts is what its tasks have, of its own counted resources and of the pool's.
+	BookedCounts Counts `cbor:"9,keyasint,omitempty"`
 
-	layout *fit.Layout
-	writer *byte
+	machine   *fit.Machine
+	soundGPUs api.GPUs
+	writer    *byte
 }
 
 // Drain keeps new work off a node.
@@ -77,29 +51,9 @@ func (n *Node) State() api.NodeState {
 	return api.NodeDrained
 }
 
-// Capacity is all that the node offers.
-func (n *Node) Capacity() Resources {
-	return Resources{api.CPUs(len(n.CPUs)) * api.CPU, n.Mem, api.GPUs(n.GPUs) * api.GPU}
-}
-
-// Free is what is not booked. Owned CPUs are whole, so a request that it covers
-// also leaves a whole CPU for every one that the fractions add up to.
-func (n *Node) Free() Resources { return n.Capacity().Minus(n.Booked) }
-
-// Layout is how the node's CPUs are arranged.
-func (n *Node) Layout() *fit.Layout { return n.layout }
-
 // Accepts reports whether the node is one that a user's job may run on, whatever its size.
 func (n *Node) Accepts(require api.Selector, uid uint32) bool {
 	return (n.OnlyUser == nil || n.OnlyUser.UID == uid) && require.Matches(n.Labels)
-}
-
-func (n *Node) arrange() {
-	cpus := make([]fit.CPU, len(n.CPUs))
-	for i, c := range n.CPUs {
-		cpus[i] = fit.CPU{ID: c.ID, Core: c.Core, Cache: c.Cache, NUMA: c.NUMA}
-	}
-	n.layout = fit.NewLayout(cpus)
 }
 
 // NodeNamed returns a node by its name.

@@ -22,6 +22,11 @@ type Policy struct {
 	Backfill     api.Backfill `cbor:"9,keyasint"`
 	DefaultQueue string       `cbor:"10,keyasint"`
 	Routes       []Route      `cbor:"11,keyasint,omitempty"`
+
+	Placement  api.Placement `cbor:"12,keyasint"`
+	NUMAWeight int           `cbor:"13,keyasint,omitempty"`
+	Prefer     []Preference  `cbor:"14,keyasint,omitempty"`
+	Counted    Counts        `cbor:"15,keyasint,omitempty"`
 }
 
 // Route sends the jobs that match all of its other fields to Queue.
@@ -41,6 +46,8 @@ func NewPolicy(p *api.Policy) Policy {
 	return Policy{
 		Preempt: p.Preempt, Reclaim: p.Reclaim, Backfill: cmp.Or(p.Backfill, api.BackfillSafe),
 		DefaultQueue: cmp.Or(p.DefaultQueue, api.DefaultQueue), Routes: routes,
+		Placement: cmp.Or(p.Placement, api.PlacePack), NUMAWeight: *cmp.Or(p.NUMAWeight, new(1)),
+		Prefer: mapped(p.Prefer, newPreference), Counted: NewCounts(p.Resources, 0),
 
 		Grace:       time.Duration(*cmp.Or(p.Grace, new(api.Duration(30*time.Second)))),
 		LostAfter:   cmp.Or(time.Duration(p.LostAfter), 10*time.Minute),
@@ -59,6 +66,7 @@ func (p *Policy) Manifest() *api.Policy {
 	}
 	return &api.Policy{
 		Preempt: p.Preempt, Reclaim: p.Reclaim, Backfill: p.Backfill, DefaultQueue: p.DefaultQueue, Routes: routes,
+		Placement: p.Placement, NUMAWeight: new(p.NUMAWeight), Prefer: mapped(p.Prefer, Preference.manifest), Resources: Resources{}.Amounts(p.Counted...).Counted,
 		Kind: api.KindPolicy, Grace: new(api.Duration(p.Grace)), LostAfter: api.Duration(p.LostAfter),
 		History: api.History{Age: api.Duration(p.HistoryAge), Jobs: p.HistoryJobs},
 		Limits:  api.Limits{WaitingJobs: p.WaitingJobs, Output: p.Output},

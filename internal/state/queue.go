@@ -46,7 +46,7 @@ type Rules struct {
 // NewRules fills in the defaults of a valid queue.
 func NewRules(q *api.Queue) *Rules {
 	return &Rules{
-		Weight: *cmp.Or(q.Weight, new(1)), Guarantee: Resources(q.Guarantee), Capability: bounded(q.Capability), Deserved: bounded(q.Deserved),
+		Weight: *cmp.Or(q.Weight, new(1)), Guarantee: ResourcesOf(q.Guarantee), Capability: bounded(q.Capability), Deserved: bounded(q.Deserved),
 		Unreclaimable: q.Reclaimable != nil && !*q.Reclaimable, PreemptibleOnly: q.PreemptibleOnly, Order: q.Order, Require: Selector{q.Require},
 		Users: q.Users, PerUser: bounded(q.PerUser.Bounds()), JobsPerUser: q.PerUser.Jobs, MaxTime: time.Duration(q.MaxTime), MaxPriority: q.MaxPriority,
 		DefaultCPUs: q.Defaults.CPUs, DefaultMem: q.Defaults.Mem, DefaultTime: time.Duration(q.Defaults.Time),
@@ -57,7 +57,7 @@ func NewRules(q *api.Queue) *Rules {
 func (q *Queue) Manifest() *api.Queue {
 	r, each := q.Rules, q.Rules.PerUser.bounds()
 	return &api.Queue{
-		Kind: api.KindQueue, Name: q.Name, Weight: new(r.Weight), Guarantee: api.Resources(r.Guarantee), Capability: r.Capability.bounds(),
+		Kind: api.KindQueue, Name: q.Name, Weight: new(r.Weight), Guarantee: api.Resources(r.Guarantee.Amounts()), Capability: r.Capability.bounds(),
 		Deserved: r.Deserved.bounds(), Reclaimable: new(!r.Unreclaimable), PreemptibleOnly: r.PreemptibleOnly, Order: r.Order, Require: r.Require.Selector,
 		Users: r.Users, PerUser: api.PerUser{CPUs: each.CPUs, Mem: each.Mem, GPUs: each.GPUs, Jobs: r.JobsPerUser},
 		MaxTime: api.Duration(r.MaxTime), MaxPriority: r.MaxPriority,

@@ -29,7 +29,7 @@ type Reservation struct {
 // NewReservation turns a valid manifest into a reservation that has no room yet. start stands in for a missing one.
 func NewReservation(m *api.Reservation, start Time) *Reservation {
 	r := &Reservation{
-		Name: m.Name, Start: cmp.Or(At(m.Start), start), Slot: Resources(m.Resources), Count: m.Count, Nodes: Selector{m.Nodes},
+		Name: m.Name, Start: cmp.Or(At(m.Start), start), Slot: ResourcesOf(m.Resources), Count: m.Count, Nodes: Selector{m.Nodes},
 		Users: m.For.Users, Queues: m.For.Queues, Buffer: m.Buffer,
 	}
 	if m.Duration != 0 {
@@ -45,7 +45,7 @@ func NewReservation(m *api.Reservation, start Time) *Reservation {
 func (r *Reservation) Manifest() *api.Reservation {
 	return &api.Reservation{
 		Kind: api.KindReservation, Name: r.Name, Start: r.Start.Time(), Duration: api.Duration(max(0, r.End-r.Start)),
-		Resources: api.Resources(r.Slot), Count: r.Count, Nodes: r.Nodes.Selector, For: api.Audience{Users: r.Users, Queues: r.Queues}, Buffer: r.Buffer,
+		Resources: api.Resources(r.Slot.Amounts()), Count: r.Count, Nodes: r.Nodes.Selector, For: api.Audience{Users: r.Users, Queues: r.Queues}, Buffer: r.Buffer,
 	}
 }
 

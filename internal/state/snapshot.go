@@ -27,6 +27,7 @@ type record struct {
 	Reservation *Reservation `cbor:"14,keyasint,omitempty"`
 	Account     *Account     `cbor:"15,keyasint,omitempty"`
 	Total       *Total       `cbor:"16,keyasint,omitempty"`
+	Service     *Service     `cbor:"17,keyasint,omitempty"`
 }
 
 // WriteTo writes a snapshot. Equal states give equal bytes. Call it on a clone, and commands can go on meanwhile.
@@ -58,6 +59,7 @@ func (s *State) WriteTo(w io.Writer) (written int64, err error) {
 	s.reservations.Scan(func(_ string, r *Reservation) bool { return put(record{Reservation: r}) })
 	s.accounts.Scan(func(a Account) bool { return put(record{Account: &a}) })
 	s.ledger.Scan(func(t Total) bool { return put(record{Total: &t}) })
+	s.services.Scan(func(_ string, v *Service) bool { return put(record{Service: v}) })
 	put(record{Last: true})
 	return written, err
 }
@@ -109,6 +111,8 @@ func Read(from io.Reader) (*State, error) {
 			s.accounts.Set(*r.Account)
 		case r.Total != nil:
 			s.ledger.Set(*r.Total)
+		case r.Service != nil:
+			s.services.Set(r.Service.Name, r.Service)
 		default:
 			return nil, unreadable("the snapshot", header.Format, errors.New("a record is out of place"))
 		}

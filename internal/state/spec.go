@@ -56,6 +56,11 @@ type Spec struct {
 	Reservation string    `cbor:"26,keyasint,omitempty"`
 	// Notice marks a job that tells of another's end. Its priority puts it first in line, and preempts nobody.
 	Notice bool `cbor:"27,keyasint,omitempty"`
+
+	Counted Counts  `cbor:"28,keyasint,omitempty"`
+	Placing Placing `cbor:"29,keyasint,omitzero"`
+	// Service is that of which its tasks are replicas.
+	Service string `cbor:"30,keyasint,omitempty"`
 }
 
 // Program is what a job's tasks run.
@@ -111,6 +116,21 @@ func (s *Spec) named(position int) Resources {
 	return Resources{cmp.Or(role.CPUs, s.CPUs), cmp.Or(role.Mem, s.Mem), cmp.Or(role.GPUs, s.GPUs)}
 }
 
+// Limited reports whether the task at a position names its memory.
+func (s *Spec) Limited(position int) bool { return s.named(position).Mem > 0 }
+
+// CountedAt is the counted resources of the task at a position.
+func (s *Spec) CountedAt(position int) Counts { return s.Gang.RoleAt(position).Counted.over(s.Counted) }
+
+// Scavenges reports whether its tasks book nothing.
+func (s *Spec) Scavenges() bool { return s.Class == api.ClassScavenger }
+
+// SameRoom reports whether two specs ask the same of nodes.
+func (s *Spec) SameRoom(o *Spec) bool {
+	return s.CPUs == o.CPUs && s.Mem == o.Mem && s.GPUs == o.GPUs && s.Scavenges() == o.Scavenges() && slices.Equal(s.Counted, o.Counted) &&
+		s.Require.String() == o.Require.String() && s.Placing.Key() == o.Placing.Key()
+}
+
 // Evictable reports whether other jobs and reservations may evict the job's tasks.
 func (s *Spec) Evictable() bool { return !s.Protected && s.Class != api.ClassCritical }
 
@@ -132,6 +152,7 @@ func NewSpec(j *api.Job) (*Spec, []string) {
 		Time: time.Duration(j.Time), Priority: j.Priority, Array: Array{j.Array}, Begin: At(j.Begin),
 		Retries: j.Retries, RetryDelay: defaultRetryDelay, OOMGrowth: j.OOMGrowth, Fence: j.Fence,
 		GPUs: j.Resources.GPUs, Protected: j.Preemptible != nil && !*j.Preemptible, FailOnEvict: j.OnEvict == api.EvictFail, Reservation: j.Reservation,
+		Counted: asked(j.Resources), Placing: newPlacing(j),
 	}
 	if j.Class != api.ClassBatch {
 		s.Class = j.Class
@@ -186,11 +207,11 @@ func (s *State) Manifest(j *Job, secrets bool) *api.Job {
 	m := &api.Job{
 		Kind: api.KindJob, ID: j.ID, Name: spec.Name, Queue: spec.Queue, Labels: spec.Labels, User: j.Owner.Name,
 		Command: p.Command, EnvFile: p.EnvFile, Chdir: p.Chdir, Umask: fmt.Sprintf("%04o", p.Umask), Output: p.Output,
-		Resources: api.Resources{CPUs: spec.CPUs, Mem: spec.Mem, GPUs: spec.GPUs}, Require: spec.Require.Selector,
+		Resources: api.Resources(Resources{spec.CPUs, spec.Mem, spec.GPUs}.Amounts(spec.Counted...)), Require: spec.Require.Selector,
 		Time: api.Duration(spec.Time), Priority: spec.Priority, Array: spec.Array.Array, Begin: spec.Begin.Time(),
 		Hold: j.Held, Retries: spec.Retries, OOMGrowth: spec.OOMGrowth, Fence: spec.Fence, Class: spec.Class, Reservation: spec.Reservation,
 	}
-	if spec.Protected {
+	if spec.Placing.describe(m); spec.Protected {
 		m.Preemptible = new(false)
 	}
 	if spec.FailOnEvict {

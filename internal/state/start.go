@@ -12,9 +12,8 @@ type Start struct {
 	Job      api.JobID `cbor:"1,keyasint"`
 	Position int       `cbor:"2,keyasint,omitempty"`
 	Node     NodeID    `cbor:"3,keyasint"`
-	// CPUs are the task's own, if it asks for a whole number.
-	CPUs fit.CPUSet `cbor:"4,keyasint,omitempty"`
-	GPUs fit.CPUSet `cbor:"5,keyasint,omitempty"`
+	Grant    fit.Grant `cbor:"4,keyasint"`
+	Choice   *Choice   `cbor:"5,keyasint,omitempty"`
 }
 
 func (c *Start) apply(s *State) error {
@@ -25,7 +24,7 @@ func (c *Start) apply(s *State) error {
 	if j.Spec.Gang != nil {
 		return api.Conflict.Errorf("job %d is a gang, whose tasks do not start alone", j.ID)
 	}
-	t, err := s.nextAttempt(j, c, s.Node(c.Node))
+	t, err := s.nextAttempt(j, c, s.Node(c.Node), s.BookedCounts)
 	if err != nil {
 		return err
 	}
@@ -49,12 +48,16 @@ func (j *Job) RequestOf(position int) Resources {
 	return j.Spec.Request(position, t.GrownMem)
 }
 
-// nextAttempt checks a start against the node as it would then be.
-func (s *State) nextAttempt(j *Job, c *Start, n *Node) (Task, error) {
+// nextAttempt checks a start against the node, and the pool's counted resources, as they would then be.
+func (s *State) nextAttempt(j *Job, c *Start, n *Node, poolBooked Counts) (Task, error) {
 	last, _ := j.Task(c.Position)
-	request, owned := j.RequestOf(c.Position), 0
-	if request.CPUs.Whole() {
-		owned = int(request.CPUs / api.CPU)
+	t := Task{
+		Position: c.Position, Attempt: last.Attempt + 1, State: api.Running, Node: c.Node, Started: s.Now,
+		Booked: j.RequestOf(c.Position), Counted: j.Spec.CountedAt(c.Position), Grant: c.Grant, Limited: j.Spec.Limited(c.Position), Choice: c.Choice,
+		RetriesUsed: last.RetriesUsed, GrownMem: last.GrownMem, DeletionCost: last.DeletionCost,
+	}
+	if j.Spec.Scavenges() {
+		t.Scavenged, t.Booked = t.Booked, Resources{}
 	}
 	switch {
 	case j.Obstacle(s.Now) != "":
@@ -63,17 +66,13 @@ func (s *State) nextAttempt(j *Job, c *Start, n *Node) (Task, error) {
 		return last, api.Conflict.Errorf("position %d of job %d is not due to start", c.Position, j.ID)
 	case n == nil || n.State() != api.NodeReady:
 		return last, api.Conflict.Errorf("node %s takes no work", c.Node)
-	case !n.Free().Covers(request):
-		return last, api.Conflict.Errorf("node %s has %s free, not %s", n.Name, n.Free(), request)
-	case c.CPUs.Len() != owned || c.CPUs.Common(n.Layout().CPUs()) != owned || c.CPUs.Common(n.Owned) > 0:
-		return last, api.Conflict.Errorf("%q are not %d free CPUs of node %s", c.CPUs, owned, n.Name)
-	case c.GPUs.Len() != int(request.GPUs/api.GPU) || c.GPUs.Common(n.OwnedGPUs) > 0 || len(c.GPUs) > 0 && slices.Max(slices.Collect(c.GPUs.All())) >= n.GPUs:
-		return last, api.Conflict.Errorf("%q are not %s free GPUs of node %s", c.GPUs, request.GPUs, n.Name)
+	case !n.Free().Covers(n.Cost(t.Booked, t.Booked.Owned())):
+		return last, api.Conflict.Errorf("node %s has %s free, not %s", n.Name, n.Free(), t.Booked)
+	case !n.grants(t.Grant, t.Booked):
+		return last, api.Conflict.Errorf("CPUs %q and GPUs %q of node %s are not free, or not %s", t.CPUs, t.GPUs, n.Name, t.Booked)
 	}
-	t := Task{
-		Position: c.Position, Attempt: last.Attempt + 1, State: api.Running, Node: c.Node,
-		Booked: request, CPUs: c.CPUs, GPUs: c.GPUs, Limited: j.Spec.named(c.Position).Mem > 0, Started: s.Now,
-		RetriesUsed: last.RetriesUsed, GrownMem: last.GrownMem,
+	if count, short := s.countedShort(n, poolBooked, t.Counted); short {
+		return last, api.Conflict.Errorf("node %s or the pool does not have %s free", n.Name, count)
 	}
 	if s.Booking(j.Spec.Reservation) != nil {
 		t.Reservation = j.Spec.Reservation
@@ -91,16 +90,7 @@ func (s *State) begin(j *Job, t Task) {
 	}
 	s.setTask(j, t)
 	s.editNode(t.Node).book(t)
+	s.BookedCounts = s.BookedCounts.plus(t.Counted, 1)
 	s.placements.Set(TaskRef{t.Node, j.ID, t.Position})
 	s.dropPromise(j)
-}
-
-func (n *Node) book(t Task) {
-	n.Booked, n.Owned, n.OwnedGPUs = n.Booked.Plus(t.Booked), n.Owned.Union(t.CPUs), n.OwnedGPUs.Union(t.GPUs)
-	n.Tasks++
-}
-
-func (n *Node) release(t Task) {
-	n.Booked, n.Owned, n.OwnedGPUs = n.Booked.Minus(t.Booked), n.Owned.Without(t.CPUs), n.OwnedGPUs.Without(t.GPUs)
-	n.Tasks--
 }

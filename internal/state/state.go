@@ -61,6 +61,7 @@ type State struct {
 
 	queues       btree.Map[string, *Queue]
 	reservations btree.Map[string, *Reservation]
+	services     btree.Map[string, *Service]
 	accounts     *btree.BTreeG[Account]
 	ledger       *btree.BTreeG[Total]
 
@@ -84,6 +85,11 @@ type counters struct {
 	Gaps    []Gap     `cbor:"5,keyasint,omitempty"`
 	// Level is the highest format level of any command so far, and so that of a snapshot.
 	Level int `cbor:"6,keyasint"`
+	// Balancers are in the order in which they were made. The list is never changed in place.
+	Balancers []*Balancer `cbor:"7,keyasint,omitempty"`
+	// BookedCounts is what all tasks have of counted resources.
+	BookedCounts Counts   `cbor:"8,keyasint,omitempty"`
+	Requests     Requests `cbor:"9,keyasint"`
 }
 
 type userRecord struct {
@@ -111,7 +117,7 @@ type Changes struct {
 	Nodes []NodeID
 	// Forgotten holds the last records of jobs that have left the state.
 	Forgotten []*Job
-	// Settings is set if the policy or the tree of queues has changed, and Reservations if any of those has.
+	// Settings is set if the policy, a balancer or the tree of queues has changed, and Reservations if any of those has.
 	Settings, Reservations bool
 }
 
@@ -122,7 +128,7 @@ func New() *State {
 		ledger: newTree(func(a, b Total) int {
 			return cmp.Or(cmp.Compare(a.Day, b.Day), cmp.Compare(a.User, b.User), cmp.Compare(a.Queue, b.Queue))
 		}),
-		counters: counters{Policy: NewPolicy(&api.Policy{}), Epoch: firstEpoch, Level: 1},
+		counters: counters{Policy: NewPolicy(&api.Policy{}), Epoch: firstEpoch, Level: 1, Balancers: []*Balancer{builtInBalancer()}},
 		edges: newTree(func(a, b edge) int {
 			return cmp.Or(cmp.Compare(a.Up, b.Up), cmp.Compare(a.When, b.When), cmp.Compare(a.Down, b.Down))
 		}),
@@ -150,7 +156,7 @@ func (s *State) Clone() *State {
 		edges: s.edges.Copy(), receipts: s.receipts.Copy(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
 		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
 		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.Copy(), ledger: s.ledger.Copy(),
-		writer: new(byte), changes: s.changes,
+		services: *s.services.Copy(), writer: new(byte), changes: s.changes,
 	}
 }
 

@@ -15,7 +15,7 @@ type Hold struct {
 }
 
 func (c *Hold) apply(s *State) error {
-	j, err := s.openJob(c.Job)
+	j, err := s.plainJob(c.Job)
 	switch {
 	case err != nil:
 		return err
@@ -36,7 +36,7 @@ type Pause struct {
 }
 
 func (c *Pause) apply(s *State) error {
-	j, err := s.openJob(c.Job)
+	j, err := s.plainJob(c.Job)
 	switch {
 	case err != nil:
 		return err
@@ -72,7 +72,7 @@ type Cancel struct {
 }
 
 func (c *Cancel) apply(s *State) error {
-	j, err := s.openJob(c.Job)
+	j, err := s.plainJob(c.Job)
 	if err != nil {
 		return err
 	}

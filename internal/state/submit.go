@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -30,6 +31,7 @@ func (c *Submit) apply(s *State) error {
 	user, _ := s.users.Get(c.Owner.UID)
 	user.LastJob = j.ID
 	s.users.Set(c.Owner.UID, user)
+	s.Requests.add(c.Spec, c.Spec.Array.Len())
 	s.linkAfter(j)
 	return nil
 }
@@ -72,7 +74,7 @@ type Update struct {
 }
 
 func (c *Update) apply(s *State) error {
-	j, err := s.openJob(c.Job)
+	j, err := s.plainJob(c.Job)
 	if err != nil {
 		return err
 	}
@@ -80,12 +82,12 @@ func (c *Update) apply(s *State) error {
 	if c.SameProgram {
 		spec.Program = old.Program
 	}
-	roomChanged := old.CPUs != spec.CPUs || old.Mem != spec.Mem || old.GPUs != spec.GPUs || old.Require.String() != spec.Require.String()
+	roomChanged := !old.SameRoom(spec)
 	switch {
 	case !old.Gang.equal(spec.Gang):
 		return api.Conflict.Errorf("the tasks, nodes and roles of job %d cannot change: cancel it and submit it again", j.ID)
-	case j.Running > 0 && (old.Queue != spec.Queue || old.Reservation != spec.Reservation || old.Evictable() != spec.Evictable()):
-		return api.Conflict.Errorf("job %d is running, so its queue, its reservation and whether it may be evicted cannot change", j.ID)
+	case j.Running > 0 && (old.Queue != spec.Queue || old.Reservation != spec.Reservation || old.Class != spec.Class || old.Evictable() != spec.Evictable()):
+		return api.Conflict.Errorf("job %d is running, so its queue, its reservation, its class and whether it may be evicted cannot change", j.ID)
 	case old.Queue != spec.Queue && s.takesJobs(spec.Queue) != nil:
 		return s.takesJobs(spec.Queue)
 	case !old.Array.SameIndexes(spec.Array.Array):
@@ -99,7 +101,7 @@ func (c *Update) apply(s *State) error {
 	case j.Running > 0 && old.Fence != spec.Fence:
 		return api.Conflict.Errorf("job %d is running, so whether it is fenced cannot change", j.ID)
 	case !j.HasPending() && (roomChanged || old.Begin != spec.Begin):
-		return api.Conflict.Errorf("every task of job %d has started, so its resources, require and begin cannot change", j.ID)
+		return api.Conflict.Errorf("every task of job %d has started, so its resources, its placement and its begin cannot change", j.ID)
 	}
 	if err := s.holdEnv(spec.Program.Env, c.Env); err != nil {
 		return err
@@ -113,7 +115,7 @@ func (c *Update) apply(s *State) error {
 	s.countUnfinished(j, -1)
 	j.Spec = spec
 	s.countUnfinished(j, 1)
-	if old.Time != spec.Time {
+	if old.Time != spec.Time || roomChanged || !maps.Equal(old.Labels, spec.Labels) {
 		s.touchRunning(j)
 	}
 	if old.Mem != spec.Mem { // a limit that the user names overrules one that has grown

@@ -33,29 +33,6 @@ type Hello struct {
 	Jobs []uint64 `cbor:"5,keyasint,omitempty"`
 }
 
-// Host is what a node offers.
-type Host struct {
-	Release    string            `cbor:"1,keyasint"`
-	CPUs       []CPU             `cbor:"2,keyasint"`
-	Mem        int64             `cbor:"3,keyasint"`
-	Labels     map[string]string `cbor:"4,keyasint,omitempty"`
-	Unenforced []string          `cbor:"5,keyasint,omitempty"`
-	// OnlyUser is set where the agent is not root, and can run no other user's tasks.
-	OnlyUser *User `cbor:"6,keyasint,omitempty"`
-	// SubmitOnly marks a node that takes no tasks, and so offers no CPUs and no memory.
-	SubmitOnly bool `cbor:"7,keyasint,omitempty"`
-	// GPUs is their number. They are numbered from 0, by PCI address.
-	GPUs int `cbor:"8,keyasint,omitempty"`
-}
-
-// CPU is one hardware thread, and what it shares with others.
-type CPU struct {
-	ID    int `cbor:"1,keyasint"`
-	Core  int `cbor:"2,keyasint"`
-	Cache int `cbor:"3,keyasint"`
-	NUMA  int `cbor:"4,keyasint"`
-}
-
 // User is whom a task runs as. A uid without an account has its number as its name.
 type User struct {
 	Name string `cbor:"1,keyasint"`
@@ -72,6 +49,10 @@ type Report struct {
 	Stuck []Stuck `cbor:"3,keyasint,omitempty"`
 	// AskLease, unless it is 0, asks for a [Lease]. It is the node's CLOCK_BOOTTIME before it sent the report.
 	AskLease int64 `cbor:"4,keyasint,omitempty"`
+	// Used is set in a Hello, and when it has changed, by a node that can measure.
+	Used *Used `cbor:"5,keyasint,omitempty"`
+	// GPUs replaces [Host.GPUs] when the health of one has changed.
+	GPUs []GPU `cbor:"6,keyasint,omitempty"`
 }
 
 // Stuck says why an attempt that has been killed has not ended.
@@ -136,6 +117,13 @@ type Room struct {
 	Limited bool `cbor:"4,keyasint,omitempty"`
 	// GPUs are the attempt's own. In a record they are a node's word, like CPUs: check them before showing them.
 	GPUs []int `cbor:"5,keyasint,omitempty"`
+	// GPUShare is the thousandths that it has of its one GPU, if it has a fraction.
+	GPUShare int64 `cbor:"6,keyasint,omitempty"`
+	// Mems are the NUMA nodes to which its memory is bound. If there are none, any will do.
+	Mems []int `cbor:"7,keyasint,omitempty"`
+	// Class is latency or scavenger, or else empty. A scavenger's CPUs and memory are what it asked for, and are not booked.
+	Class   string `cbor:"8,keyasint,omitempty"`
+	Scratch int64  `cbor:"9,keyasint,omitempty"`
 }
 
 // Orders say what a node should be doing. They are sent only once what they
@@ -202,6 +190,8 @@ type Program struct {
 	Roles  []Role  `cbor:"14,keyasint,omitempty"`
 	// FirstOnly makes every task but that of index 0 merely hold its room, until SIGTERM.
 	FirstOnly bool `cbor:"15,keyasint,omitempty"`
+	// Service is set where the tasks are its replicas, which start again for ever.
+	Service string `cbor:"16,keyasint,omitempty"`
 }
 
 // Attach connects a process's input, and makes it wait for the reader of its output.

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
@@ -114,14 +115,25 @@ func (l *Leader) assignment(j *state.Job, t state.Task) wire.Assignment {
 		t.Stop = int(syscall.SIGTERM)
 	}
 	return wire.Assignment{
-		Key: Key(j, t),
-		Room: wire.Room{
-			MilliCPUs: int64(t.Booked.CPUs), CPUs: slices.Collect(t.CPUs.All()),
-			Mem: int64(t.Booked.Mem), Limited: t.Limited, GPUs: slices.Collect(t.GPUs.All()),
-		},
+		Key:       Key(j, t),
+		Room:      roomOf(j, t),
 		TimeLimit: int64(j.Spec.Time), Grace: int64(l.head.Policy.Grace), Paused: j.Paused && t.Stop == 0, Stop: t.Stop,
 		Fenced: j.Spec.Fence, Inherited: t.Inherited,
 	}
+}
+
+func roomOf(j *state.Job, t state.Task) wire.Room {
+	room := wire.Room{
+		MilliCPUs: int64(t.Size().CPUs), CPUs: slices.Collect(t.CPUs.All()), Mem: int64(t.Size().Mem), Limited: t.Limited,
+		GPUs: slices.Collect(t.GPUs.All()), GPUShare: t.Share % fit.Whole,
+	}
+	for _, p := range t.Bound {
+		room.Mems = append(room.Mems, p.NUMA)
+	}
+	if room.Scratch, _ = t.Counted.Of(state.Scratch); j.Spec.Class != api.ClassCritical {
+		room.Class = string(j.Spec.Class)
+	}
+	return room
 }
 
 func (l *Leader) program(j *state.Job) wire.Program {
@@ -129,7 +141,7 @@ func (l *Leader) program(j *state.Job) wire.Program {
 	program := wire.Program{
 		Job: uint64(j.ID), Name: j.Spec.Name, User: wire.User(j.Owner), Command: p.Command, Script: p.Script,
 		Env: l.head.Env(j.Spec), EnvFile: p.EnvFile, Chdir: p.Chdir, Umask: p.Umask,
-		Output: p.Output, OutputLimit: int64(l.head.Policy.Output), Tasks: j.Spec.Array.Len(),
+		Output: p.Output, OutputLimit: int64(l.head.Policy.Output), Tasks: l.head.TaskCount(j.Spec), Service: j.Spec.Service,
 	}
 	if g := j.Spec.Gang; g != nil {
 		program.FirstOnly = g.FirstOnly

@@ -78,7 +78,8 @@ func New(node *consensus.Node, pool *consensus.Leadership, store *Store, log *sl
 		Pool: pool, Store: store, Self: node.Self().ID, poolID: node.Pool(), log: log, inbox: make(chan work, maxWork),
 		sessions: map[state.NodeID]*session{}, head: store.fork(), silence: silence{since: map[state.NodeID]time.Time{}},
 	}
-	l.scheduler, l.controller = scheduler.New(l.head, l.Connected), controller.New(l.head)
+	l.scheduler = scheduler.New(l.head, l.Connected)
+	l.controller = controller.New(l.head, l.scheduler.MakesRoom)
 	return l
 }
 
@@ -183,7 +184,7 @@ func (l *Leader) decide() (state.Time, error) {
 	}
 	nextPass, err := l.scheduler.Pass(l.round.Now, maxStarts, l.apply)
 	l.observe()
-	return state.Sooner(nextSilent, state.Sooner(nextDue, nextPass)), err
+	return state.Sooner(state.Sooner(nextSilent, l.controller.NextReplicaTurn()), state.Sooner(nextDue, nextPass)), err
 }
 
 func (l *Leader) commit() (committed bool, err error) {

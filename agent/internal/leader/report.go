@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/consensus"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
@@ -43,13 +44,13 @@ func addressOf(advertised string) string {
 func hostOf(peer consensus.Member, hello wire.Hello) (state.Host, error) {
 	name, h := peer.Name, hello.Host
 	host := state.Host{Name: name, Release: clip(h.Release, maxWord), BootID: clip(hello.BootID, maxWord), Mem: api.Size(h.Mem), Labels: h.Labels}
-	host.Address, host.GPUs = addressOf(peer.Addr), h.GPUs
+	host.Address, host.GPUs = addressOf(peer.Addr), make([]fit.GPU, len(h.GPUs))
 	if host.SubmitOnly = h.SubmitOnly; h.SubmitOnly {
-		h.CPUs, host.Mem, host.GPUs = nil, 0, 0
+		h.CPUs, host.Mem, host.GPUs = nil, 0, nil
 	} else if len(h.CPUs) == 0 || h.Mem <= 0 {
 		return host, errors.New("it offers no CPU or no memory")
-	} else if h.GPUs < 0 || h.GPUs > MaxGPUs {
-		return host, fmt.Errorf("it offers %d GPUs; the limit is %d", h.GPUs, MaxGPUs)
+	} else if len(h.GPUs) > MaxGPUs {
+		return host, fmt.Errorf("it offers %d GPUs; the limit is %d", len(h.GPUs), MaxGPUs)
 	}
 	for i, c := range h.CPUs {
 		if c.ID < 0 || c.ID >= MaxCPUs || i > 0 && c.ID <= h.CPUs[i-1].ID {
@@ -68,6 +69,9 @@ func hostOf(peer consensus.Member, hello wire.Hello) (state.Host, error) {
 
 // record puts a node's report in the round.
 func (l *Leader) record(s *session, report wire.Report) {
+	if u := report.Used; u != nil {
+		l.scheduler.Measure(s.node, state.Resources{CPUs: api.CPUs(u.MilliCPUs), Mem: api.Size(u.Mem)})
+	}
 	if report.AskLease != 0 {
 		s.request = leaseRequest{report.AskLease, time.Now()}
 		l.grant(s)
@@ -114,11 +118,14 @@ func (l *Leader) measured(t state.Task, usage *wire.Usage) *state.Measurement {
 	}
 }
 
-// began logs a start only if it is the first of its job.
+// began logs a start only if it is the first of its job, or a replica's.
 func (l *Leader) began(s *session, key wire.Key) {
-	j, _, current := l.attempt(s, key)
+	j, t, current := l.attempt(s, key)
 	if current && j.Spec.Gang != nil {
 		l.owe(s).started[key] = true
+	}
+	if current && j.Spec.Service != "" && t.Up == 0 {
+		l.applyChecked(&state.ReplicaUp{Job: j.ID, Index: t.Position, Attempt: t.Attempt, Node: s.node})
 	}
 	if current && !j.Began {
 		l.applyChecked(&state.Began{Job: j.ID})

@@ -88,15 +88,15 @@ func waitJob(c *call) error {
 
 func jobStatus(view *state.State, j *state.Job, why cause) *api.JobStatus {
 	status := &api.JobStatus{
-		State: j.State(), Counts: j.Counts(), Resources: api.Amounts(j.Spec.Request(0, 0)),
+		State: j.State(), Counts: j.Counts(), Resources: j.Spec.Request(0, 0).Amounts(),
 		Submitted: j.Submitted.Time(), Started: j.Started.Time(), Ended: j.Ended.Time(),
 	}
 	if why.reason != "" {
 		status.Reason, status.Message = why.reason, why.message
 	}
 	if t, recorded := j.Task(0); recorded && j.Spec.Array.IsZero() {
-		if status.Resources = api.Amounts(t.Booked); t.State == api.Pending {
-			status.Resources = api.Amounts(j.Spec.Request(0, t.GrownMem))
+		if status.Resources = t.Booked.Amounts(); t.State == api.Pending {
+			status.Resources = j.Spec.Request(0, t.GrownMem).Amounts()
 		}
 	}
 	const mostNodes = 8

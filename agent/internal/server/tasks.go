@@ -119,7 +119,7 @@ func latestAttempt(view *state.State, j *state.Job, position int, history []reco
 	t, recorded := j.Task(position)
 	switch {
 	case recorded:
-		task.Attempt, task.Node, task.CPUSet, task.Resources = t.Attempt, nodeName(view, t.Node), t.CPUs.String(), api.Amounts(t.Booked)
+		task.Attempt, task.Node, task.CPUSet, task.Resources = t.Attempt, nodeName(view, t.Node), t.CPUs.String(), t.Booked.Amounts()
 		task.GPUs, task.Started, task.Ended = slices.Collect(t.GPUs.All()), t.Started.Time(), t.Ended.Time()
 		task.Reason, task.Message, task.ExitCode = t.Outcome.Reason, t.Outcome.Message, t.Outcome.ExitCode
 		if t.Stuck != "" {

@@ -16,7 +16,7 @@ func (d *dossier) nothingIsLeft(complain complain) {
 		complain("%s", leftover)
 	}
 	for _, n := range d.Nodes {
-		if s := n.Status; s.Tasks != 0 || s.Booked != (api.Amounts{}) {
+		if s := n.Status; s.Tasks != 0 || !s.Booked.IsZero() {
 			complain("%s has %d tasks, %s CPUs and %s booked", n.Name, s.Tasks, s.Booked.CPUs, s.Booked.Mem)
 		}
 	}
