@@ -250,8 +250,21 @@ func CheckExtension(s *state.State, j *state.Job, spec *state.Spec, now state.Ti
 	if spec.Evictable() || j.Running == 0 || j.Spec.Time == 0 || spec.Time != 0 && spec.Time <= j.Spec.Time {
 		return nil
 	}
+	return checkOverrun(s, j, &state.Update{Job: j.ID, Spec: spec, SameProgram: true}, "would then", now)
+}
+
+// CheckPause refuses to pause a job that may not be evicted where it is to have ended before a booking: its time limit would stand still.
+func CheckPause(s *state.State, j *state.Job, now state.Time) error {
+	if j.Spec.Evictable() || j.Running == 0 || j.Spec.Time == 0 || j.Paused {
+		return nil
+	}
+	return checkOverrun(s, j, &state.Pause{Job: j.ID, On: true}, "since a pause stops its time limit, it could", now)
+}
+
+// checkOverrun refuses a change that lets a job's running tasks take room of a booking.
+func checkOverrun(s *state.State, j *state.Job, change state.Command, how string, now state.Time) error {
 	trial := s.Clone()
-	if err := trial.Apply(now, &state.Update{Job: j.ID, Spec: spec, SameProgram: true}); err != nil {
+	if err := trial.Apply(now, change); err != nil {
 		return err
 	}
 	for r := range s.Reservations() {
@@ -260,7 +273,7 @@ func CheckExtension(s *state.State, j *state.Job, spec *state.Spec, now state.Ti
 			if n := s.Node(room.Node); n != nil && slices.Contains(j.Nodes, n.ID) {
 				had, _ := before.roomOn(n)
 				if has, _ := after.roomOn(n); has != had && !has.Covers(room.Amount) {
-					return api.Conflict.Errorf("job %d may not be evicted, and would then run into reservation %s, which starts at %s", j.ID, r.Name, r.Start)
+					return api.Conflict.Errorf("job %d may not be evicted, and %s run into reservation %s, which starts at %s", j.ID, how, r.Name, r.Start)
 				}
 			}
 		}

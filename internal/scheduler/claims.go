@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -32,15 +31,15 @@ func (p *pass) evictFor(c *class) bool {
 		claims = append(claims, state.Room{Node: plan.nodes[i], Amount: part.amount})
 	}
 	p.do(&state.Claim{Job: j.ID, Rooms: claims})
-	p.claim(j.ID, c.user, nd.rooms(plan.nodes))
+	p.claim(j, c.user, nd.rooms(plan.nodes))
 	p.budget--
 	p.rearranged = true
 	return true
 }
 
-func (p *pass) claim(id api.JobID, u *user, rooms []state.Room) {
+func (p *pass) claim(j *state.Job, u *user, rooms []state.Room) {
 	for _, room := range rooms {
-		p.hold(p.hosts[room.Node], hold{from: p.now, until: never, amount: room.Amount, job: id, claim: true})
+		p.hold(p.hosts[room.Node], hold{from: p.now, until: never, amount: room.Amount, job: j.ID, claim: true, inside: p.state.Booking(j.Spec.Reservation)})
 		u.take(room.Amount)
 		p.claimed = append(p.claimed, claimed{u, room.Amount})
 	}
@@ -84,7 +83,8 @@ func (p *pass) settleEach(j *state.Job) (kept []state.Room) {
 // settleClaim reports whether the claim stands: it does while the runs that are leaving would make it good.
 func (p *pass) settleClaim(j *state.Job, e entry, claims []state.Room) (stands bool) {
 	nd, u := p.needOf(j, e), p.queues[j.Spec.Queue].user(j.Owner.UID)
-	if !slices.EqualFunc(claims, nd.parts, func(claim state.Room, part part) bool { return claim.Amount == part.amount }) || p.state.Booking(j.Spec.Reservation) != nil {
+	inside := p.state.Booking(j.Spec.Reservation)
+	if !slices.EqualFunc(claims, nd.parts, func(claim state.Room, part part) bool { return claim.Amount == part.amount }) || inside != nil && inside.Start > p.now {
 		return false
 	}
 	nodes := make([]state.NodeID, len(claims))
@@ -93,18 +93,18 @@ func (p *pass) settleClaim(j *state.Job, e entry, claims []state.Room) (stands b
 	}
 	rooms := nd.rooms(nodes)
 	good := func(v view) bool {
-		return p.fullLimit(u, nd.total).reason == "" && !slices.ContainsFunc(rooms, func(room state.Room) bool {
+		return p.limitInside(inside, u, nd.total).reason == "" && !slices.ContainsFunc(rooms, func(room state.Room) bool {
 			h := p.hosts[room.Node]
 			return h == nil || !h.open || nd.suits(&h.node) != fits || !p.room(h, nd, p.now, v).Covers(room.Amount)
 		})
 	}
-	if p.goesOn() && good(view{}) {
+	if p.goesOn() && good(view{inside: inside}) {
 		p.launch(j, e, nd, nodes)
 		return false
 	}
-	p.afterLeaving(func() { stands = good(view{evicted: true}) })
+	p.afterLeaving(func() { stands = good(view{inside: inside, evicted: true}) })
 	if stands {
-		p.claim(j.ID, u, rooms)
+		p.claim(j, u, rooms)
 	}
 	return stands
 }

@@ -72,6 +72,10 @@ func (p *pass) plan(c *class, with powers) (found *plan) {
 	}
 	p.divide()
 	p.settlePromises()
+	p.headroomsOver(c, c.need) // which must be worked out before a trial changes the books
+	if r := p.state.Booking(c.reservation); r != nil {
+		return p.planInside(c, r, with)
+	}
 	// What only a promise keeps from starting takes no victim.
 	if p.hasRoom(c.shape) && p.fullLimit(c.user, c.need.total).reason == "" && p.place(c.need, c, view{overPromises: true}) != nil {
 		return nil
@@ -104,7 +108,28 @@ func (p *pass) try(c *class, with powers) (found *plan) {
 			return
 		}
 		// Room that is coming free anyway is first for those who are promised it.
-		if len(t.victims) > 0 && t.free(rooms, t.view) || t.free(rooms, view{evicted: true}) && p.harmed(c.user, c.need) == nil {
+		if len(t.victims) > 0 && t.free(rooms, t.view) || t.free(rooms, view{evicted: true}) && p.harmed(c.user, c.need) == nil && p.crowds(c, c.need) == nil {
+			found = &plan{slices.Clone(t.victims), nodes}
+		}
+	})
+	return found
+}
+
+// planInside is the plan of a class in a reservation, which belongs to no queue's share: there it only preempts.
+func (p *pass) planInside(c *class, r *state.Reservation, with powers) (found *plan) {
+	if !with.preempt || r.Start > p.now || !c.beyondLimit() && p.place(c.need, c, view{inside: r}) != nil {
+		return nil
+	}
+	t := &trial{pass: p, powers: powers{preempt: true}, class: c, view: p.viewInside(r, c)}
+	t.view.evicted = true
+	p.afterLeaving(func() {
+		defer t.rollBack(0)
+		nodes := t.freeNodes()
+		if nodes == nil || !t.freeLimits() {
+			return
+		}
+		rooms := c.need.rooms(nodes)
+		if t.prune(rooms); t.free(rooms, t.view) && (len(t.victims) > 0 || p.crowds(c, c.need) == nil) {
 			found = &plan{slices.Clone(t.victims), nodes}
 		}
 	})
@@ -162,6 +187,11 @@ func (t *trial) may(v victim) bool {
 		}
 	}
 	return true
+}
+
+// makesRoom is may, for a victim whose room the class could use: inside a reservation, that of its own tasks.
+func (t *trial) makesRoom(v victim) bool {
+	return (t.view.inside == nil || v.reservation == t.view.inside.Name) && t.may(v)
 }
 
 // keepsGuarantee reports whether losing an amount leaves it at or above its guarantee, in each resource in which it
@@ -230,7 +260,11 @@ func (t *trial) shortfalls(part state.Resources, given map[*host]state.Resources
 		if used && nd.apart || !h.node.Capacity().Min(t.roomLater(h, nd, t.now, t.view)).Covers(amount) {
 			return true
 		}
-		lacks := amount.Beyond(t.roomAt(h, t.now, t.view)).Min(wanted)
+		room := t.roomAt(h, t.now, t.view)
+		if t.view.inside != nil {
+			room = t.room(h, nd, t.now, t.view)
+		}
+		lacks := amount.Beyond(room).Min(wanted)
 		all = append(all, shortfall{h, lacks})
 		return lacks != state.Resources{}
 	})
@@ -245,7 +279,7 @@ func (t *trial) cheapestOf(nodes []shortfall) (best *host, bestVictims []victim)
 		if nodes[0].lacks == (state.Resources{}) {
 			return nodes[0].host, nil
 		}
-		if victims, enough := t.cheapestOn(nodes[0].host, nodes[0].lacks, t.may); enough {
+		if victims, enough := t.cheapestOn(nodes[0].host, nodes[0].lacks, t.makesRoom); enough {
 			if compared++; best == nil || costOf(victims).less(least) {
 				best, bestVictims, least = nodes[0].host, victims, costOf(victims)
 			}
@@ -262,7 +296,7 @@ func wherever(r state.Resources) state.Resources {
 // freeLimits adds victims until the class is within its limits.
 func (t *trial) freeLimits() bool {
 	c := t.class
-	l := t.fullLimit(c.user, c.need.total)
+	l := t.limitInside(t.view.inside, c.user, c.need.total)
 	if l.reason == "" {
 		return true
 	}
@@ -274,7 +308,7 @@ func (t *trial) freeLimits() bool {
 		helps := v.size(nil).Of(l.resource) > 0 && v.user.queue.within(l.queue) && (l.reason != api.ReasonUserLimit || v.user.uid == c.user.uid)
 		if helps && t.may(v) {
 			t.add(v)
-			if l = t.fullLimit(c.user, c.need.total); l.reason == "" {
+			if l = t.limitInside(t.view.inside, c.user, c.need.total); l.reason == "" {
 				return true
 			}
 		}
@@ -291,7 +325,7 @@ func (t *trial) prune(rooms []state.Room) {
 		for _, v := range tail[1:] {
 			t.add(v)
 		}
-		needed := t.fullLimit(c.user, c.need.total).reason != "" || !t.free(rooms, t.view)
+		needed := t.limitInside(t.view.inside, c.user, c.need.total).reason != "" || !t.free(rooms, t.view)
 		// A queue's own victim may be what keeps it within its share.
 		needed = needed || slices.ContainsFunc(t.victims, func(v victim) bool {
 			return v.user.queue != c.queue() && !c.queue().deserves(c.need.total, c.queue().meets(v.user.queue))

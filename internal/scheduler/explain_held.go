@@ -40,6 +40,52 @@ func (p *pass) heldBack(c *class) cause {
 	return found
 }
 
+func (p *pass) behindHeadroom(h *headroom) cause {
+	what := "what is left of the capability of queue "
+	if h.reason == api.ReasonUserLimit {
+		what = "what is left of its user's perUser limit in queue "
+	}
+	return p.behindKept(what+h.queue.name, h.job, h.at)
+}
+
+// behindKept explains a class that may not take what is kept for a job, by a time or never.
+func (p *pass) behindKept(what string, job api.JobID, at state.Time) cause {
+	found := cause{reason: api.ReasonBackfill, remedy: fmt.Sprintf("wait for job %d to start", job)}
+	if at == never {
+		found.message = fmt.Sprintf("%s is being gathered for job %d, which is ahead of it, and waits only for jobs that have passed it", what, job)
+		return found
+	}
+	found.message = fmt.Sprintf("%s is kept for job %d from %s, and this job need not have ended by then", what, job, at)
+	if gap := time.Duration(at - p.now).Truncate(time.Second); gap > 0 {
+		found.remedy = fmt.Sprintf("with a time limit under %s it could pass that job: muster update --time", api.Duration(gap))
+	}
+	return found
+}
+
+// keptFor adds what is kept for a job under a limit, or inside its reservation.
+func (p *pass) keptFor(found cause, c *class, job api.JobID) cause {
+	var at state.Time
+	if g := p.gatherings[c.reservation]; g != nil && g.job == job {
+		at = g.at
+	}
+	for _, held := range p.headrooms {
+		if !slices.ContainsFunc(held, func(h *headroom) bool { return h.job == job && h.class == c }) {
+			continue
+		}
+		if i := slices.IndexFunc(held, func(h *headroom) bool { p.settle(h); return h.kept }); i >= 0 && held[i].job == job {
+			at = max(at, held[i].at)
+		}
+	}
+	switch at {
+	case 0:
+	case never:
+		found.message += "; it is next, and no more jobs may pass it, but no time limits tell by when it starts"
+	default:
+		found.message, found.start = found.message+"; it is next, and time limits leave it enough of that by "+at.String(), at
+	}
+	return found
+}
+
 // holdInTheWay returns the soonest of the holds on the free room that suits a class. The host is nil if they leave it enough.
 func (p *pass) holdInTheWay(c *class) (first hold, on *host) {
 	nd := c.need
@@ -50,7 +96,7 @@ func (p *pass) holdInTheWay(c *class) (first hold, on *host) {
 	p.candidates(c.shape, func(h *host) bool {
 		for _, held := range h.holds {
 			r := held.reservation
-			binds := held.from < nd.until(p.now) && held.job != c.first.job && (r == nil || held.from <= p.now || !nd.evictable && !r.Buffer)
+			binds := held.inside == nil && held.from < nd.until(p.now) && held.job != c.first.job && (r == nil || held.from <= p.now || !nd.evictable && !r.Buffer)
 			if binds && (held.queue != nil) == onlyPromised && nd.suits(&h.node) == fits && (on == nil || max(held.from, p.now) < first.from) {
 				first, on = held, h
 			}
@@ -74,7 +120,7 @@ func (p *pass) gap(c *class) time.Duration {
 		if shorter.limit = time.Duration(start - p.now).Truncate(time.Second); shorter.limit <= 0 {
 			break
 		}
-		if p.place(&shorter, c, view{}) != nil && p.harmed(c.user, &shorter) == nil {
+		if p.place(&shorter, c, view{}) != nil && p.harmed(c.user, &shorter) == nil && p.crowds(c, &shorter) == nil {
 			return shorter.limit
 		}
 	}

@@ -45,10 +45,11 @@ func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
 	if pr := c.queue().promise; pr != nil && pr.job == id && slices.Contains(p.promises, pr) {
 		found = p.promised(found, pr)
 	}
+	found = p.keptFor(found, c, id)
 	if c.need.joins {
 		found.message = fmt.Sprintf("it runs with %d of %d tasks; for one more, %s", j.Running, j.Spec.Array.Len(), found.message)
 	}
-	if inDepth && c.reservation == "" {
+	if inDepth {
 		asked := *c
 		asked.first = b.queued[0].entry
 		found = p.withEvictions(found, &asked)
@@ -80,8 +81,11 @@ func (p *pass) blocked(j *state.Job, c *class) cause {
 	if l, _ := c.user.limit(nd.total); l.reason != "" {
 		return p.limited(l, c.user, nd)
 	}
+	if h := p.crowds(c, nd); h != nil {
+		return p.behindHeadroom(h)
+	}
 	if inside != nil {
-		return p.insideReservation(inside, nd)
+		return p.insideReservation(inside, c)
 	}
 	if p.inEmptyPool(nd, false) == nil {
 		return p.impossible(nd)
@@ -105,10 +109,16 @@ func (p *pass) blocked(j *state.Job, c *class) cause {
 			message: fmt.Sprintf("from %s reservation %s and the queues' guarantees need what is free, and this job may not be evicted and need not have ended", r.Start, r.Name),
 		}
 	}
-	if pr := c.queue().promise; pr != nil && p.state.Policy.Backfill == api.BackfillNone {
+	if q := c.queue(); (q.promise != nil || q.capped != nil) && p.state.Policy.Backfill == api.BackfillNone {
+		var ahead api.JobID
+		if q.promise != nil {
+			ahead = q.promise.job
+		} else {
+			ahead = q.capped.job
+		}
 		return cause{
-			reason: api.ReasonOrder, message: fmt.Sprintf("there is room, but job %d is ahead of it in queue %s and the policy has backfill: none", pr.job, c.queue().name),
-			remedy: fmt.Sprintf("muster why %d; or set backfill: safe with muster edit policy", pr.job),
+			reason: api.ReasonOrder, message: fmt.Sprintf("there is room, but job %d is ahead of it in queue %s and the policy has backfill: none", ahead, q.name),
+			remedy: fmt.Sprintf("muster why %d; or set backfill: safe with muster edit policy", ahead),
 		}
 	}
 	return cause{reason: api.ReasonResources, message: "there is room for it; it is about to start"}
@@ -172,16 +182,27 @@ func (q *queue) idleGuarantees(k state.Resource, leaf *queue) (idle []string) {
 	return idle
 }
 
-func (p *pass) insideReservation(r *state.Reservation, nd *need) cause {
-	found := cause{reason: api.ReasonReservation}
+func (p *pass) insideReservation(r *state.Reservation, c *class) cause {
+	found, nd, g := cause{reason: api.ReasonReservation}, c.need, p.viewInside(r, c).behind
 	switch offers := allOffers(p.state, nd, r); {
 	case nd.arrange(offers) == nil:
 		found.message, found.remedy = nd.beyond(offers, r), "ask for less, or enlarge it with muster edit reservation "+r.Name
 	case r.Start > p.now:
 		found.message, found.start = fmt.Sprintf("its reservation, %s, starts at %s", r.Name, r.Start), r.Start
+	case g != nil && p.place(nd, c, view{inside: r}) != nil:
+		return p.behindKept("the free room of reservation "+r.Name, g.job, g.at)
 	default:
 		status := p.Reservation(r.Name)
-		found.message = fmt.Sprintf("%s needs %s, and reservation %s has %s free of %s", nd.subject(), nd.total, r.Name, state.Resources(status.Free), state.Resources(status.Reserved))
+		free, all := state.Resources(status.Free), state.Resources(status.Reserved)
+		found.message = fmt.Sprintf("%s needs %s, and reservation %s has", nd.subject(), nd.total, r.Name)
+		switch k := free.Short(nd.total.Min(wherever(all))); {
+		case k == state.Kinds:
+			found.message += " enough free, but not where it can use it"
+		case free.Of(k) == 0:
+			found.message += " nothing free of its " + k.Format(all.Of(k))
+		default:
+			found.message += fmt.Sprintf(" only %s free of its %s", k.Format(free.Of(k)), k.Format(all.Of(k)))
+		}
 		found.remedy = "wait for its other tasks to end; see muster get reservation " + r.Name
 	}
 	return found
@@ -247,12 +268,6 @@ func (p *pass) busy(c *class, census census) cause {
 }
 
 func (p *pass) promised(found cause, pr *promise) cause {
-	if h := pr.headroom; h != nil {
-		if found.message += "; it is next"; h.at != never {
-			found.message, found.start = found.message+", and time limits leave it enough of that by "+h.at.String(), h.at
-		}
-		return found
-	}
 	var nodes []state.NodeID
 	for _, room := range pr.rooms {
 		nodes = append(nodes, room.Node)

@@ -140,6 +140,13 @@ func (p *pool) update(j *state.Job, change func(*api.Job)) error {
 	return p.apply(&state.Update{Job: j.ID, Spec: spec, Env: p.state.NewEnv(spec, env)})
 }
 
+func (p *pool) pause(j *state.Job, on bool) error {
+	if err := scheduler.CheckPause(p.state, j, p.now); err != nil && on {
+		return err
+	}
+	return p.apply(&state.Pause{Job: j.ID, On: on})
+}
+
 func (p *pool) setQueue(q *api.Queue) error {
 	if err := q.Validate(); err != nil {
 		return err

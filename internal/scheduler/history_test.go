@@ -184,6 +184,8 @@ func (h *history) disturb() {
 			m.Priority, m.Resources.Mem, m.Queue = h.IntN(3), pick(h, m.Resources.Mem, 400*api.MiB), pick(h, m.Queue, pick(h, h.leaves...))
 			m.Time = pick(h, m.Time, api.Duration(10*time.Minute))
 		})
+	case n == 2 && j != nil && h.IntN(3) == 0:
+		_ = h.pause(j, true)
 	default:
 		var some state.Array
 		h.must(some.UnmarshalText([]byte(pick(h, "", "2", "3-4"))))
@@ -192,7 +194,7 @@ func (h *history) disturb() {
 		_ = h.apply(pick[state.Command](h, register, register, register, &state.LabelNode{ID: id, Labels: register.Host.Labels},
 			&state.DrainNode{ID: id, Drain: pick(h, nil, nil, &state.Drain{Deadline: h.now.Add(time.Second)})},
 			pick[state.Command](h, &state.MarkSilent{ID: id}, &state.MarkSilent{ID: id, Lost: true}, &state.RemoveNode{ID: id}),
-			&state.Cancel{Job: job, Tasks: some}, &state.Hold{Job: job, On: h.IntN(3) == 0}, &state.Pause{Job: job, On: h.IntN(3) == 0},
+			&state.Cancel{Job: job, Tasks: some}, &state.Hold{Job: job, On: h.IntN(3) == 0}, &state.Pause{Job: job},
 			&state.Retry{Job: job}, &state.Delete{Job: job}, &state.Began{Job: job}, &state.Receipt{Key: fmt.Sprint(h.IntN(50))},
 			&state.CloseQueue{Name: pick(h, h.leaves...), Closed: h.IntN(8) == 0},
 		))

@@ -14,6 +14,8 @@ type hold struct {
 	queue       *queue // of a promise
 	// claim tells room that evictions are freeing from room that is only promised.
 	claim bool
+	// inside is the reservation whose room a claim is part of.
+	inside *state.Reservation
 }
 
 // A mark is the room that is left on a node at a time.
@@ -26,6 +28,8 @@ type mark struct {
 type view struct {
 	// inside is a reservation whose room is the asker's. It gives way only to other reservations.
 	inside *state.Reservation
+	// behind is what is kept there for a job that is ahead of the asker.
+	behind *gathering
 	// overPromises and overBuffers pass those over, but for the promises made within the queue bound.
 	overPromises, overBuffers bool
 	bound                     *queue
@@ -40,7 +44,7 @@ type view struct {
 func (v view) heeds(h hold) bool {
 	switch r := h.reservation; {
 	case r == nil:
-		return v.inside == nil && (h.claim || !v.overPromises || v.bound != nil && h.queue.within(v.bound))
+		return v.inside == h.inside && (h.claim || !v.overPromises || v.bound != nil && h.queue.within(v.bound))
 	case r == v.inside, v.asOf != 0 && (v.asOf < r.Start || h.until <= v.asOf):
 		return false
 	case r.Buffer: // one that has been used must not refill from a booking
@@ -114,14 +118,9 @@ func (p *pass) room(h *host, nd *need, start state.Time, v view) state.Resources
 		return room
 	}
 	for _, held := range h.holds {
-		if held.reservation != v.inside {
-			continue
+		if held.reservation == v.inside {
+			return room.Min(p.ownRoom(h, held, nd, v))
 		}
-		own := h.unused(held, nil)
-		if v.inside.Slot.Mem == 0 { // it names no memory, so it sets no limit on that
-			own.Mem = state.Unbounded
-		}
-		return room.Min(own)
 	}
 	return state.Resources{}
 }

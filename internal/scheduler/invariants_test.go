@@ -70,7 +70,7 @@ func (r *referee) checkShares() {
 // checkBookings demands that whoever is in a booking's way has been told to stop, a grace before its start.
 func (r *referee) checkBookings() {
 	for booking := range r.state.Reservations() {
-		if r.overran || booking.Buffer || booking.Start.Add(-r.state.Policy.Grace) > r.now {
+		if booking.Buffer || booking.Start.Add(-r.state.Policy.Grace) > r.now {
 			continue
 		}
 		for _, room := range booking.Rooms {

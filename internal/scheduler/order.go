@@ -16,16 +16,15 @@ type line struct {
 	// sticky is the class that keeps its promise from the pass before, and promise that of this pass.
 	sticky  *class
 	promise *promise
-	// capped is set once a class has been looked at for headroom, which takes a walk through the running tasks.
-	capped   bool
-	headroom *headroom
+	// capped is for the first class that a limit shared with others holds back. It keeps its place while no other has the promise.
+	capped *headroom
 	// active counts the leaves at or beneath a queue that have more in line.
 	active int
 }
 
 // form puts a leaf's classes in line.
 func (p *pass) form(q *queue) {
-	q.heap, q.sticky, q.promise, q.capped = q.heap[:0], nil, nil, false
+	q.heap, q.sticky, q.promise, q.capped = q.heap[:0], nil, nil, nil
 	for _, c := range q.classes {
 		if p.state.Booking(c.reservation) == nil {
 			q.heap = append(q.heap, c)
@@ -36,6 +35,7 @@ func (p *pass) form(q *queue) {
 		q.sticky = p.promisedClass(q)
 	}
 	q.reorder()
+	p.keepUsersHeadroom(q)
 }
 
 // keepsPromises is set for the orders that change by the minute, in which a promise would otherwise be worthless.

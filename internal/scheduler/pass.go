@@ -27,6 +27,11 @@ type pass struct {
 	// promises are in the order in which they were made; the first settled of them have their holds.
 	promises []*promise
 	settled  int
+	// headrooms lists the jobs that each limit holds back, and cappedLeaves the keys that are not of perUser, in order.
+	headrooms    map[limitOn][]*headroom
+	cappedLeaves []limitOn
+	// gatherings holds the room that is kept inside each reservation.
+	gatherings map[string]*gathering
 	// lowest is the lowest priority that may be evicted in each leaf, once that is asked for.
 	lowest map[*queue]int
 	// scratch spares each search for victims a list of all nodes.
@@ -88,7 +93,7 @@ func (p *pass) goesOn() bool { return p.budget > 0 && p.err == nil }
 // again reports whether another pass could do more. A start can shift the order among queues, who may be evicted, and what is held.
 func (p *pass) again() bool {
 	evictions := p.state.Policy.Reclaim || p.state.Policy.Preempt || p.claimants.Len() > 0
-	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.held) > 0 && p.hasReservations())
+	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.headrooms) > 0 || len(p.held) > 0 && p.hasReservations())
 }
 
 // undo takes its holds back, for the next pass to make anew.
@@ -99,7 +104,7 @@ func (p *pass) undo() {
 	for _, c := range p.claimed {
 		c.user.take(negative(c.amount))
 	}
-	p.held, p.claimed, p.promises = nil, nil, nil
+	p.held, p.claimed, p.promises, p.headrooms, p.gatherings = nil, nil, nil, nil, nil
 }
 
 func (p *pass) do(c state.Command) {
@@ -146,17 +151,26 @@ func (p *pass) turn(q *queue) {
 		q.pop()
 		p.promise(c)
 		q.keepOnly(func(c *class) bool {
-			return p.state.Policy.Backfill != api.BackfillNone && (p.hasRoom(c.shape) || p.mayEvict(c, p.powers()))
+			return p.state.Policy.Backfill != api.BackfillNone && (p.hasRoom(c.shape) || p.mayEvict(c, p.powers()) || c.beyondLimit())
 		})
 	default:
 		q.pop()
+		if h := p.keepHeadroom(c); h != nil && q.capped == nil && (h.reason != api.ReasonUserLimit || h.queue != q) {
+			if q.capped = h; h.reason != api.ReasonUserLimit && p.state.Policy.Backfill == api.BackfillNone {
+				q.heap = q.heap[:0]
+			}
+		}
 	}
 	if len(q.heap) > 0 {
 		return
 	}
-	if q.activate(-1); q.promise == nil && p.state.Queue(q.name).Promised != 0 {
+	switch q.activate(-1); {
+	case q.promise != nil:
+	case q.capped != nil:
+		p.record(q, q.capped.job)
+	case p.state.Queue(q.name).Promised != 0:
 		p.do(&state.Promise{Queue: q.name})
-		p.rearranged = p.rearranged || q.capped // another class is now the first to be looked at for headroom
+		p.rearranged = p.rearranged || q.limited // another class may now be the first that a limit holds back
 	}
 }
 
@@ -167,7 +181,7 @@ func (p *pass) start(c *class) bool {
 	}
 	p.settlePromises()
 	return p.startAs(c, view{}, func(nd *need) bool {
-		return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.crowded(c.user, nd) == nil
+		return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.crowds(c, nd) == nil && p.crowded(c.user, nd) == nil
 	})
 }
 
@@ -196,7 +210,7 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 			}
 		}
 	}
-	p.spend(c.user, nd)
+	p.spend(c, nd)
 	p.launch(j, c.first, nd, nodes)
 	return true
 }

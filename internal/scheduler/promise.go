@@ -21,27 +21,19 @@ type promise struct {
 	// spare is what tasks that outlast from may still take of the room that is guaranteed to nobody.
 	from  state.Time
 	spare state.Resources
-	// headroom is set, in place of all that, for a job that a capability holds back.
-	headroom *headroom
 }
 
 // mayBePromised reports whether a class would fit, and be within its limits, once the jobs ahead of it had ended.
 func (p *pass) mayBePromised(c *class) bool {
-	q := c.queue()
+	return p.state.Policy.Backfill != api.BackfillGreedy && !c.need.joins && !c.beyondLimit() && p.couldStart(c) && p.crowds(c, c.need) == nil
+}
+
+func (c *class) beyondLimit() bool {
+	if !c.queue().limited {
+		return false
+	}
 	l, _ := c.user.limit(c.need.total)
-	if p.state.Policy.Backfill == api.BackfillGreedy || c.need.joins || l.reason != "" && (l.reason != api.ReasonCapability || q.capped) {
-		return false
-	}
-	if c.layout != p.layout {
-		c.possible, c.layout = p.inEmptyPool(c.need, false) != nil, p.layout
-	}
-	if q.headroom = nil; !c.possible || !p.reach(q).Covers(c.need.total) {
-		return false
-	}
-	if l.reason != "" {
-		q.capped, q.headroom = true, p.headroomFor(c.need, l.queue)
-	}
-	return l.reason == "" || q.headroom != nil
+	return l.reason != ""
 }
 
 // reach is the most that a leaf could hold beside guarantees and standing reservations.
@@ -92,11 +84,16 @@ func fraction(has, amount state.Resources) float64 {
 
 // promise gives a class its leaf's promise. The room is looked for only when another task could take some.
 func (p *pass) promise(c *class) {
-	q, stored := c.queue(), p.state.Queue(c.queue().name)
-	q.promise = &promise{job: c.first.job, priority: c.first.priority, need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit, headroom: q.headroom}
+	q := c.queue()
+	q.promise = &promise{job: c.first.job, priority: c.first.priority, need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
 	p.promises = append(p.promises, q.promise)
+	p.record(q, c.first.job)
+}
 
-	record, gathering := state.Promise{Queue: q.name, Job: c.first.job}, stored.Gathering != 0
+// record stores which job of a leaf keeps its place in the passes to come.
+func (p *pass) record(q *queue, job api.JobID) {
+	stored := p.state.Queue(q.name)
+	record, gathering := state.Promise{Queue: q.name, Job: job}, stored.Gathering != 0
 	record.Gathering = len(p.leaves) > 1 && (stored.Promised == record.Job && gathering || p.capacity.Plus(p.stranded).CPUs > p.root.booked.CPUs)
 	if !record.Gathering && !q.keepsPromises() {
 		record.Job = 0
@@ -104,16 +101,13 @@ func (p *pass) promise(c *class) {
 	if stored.Promised != record.Job || gathering != record.Gathering {
 		p.do(&record)
 		// One that gathers comes earlier in the next pass.
-		p.rearranged = p.rearranged || p.contended && (record.Gathering || gathering)
+		p.rearranged = p.rearranged || p.contended && (record.Gathering || gathering) || q.limited
 	}
 }
 
 func (p *pass) settlePromises() {
 	for ; p.settled < len(p.promises); p.settled++ {
 		pr := p.promises[p.settled]
-		if pr.headroom != nil {
-			continue
-		}
 		_, fromPool := pr.user.limit(pr.need.total)
 		var nodes []state.NodeID
 		if nodes, pr.at, pr.spare = p.earliest(pr, fromPool); nodes == nil {
@@ -146,23 +140,20 @@ func (p *pass) harmed(u *user, nd *need) *promise {
 	u.take(nd.total)
 	defer u.take(negative(nd.total))
 	for _, pr := range p.promises[:p.settled] {
-		if h := pr.headroom; h != nil {
-			if h.concerns(u, nd, p.now) && !h.spare.Covers(nd.total) {
-				return pr
-			}
-		} else if l, _ := pr.user.limit(pr.need.total); l.reason != "" && u.queue.within(l.queue) || nd.until(p.now) > pr.from && !pr.spare.Covers(fromPool) {
+		if l, _ := pr.user.limit(pr.need.total); l.reason != "" && u.queue.within(l.queue) || nd.until(p.now) > pr.from && !pr.spare.Covers(fromPool) {
 			return pr
 		}
 	}
 	return nil
 }
 
-func (p *pass) spend(u *user, nd *need) {
-	_, fromPool := u.limit(nd.total)
+func (p *pass) spend(c *class, nd *need) {
+	for _, h := range p.headroomsOver(c, nd) {
+		h.spare = h.spare.Minus(nd.total)
+	}
+	_, fromPool := c.user.limit(nd.total)
 	for _, pr := range p.promises[:p.settled] {
-		if h := pr.headroom; h != nil && h.concerns(u, nd, p.now) {
-			h.spare = h.spare.Minus(nd.total)
-		} else if h == nil && nd.until(p.now) > pr.from {
+		if nd.until(p.now) > pr.from {
 			pr.spare = pr.spare.Minus(fromPool)
 		}
 	}

@@ -26,6 +26,8 @@ type queue struct {
 	order    api.Order
 	users    map[uint32]*user
 	classes  []*class
+	// limited is set if it, or a queue above it, has a capability or a perUser limit.
+	limited bool
 
 	// booked is what runs. taken also counts claims and, in a trial, leaves out victims.
 	booked, taken state.Resources
@@ -58,6 +60,7 @@ func newTree(s *state.State) tree {
 	for stored := range s.Queues() {
 		parent := cmp.Or(t.queues[state.ParentOf(stored.Name)], t.root)
 		q := &queue{name: stored.Name, rules: stored.Rules, parent: parent, order: cmp.Or(stored.Rules.Order, parent.order)}
+		q.limited = parent.limited || q.rules.Capability.Min(q.rules.PerUser) != state.NoLimit
 		t.queues[q.name], parent.children, all = q, append(parent.children, q), append(all, q)
 	}
 	for _, q := range all {

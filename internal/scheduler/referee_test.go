@@ -18,8 +18,6 @@ type referee struct {
 	// before is the shares as they were before the evictions for one taker, and reclaimed the queues that have lost to it.
 	before    [state.Kinds]models
 	reclaimed []string
-	// overran is set once a pause has let a task that may not be evicted outlast its limit, which no booking can foresee.
-	overran bool
 }
 
 func (r *referee) require(ok bool, format string, args ...any) {
@@ -53,9 +51,6 @@ func (r *referee) judge(c state.Command) {
 		r.judgeEviction(c)
 	case *state.Claim:
 		r.judgeClaim(c)
-	case *state.Pause:
-		j := r.state.Job(c.Job)
-		r.overran = r.overran || j != nil && c.On && (!j.Spec.Evictable() || j.Spec.Reservation != "")
 	}
 }
 

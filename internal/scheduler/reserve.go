@@ -111,10 +111,23 @@ func (p *pass) startInReservations() {
 	if len(p.special) == 0 || len(p.held) == 0 {
 		return
 	}
+	p.gatherings = map[string]*gathering{}
+	looks := map[string]int{}
 	for line := slices.Collect(maps.Keys(p.special)); len(line) > 0 && p.goesOn(); {
 		c := slices.MinFunc(line, func(a, b *class) int { return a.first.compare(b.first) })
-		if !p.startInside(c) || c.tasks == 0 {
+		own := p.state.Booking(c.reservation)
+		open := own != nil && own.Start <= p.now
+		served := p.startInside(c) || open && p.evictFor(c)
+		if !served || c.tasks == 0 {
 			line = slices.DeleteFunc(line, func(o *class) bool { return o == c })
+		}
+		switch {
+		case served || !open:
+		case c.beyondLimit():
+			p.keepHeadroom(c)
+		case p.gatherings[own.Name] == nil && looks[own.Name] < mostHeld && p.couldStart(c):
+			looks[own.Name]++
+			p.gatherInside(own, c)
 		}
 	}
 }
@@ -122,10 +135,10 @@ func (p *pass) startInReservations() {
 func (p *pass) startInside(c *class) bool {
 	withinLimits := func(nd *need) bool {
 		l, _ := c.user.limit(nd.total)
-		return l.reason == ""
+		return l.reason == "" && p.crowds(c, nd) == nil
 	}
 	try := func(r *state.Reservation) bool {
-		return r.Start <= p.now && p.hasRoom(c.shape) && p.startAs(c, view{inside: r}, withinLimits)
+		return r.Start <= p.now && p.hasRoom(c.shape) && p.startAs(c, p.viewInside(r, c), withinLimits)
 	}
 	if own := p.state.Booking(c.reservation); own != nil {
 		return try(own)

@@ -194,7 +194,7 @@ func (s *story) doToJob(verb string, target api.Target, args []string) error {
 	case "hold", "release":
 		return s.apply(&state.Hold{Job: j.ID, On: verb == "hold"})
 	case "pause", "resume":
-		return s.apply(&state.Pause{Job: j.ID, On: verb == "pause"})
+		return s.pause(j, verb == "pause")
 	case "retry":
 		return s.apply(&state.Retry{Job: j.ID})
 	case "update":

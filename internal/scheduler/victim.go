@@ -19,7 +19,10 @@ type victim struct {
 
 // victimOf says what would go with a run, if it may be evicted by anybody.
 func (t *trial) victimOf(r *run) (v victim, ok bool) {
-	if !r.evictable || r.leaving || r.doomed || shelters(t.state.Booking(r.reservation), t.at) {
+	if !r.evictable || r.leaving || r.doomed {
+		return v, false
+	}
+	if booking := t.state.Booking(r.reservation); booking != t.view.inside && shelters(booking, t.at) {
 		return v, false
 	}
 	j := t.state.Job(r.job)

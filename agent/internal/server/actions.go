@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -116,8 +117,13 @@ func (c *call) perform(tx *leader.Tx, verb api.Verb, a api.Action, ch choice) er
 			return err
 		}
 		return tx.Apply(&state.Hold{Job: j.ID, On: verb == api.Hold})
-	case api.Pause, api.Resume:
-		return tx.Apply(&state.Pause{Job: j.ID, On: verb == api.Pause})
+	case api.Pause:
+		if err := scheduler.CheckPause(tx.State, j, tx.Now); err != nil {
+			return err
+		}
+		return tx.Apply(&state.Pause{Job: j.ID, On: true})
+	case api.Resume:
+		return tx.Apply(&state.Pause{Job: j.ID})
 	case api.Retry:
 		return tx.Apply(&state.Retry{Job: j.ID})
 	case api.Update:

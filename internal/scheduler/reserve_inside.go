@@ -1,0 +1,100 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// A gathering keeps room inside a reservation for the first of its jobs that does not fit, by the rules of [headroom].
+type gathering struct {
+	entry
+	// at is when time limits leave it the rooms, or never.
+	at    state.Time
+	rooms map[state.NodeID]state.Resources
+}
+
+// viewInside is how a class sees its reservation.
+func (p *pass) viewInside(r *state.Reservation, c *class) view {
+	if g := p.gatherings[r.Name]; g != nil && g.compare(c.first) < 0 {
+		return view{inside: r, behind: g}
+	}
+	return view{inside: r}
+}
+
+// arrangeInside places a need in what a reservation would have left if only some of its tasks stayed.
+func (p *pass) arrangeInside(r *state.Reservation, nd *need, stays func(*run) bool) []state.NodeID {
+	var offers []offer
+	for _, room := range r.Rooms {
+		h := p.hosts[room.Node]
+		if h == nil || !h.open || nd.suits(&h.node) != fits {
+			continue
+		}
+		left := h.unused(hold{amount: room.Amount, reservation: r}, func(o *run) bool { return !stays(o) })
+		if r.Slot.Mem == 0 {
+			left.Mem = h.node.Mem
+		}
+		offers = append(offers, offer{h.id, left})
+	}
+	return nd.arrange(offers)
+}
+
+// gatherInside keeps room for a class that has not started, if the ends of the reservation's own tasks will give it some.
+func (p *pass) gatherInside(r *state.Reservation, c *class) {
+	if p.state.Policy.Backfill == api.BackfillGreedy || c.need.joins || p.arrangeInside(r, c.need, func(*run) bool { return true }) != nil {
+		return
+	}
+	var ends []state.Time
+	for _, room := range r.Rooms {
+		if h := p.hosts[room.Node]; h != nil {
+			for _, o := range h.runs {
+				if o.reservation == r.Name && o.end != never {
+					ends = append(ends, max(o.end, p.now+1))
+				}
+			}
+		}
+	}
+	slices.Sort(ends)
+	by := func(at state.Time) []state.NodeID {
+		return p.arrangeInside(r, c.need, func(o *run) bool { return o.end > at })
+	}
+	first, _ := slices.BinarySearchFunc(ends, true, func(at state.Time, _ bool) int { return compareBools(by(at) != nil, true) })
+	g := &gathering{entry: c.first, at: never}
+	var nodes []state.NodeID
+	if first < len(ends) {
+		g.at, nodes = ends[first], by(ends[first])
+	} else { // here priorities compare across queues
+		nodes = p.arrangeInside(r, c.need, func(o *run) bool { return !o.leaving && !p.passed(o, c.first, o.user.queue) })
+	}
+	if nodes != nil {
+		g.rooms, p.gatherings[r.Name] = roomsByNode(c.need.rooms(nodes)), g
+	}
+}
+
+// ownRoom is what a need that starts now can have of the hold of the reservation that it is in.
+func (p *pass) ownRoom(h *host, held hold, nd *need, v view) state.Resources {
+	gone := func(r *run) bool { return v.evicted && (r.leaving || r.doomed) }
+	own := h.unused(held, gone)
+	if g := v.behind; g != nil && (g.at == never || nd.until(p.now) > g.at) {
+		own = own.Min(h.unused(held, func(r *run) bool { return gone(r) || g.at != never && r.end <= g.at }).Minus(g.rooms[h.id]))
+	}
+	for _, claim := range h.holds {
+		if claim.inside == v.inside {
+			own = own.Minus(claim.amount)
+		}
+	}
+	if v.inside.Slot.Mem == 0 { // it names no memory, so it sets no limit on that
+		own.Mem = state.Unbounded
+	}
+	return own
+}
+
+// limitInside is [pass.fullLimit] in a reservation, which may be nil. Its room is beyond the reach of the pool's guarantees.
+func (p *pass) limitInside(r *state.Reservation, u *user, amount state.Resources) limit {
+	if r == nil {
+		return p.fullLimit(u, amount)
+	}
+	l, _ := u.limit(amount)
+	return l
+}
