@@ -111,6 +111,8 @@ func (nd *need) beyond(offers []offer, r *state.Reservation) string {
 		where = "reservation " + r.Name
 	}
 	switch {
+	case len(offers) == 0 && nd.require == "":
+		return fmt.Sprintf("%s has no node that could run %s", where, nd.subject())
 	case len(nd.parts) == 1 && len(offers) == 0:
 		return fmt.Sprintf("%s has no node that matches %s", where, nd.require)
 	case len(nd.parts) == 1:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -71,7 +72,13 @@ func (p *pass) settleEach(j *state.Job) (kept []state.Room) {
 	for _, room := range j.Claims {
 		j = p.state.Job(j.ID)
 		due := p.due(j)
-		i := slices.IndexFunc(due, func(e entry) bool { return j.Spec.Request(0, e.grown) == room.Amount && e.tasks > waiting[room.Amount] })
+		tasks := 0 // several variants may ask for the same
+		i := slices.IndexFunc(due, func(e entry) bool {
+			if j.Spec.Request(0, e.grown) == room.Amount {
+				tasks += e.tasks
+			}
+			return tasks > waiting[room.Amount]
+		})
 		if i >= 0 && p.settleClaim(j, due[i], []state.Room{room}) {
 			kept = append(kept, room)
 			waiting[room.Amount]++
@@ -102,9 +109,27 @@ func (p *pass) settleClaim(j *state.Job, e entry, claims []state.Room) (stands b
 		p.launch(j, e, nd, nodes)
 		return false
 	}
-	p.afterLeaving(func() { stands = good(view{inside: inside, evicted: true}) })
+	p.afterLeaving(func() {
+		v := view{inside: inside, evicted: true}
+		stands = good(v) || p.withClaimsAfter(j.ID, func() bool { return good(v) })
+	})
 	if stands {
 		p.claim(j, u, rooms)
 	}
 	return stands
+}
+
+// withClaimsAfter asks with the claims of later jobs in the books, as they were when a job's claim was made.
+// They may fill a guarantee that would else stand in its way, and it would be dropped and made again in every pass.
+func (p *pass) withClaimsAfter(id api.JobID, ask func() bool) bool {
+	count := func(sign func(state.Resources) state.Resources) {
+		p.claimants.Ascend(id+1, func(later api.JobID) bool {
+			j := p.state.Job(later)
+			p.queues[j.Spec.Queue].user(j.Owner.UID).take(sign(totalOf(j.Claims)))
+			return true
+		})
+	}
+	count(func(r state.Resources) state.Resources { return r })
+	defer count(negative)
+	return ask()
 }

@@ -18,6 +18,7 @@ type trial struct {
 	*pass
 	powers
 	class *class
+	only  []*host
 	// view is how the class sees the holds, and at is when the room is wanted, if that is not now.
 	view    view
 	at      state.Time
@@ -37,15 +38,18 @@ func (p *pass) mayEvict(c *class, with powers) bool {
 	}
 	if with.reclaim && p.root.running > q.running {
 		p.divide()
-		staying := q.taken
-		for u, amount := range p.leaving {
-			if u.queue == q {
-				staying = staying.Minus(amount)
-			}
-		}
-		return q.deserved.Covers(staying.Plus(c.need.total))
+		return q.deserved.Covers(q.taken.Minus(p.leavingIn(q)).Plus(c.need.total))
 	}
 	return false
+}
+
+func (p *pass) leavingIn(leaf *queue) (sum state.Resources) {
+	for u, amount := range p.leaving {
+		if u.queue == leaf {
+			sum = sum.Plus(amount)
+		}
+	}
+	return sum
 }
 
 // lowestPriority is that of the tasks that ran in a leaf when the pass first asked.
@@ -89,8 +93,11 @@ func (p *pass) plan(c *class, with powers) (found *plan) {
 	return p.try(c, with)
 }
 
-func (p *pass) try(c *class, with powers) (found *plan) {
-	t := &trial{pass: p, powers: with, class: c, view: view{overPromises: true, evicted: true}}
+func (p *pass) try(c *class, with powers) *plan { return p.tryOn(c, with, nil) }
+
+// tryOn looks for a plan on some nodes or, for nil, on all.
+func (p *pass) tryOn(c *class, with powers, only []*host) (found *plan) {
+	t := &trial{pass: p, powers: with, class: c, only: only, view: view{overPromises: true, evicted: true}}
 	// It may pass the job that its own queue has promised room only if that could preempt it in turn.
 	if pr := c.queue().promise; pr != nil && pr.job != c.first.job && (!with.preempt || !c.evictable || c.first.priority >= pr.priority) {
 		t.view.bound = c.queue()
@@ -254,7 +261,7 @@ func (t *trial) freeNodes() []state.NodeID {
 // shortfalls lists the nodes that could take a part beside those given to them, the nearest first. It stops at one that lacks nothing.
 func (t *trial) shortfalls(part state.Resources, given map[*host]state.Resources) []shortfall {
 	nd, wanted, all := t.class.need, wherever(part), t.scratch[:0]
-	t.openHosts(nd, func(h *host) bool {
+	look := func(h *host) bool {
 		before, used := given[h]
 		amount := before.Plus(part)
 		if used && nd.apart || !h.node.Capacity().Min(t.roomLater(h, nd, t.now, t.view)).Covers(amount) {
@@ -267,7 +274,15 @@ func (t *trial) shortfalls(part state.Resources, given map[*host]state.Resources
 		lacks := amount.Beyond(room).Min(wanted)
 		all = append(all, shortfall{h, lacks})
 		return lacks != state.Resources{}
-	})
+	}
+	if t.only == nil {
+		t.openHosts(nd, look)
+	}
+	for _, h := range t.only {
+		if nd.suits(&h.node) == fits {
+			look(h)
+		}
+	}
 	slices.SortStableFunc(all, func(a, b shortfall) int { return compareAmounts(a.lacks, b.lacks) })
 	t.scratch = all
 	return all

@@ -19,7 +19,7 @@ func (p *pass) evicting(j *state.Job) cause {
 	}
 }
 
-// withEvictions adds what a kind of eviction that is switched off would do.
+// withEvictions adds what a kind of eviction that is switched off would do, or else why nothing is reclaimed.
 func (p *pass) withEvictions(found cause, c *class) cause {
 	on := p.powers()
 	for _, off := range []struct {
@@ -32,7 +32,12 @@ func (p *pass) withEvictions(found cause, c *class) cause {
 		if plan := p.plan(c, off.with); plan != nil && len(plan.victims) > 0 {
 			found.message += fmt.Sprintf("; with %s: true in the policy it would evict %s", off.name, p.victimNames(plan.victims))
 			found.remedy = fmt.Sprintf("wait, or have an admin set %s: true with muster edit policy", off.name)
-			break
+			return found
+		}
+	}
+	if on.reclaim && p.state.Booking(c.reservation) == nil && (found.reason == api.ReasonResources || found.reason == api.ReasonBackfill) {
+		if refusal := p.noReclaim(c.queue(), c); refusal != nil {
+			found.message += "; " + refusal.Message
 		}
 	}
 	return found

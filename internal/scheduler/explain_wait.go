@@ -81,6 +81,12 @@ func (p *pass) blocked(j *state.Job, c *class) cause {
 	if l, _ := c.user.limit(nd.total); l.reason != "" {
 		return p.limited(l, c.user, nd)
 	}
+	if taker := p.yielded[c]; taker != 0 {
+		return cause{
+			reason: api.ReasonOrder, message: fmt.Sprintf("there is room, but if it started, job %d would at once evict it or another task", taker),
+			remedy: fmt.Sprintf("muster why %d", taker),
+		}
+	}
 	if h := p.crowds(c, nd); h != nil {
 		return p.behindHeadroom(h)
 	}

@@ -58,6 +58,16 @@ func shelters(r *state.Reservation, at state.Time) bool {
 	return r != nil && (r.End == 0 || r.End > at)
 }
 
+// booking is the reservation in whose room a run lies, or nil. One that has only taken the name of the run's own is none.
+func (r *run) booking() *state.Reservation {
+	for _, held := range r.host.holds {
+		if b := held.reservation; b != nil && b.Name == r.reservation && !b.Buffer {
+			return b
+		}
+	}
+	return nil
+}
+
 func (p *pass) hold(h *host, held hold) {
 	if len(h.holds) == 0 {
 		p.held = append(p.held, h)
@@ -76,7 +86,7 @@ func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
 	}
 	gone := func(r *run) bool {
 		return at > p.now && r.end <= at || v.evicted && (r.leaving || r.doomed) ||
-			v.cleared && (r.leaving || r.evictable && !shelters(p.state.Booking(r.reservation), v.asOf))
+			v.cleared && (r.leaving || r.evictable && !shelters(r.booking(), v.asOf))
 	}
 	room := h.free
 	if at > p.now || v.evicted || v.cleared {

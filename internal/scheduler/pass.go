@@ -32,6 +32,8 @@ type pass struct {
 	cappedLeaves []limitOn
 	// gatherings holds the room that is kept inside each reservation.
 	gatherings map[string]*gathering
+	// yielded holds the classes that have not started because a job would evict them at once, and that job.
+	yielded map[*class]api.JobID
 	// lowest is the lowest priority that may be evicted in each leaf, once that is asked for.
 	lowest map[*queue]int
 	// scratch spares each search for victims a list of all nodes.
@@ -62,25 +64,34 @@ func (p *pass) run() error {
 		p.turn(q)
 	}
 	// Where room can be reclaimed, it is lent only once every queue has had its own. Else it would be taken back at once.
-	var borrowers []*queue
-	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
-		if p.state.Policy.Reclaim && p.contended && p.wouldBorrow(q, q.heap[0].need) {
-			q.activate(-1)
-			borrowers = append(borrowers, q)
-		} else {
-			p.turn(q)
-		}
+	// The leaves that have a job within its share further back in line borrow first, or that job would take it back.
+	if p.state.Policy.Reclaim && p.contended {
+		p.turns(func(q *queue) bool { return !p.wouldBorrow(q, q.heap[0].need) })
+		p.turns(func(q *queue) bool {
+			return slices.ContainsFunc(q.heap, func(c *class) bool { return !p.wouldBorrow(q, c.need) })
+		})
 	}
-	for _, q := range borrowers {
-		q.activate(1)
-	}
-	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
-		p.turn(q)
-	}
+	p.turns(func(*queue) bool { return true })
 	for _, q := range p.leaves {
 		q.activate(-q.active)
 	}
 	return p.err
+}
+
+// turns gives the leaves their turns by their shares, each for as long as it may.
+func (p *pass) turns(may func(*queue) bool) {
+	var putOff []*queue
+	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
+		if may(q) {
+			p.turn(q)
+		} else {
+			q.activate(-1)
+			putOff = append(putOff, q)
+		}
+	}
+	for _, q := range putOff {
+		q.activate(1)
+	}
 }
 
 func (p *pass) wouldBorrow(q *queue, nd *need) bool {
@@ -145,8 +156,10 @@ func (p *pass) turn(q *queue) {
 	switch c := q.heap[0]; {
 	case c.tasks == 0:
 		q.pop()
-	case p.start(c), p.evictFor(c):
+	case p.start(c), p.yielded[c] == 0 && p.evictFor(c):
 		p.moveOn(q)
+	case p.yielded[c] != 0: // a promise would keep the room from the job that it has yielded to
+		q.pop()
 	case q.promise == nil && p.mayBePromised(c):
 		q.pop()
 		p.promise(c)
@@ -168,7 +181,7 @@ func (p *pass) turn(q *queue) {
 	case q.promise != nil:
 	case q.capped != nil:
 		p.record(q, q.capped.job)
-	case p.state.Queue(q.name).Promised != 0:
+	case p.state.Queue(q.name).Promised != 0 && p.yielded[p.promisedClass(q)] == 0:
 		p.do(&state.Promise{Queue: q.name})
 		p.rearranged = p.rearranged || q.limited // another class may now be the first that a limit holds back
 	}
@@ -180,9 +193,12 @@ func (p *pass) start(c *class) bool {
 		return false
 	}
 	p.settlePromises()
-	return p.startAs(c, view{}, func(nd *need) bool {
-		return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.crowds(c, nd) == nil && p.crowded(c.user, nd) == nil
-	})
+	return p.startAs(c, view{}, func(nd *need) bool { return p.allows(c, nd) })
+}
+
+// allows reports whether a need of a class may start as far as amounts go, wherever it runs.
+func (p *pass) allows(c *class, nd *need) bool {
+	return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.crowds(c, nd) == nil && p.crowded(c.user, nd) == nil
 }
 
 // startAs starts as much of a class's first job as there is room for in a view, and allowed lets it.
@@ -195,7 +211,7 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 	}
 	nd, j := c.need, p.state.Job(c.first.job)
 	nodes := place(nd)
-	if nodes == nil {
+	if nodes == nil || v.inside == nil && p.forestalled(c, nd, nodes) {
 		return false
 	}
 	if g := j.Spec.Gang; g != nil && !nd.joins {

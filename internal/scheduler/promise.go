@@ -25,7 +25,12 @@ type promise struct {
 
 // mayBePromised reports whether a class would fit, and be within its limits, once the jobs ahead of it had ended.
 func (p *pass) mayBePromised(c *class) bool {
-	return p.state.Policy.Backfill != api.BackfillGreedy && !c.need.joins && !c.beyondLimit() && p.couldStart(c) && p.crowds(c, c.need) == nil
+	if p.state.Policy.Backfill == api.BackfillGreedy || c.need.joins || c.beyondLimit() || !p.couldStart(c) {
+		return false
+	}
+	late := *c.need // by the time that it starts, it may outlast any headroom
+	late.limit = 0
+	return p.crowds(c, &late) == nil
 }
 
 func (c *class) beyondLimit() bool {
@@ -92,6 +97,9 @@ func (p *pass) promise(c *class) {
 
 // record stores which job of a leaf keeps its place in the passes to come.
 func (p *pass) record(q *queue, job api.JobID) {
+	if p.yielded[p.promisedClass(q)] != 0 { // it may have yielded only because its place came first, and would then get that back
+		return
+	}
 	stored := p.state.Queue(q.name)
 	record, gathering := state.Promise{Queue: q.name, Job: job}, stored.Gathering != 0
 	record.Gathering = len(p.leaves) > 1 && (stored.Promised == record.Job && gathering || p.capacity.Plus(p.stranded).CPUs > p.root.booked.CPUs)

@@ -15,6 +15,8 @@ type run struct {
 	slot int // in host.runs
 	// doomed is set while a plan counts on its eviction.
 	doomed bool
+	// supposed is set for one that has not started, but is being tried out. It lists all that would start together.
+	supposed []*run
 }
 
 type runFacts struct {

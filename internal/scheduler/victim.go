@@ -22,12 +22,14 @@ func (t *trial) victimOf(r *run) (v victim, ok bool) {
 	if !r.evictable || r.leaving || r.doomed {
 		return v, false
 	}
-	if booking := t.state.Booking(r.reservation); booking != t.view.inside && shelters(booking, t.at) {
+	if booking := r.booking(); booking != t.view.inside && shelters(booking, t.at) {
 		return v, false
 	}
 	j := t.state.Job(r.job)
 	v = victim{run: r, all: []*run{r}, priority: j.Spec.Priority, extra: j.Spec.Gang != nil && j.CanSpare(r.position)}
-	if j.Spec.Gang != nil && !v.extra {
+	if r.supposed != nil && !v.extra {
+		v.all = r.supposed
+	} else if j.Spec.Gang != nil && !v.extra {
 		v.all = nil
 		for task := range j.Tasks(api.Running) {
 			if member := t.runs[taskKey{r.job, task.Position}]; !member.leaving {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"regexp"
 	"slices"
 
 	"github.com/muster/muster/api"
@@ -37,6 +38,23 @@ type hosts struct {
 	byID map[state.NodeID]*host
 	// silences is what is still to happen to nodes that fail, by time.
 	silences []silence
+}
+
+// unlimited is the memory that the core is told of for a node that has no limit.
+func (hs *hosts) unlimited() api.Size { return api.Size(poolMem) >> bits.Len(uint(len(hs.pool))) }
+
+// vastMemory finds the memory in the core's "8 CPUs and 512P".
+var vastMemory = regexp.MustCompile(`(CPUs?(?: and|,) )([\d.]+[TP])\b`)
+
+// plainly rewords a message of the core, in which no limit on memory appears as a vast amount.
+func (hs *hosts) plainly(message string) string {
+	return vastMemory.ReplaceAllStringFunc(message, func(found string) string {
+		parts := vastMemory.FindStringSubmatch(found)
+		if size, err := api.ParseSize(parts[2]); err != nil || size < hs.unlimited()/2 {
+			return found
+		}
+		return parts[1] + "unlimited memory"
+	})
 }
 
 type silence struct {
@@ -117,14 +135,13 @@ func (r *replay) addNodes() (err error) {
 		return err
 	}
 	r.byID = map[state.NodeID]*host{}
-	unlimited := api.Size(poolMem) >> bits.Len(uint(len(r.pool)))
 	for i, h := range r.pool {
 		h.id = state.NodeID(fmt.Sprintf("%06d", i))
 		r.byID[h.id] = h
 		size := h.size()
 		registered := state.Host{Name: h.name, Labels: h.Labels, GPUs: int(size.GPUs / api.GPU), SubmitOnly: h.submitOnly()}
 		if !h.submitOnly() {
-			registered.CPUs, registered.Mem = make([]state.CPU, size.CPUs/api.CPU), cmp.Or(size.Mem, unlimited)
+			registered.CPUs, registered.Mem = make([]state.CPU, size.CPUs/api.CPU), cmp.Or(size.Mem, r.unlimited())
 		}
 		for id := range registered.CPUs {
 			numa := id / (len(registered.CPUs) / h.numa())

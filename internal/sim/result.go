@@ -217,7 +217,7 @@ func (r *replay) countWaiting() (left []Left) {
 		}
 		i := slices.IndexFunc(left, func(l Left) bool { return l.Reason == why.Reason })
 		if i < 0 {
-			i, left = len(left), append(left, Left{Reason: why.Reason, Job: j.Spec.Name, Message: why.Message})
+			i, left = len(left), append(left, Left{Reason: why.Reason, Job: j.Spec.Name, Message: r.plainly(why.Message)})
 		}
 		left[i].Jobs++
 	}

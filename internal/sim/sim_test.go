@@ -76,6 +76,17 @@ func story(t *testing.T, w *sim.Workload, options sim.Options) (told []string, r
 	return told, result
 }
 
+func TestUnlimitedMemoryIsCalledSo(t *testing.T) {
+	told, got := story(t, workload(t, `
+		Node name: n, resources: {cpus: 4}
+		Job name: first, resources: {cpus: 3}
+		Job name: waits, resources: {cpus: 2}
+		Job name: huge, resources: {cpus: 5}`), sim.Options{})
+	if all := strings.Join(told, "\n"); !strings.Contains(all, "4 CPUs and unlimited memory") || !strings.Contains(got.Left[0].Message, "1 CPU and unlimited memory") {
+		t.Errorf("it tells %s, and leaves %+v", all, got.Left)
+	}
+}
+
 func TestFigures(t *testing.T) {
 	_, got := story(t, workload(t, `
 		Node name: n, resources: {cpus: 4, mem: 8G, gpus: 2}

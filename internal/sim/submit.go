@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -110,7 +111,7 @@ func (r *replay) offer(i int) {
 		return
 	}
 	if r.refused, r.done = r.refused+1, r.done+job.size(); r.Refused != nil {
-		r.Refused(r.workload.jobSource(i), job.Name, err)
+		r.Refused(r.workload.jobSource(i), job.Name, errors.New(r.plainly(err.Error())))
 	}
 }
 

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/muster/muster/api"
 )
@@ -82,6 +84,9 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 	if err != nil {
 		return err
 	}
+	if job.HasIndexes() && a.offersInput() {
+		a.noticef("job %d is an array or a gang, whose tasks get no stdin; give them their input in a file", fg.id)
+	}
 	go relaySignals(ctx, signals, func(sig syscall.Signal) { go fg.cancel(ctx, sig) })
 	explain := time.AfterFunc(explainAfter, func() { fg.explainWait(ctx) })
 	defer explain.Stop()
@@ -109,6 +114,12 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 		a.noticef("%s", describeEnd(fg.id, status))
 	}
 	return exitStatus(status.ExitStatus())
+}
+
+// offersInput reports whether stdin is a terminal, a pipe or a file, and not the likes of /dev/null.
+func (a *app) offersInput() bool {
+	info, err := a.stdin.Stat()
+	return err == nil && (info.Mode()&fs.ModeCharDevice == 0 || term.IsTerminal(int(a.stdin.Fd())))
 }
 
 func (fg *foreground) followAttempts(ctx context.Context, con *console) error {

@@ -1,0 +1,101 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+)
+
+// forestalled reports whether a need should leave some nodes to a job that waits, and notes that job: one that would evict it
+// as soon as it started, or that is within its share, fits now, and would then have to evict.
+func (p *pass) forestalled(c *class, nd *need, nodes []state.NodeID) bool {
+	takers := p.takers(c, nd)
+	if len(takers) == 0 {
+		return false
+	}
+	ready := map[*class]bool{}
+	for _, o := range takers {
+		ready[o] = o.queue() != c.queue() && p.hasRoom(o.shape) && p.allows(o, o.need) && p.place(o.need, o, view{}) != nil
+	}
+	runs := p.suppose(c, nd, nodes)
+	defer p.unsuppose(runs)
+	var hosts []*host
+	for _, room := range nd.rooms(nodes) {
+		hosts = append(hosts, p.hosts[room.Node])
+	}
+	evicts := func(taker *class, only []*host) bool {
+		found := p.tryOn(taker, p.powers(), only)
+		if found == nil || ready[taker] || p.state.Policy.Backfill == api.BackfillGreedy { // which keeps no room idle
+			return found != nil && ready[taker] && len(found.victims) > 0
+		}
+		return slices.ContainsFunc(found.victims, func(v victim) bool { return v.supposed != nil })
+	}
+	for _, taker := range takers {
+		// A look at those nodes alone spares most the search through all.
+		if len(taker.need.parts) == 1 && !taker.beyondLimit() && !evicts(taker, hosts) {
+			continue
+		}
+		if evicts(taker, nil) {
+			if p.yielded == nil {
+				p.yielded = map[*class]api.JobID{}
+			}
+			p.yielded[c] = taker.first.job
+			return true
+		}
+	}
+	return false
+}
+
+// takers lists the first few classes that might evict a need once it ran. One that has itself yielded is none, or both could wait for ever.
+func (p *pass) takers(c *class, nd *need) (takers []*class) {
+	on, own := p.powers(), c.queue()
+	if !nd.evictable || on == (powers{}) {
+		return nil
+	}
+	borrows := on.reclaim && p.contended && p.wouldBorrow(own, nd)
+	for _, q := range p.leaves {
+		if q != own && !borrows || q == own && !on.preempt {
+			continue
+		}
+		for _, o := range q.classes {
+			may := q == own && o.first.priority > c.first.priority || q != own && q.deserved.Covers(q.taken.Minus(p.leavingIn(q)).Plus(o.need.total))
+			if may && !o.need.joins && p.yielded[o] == 0 && p.state.Booking(o.reservation) == nil {
+				takers = append(takers, o)
+			}
+		}
+	}
+	slices.SortFunc(takers, func(a, b *class) int { return a.first.compare(b.first) })
+	takers = takers[:min(len(takers), mostCompared)]
+	for _, o := range takers {
+		p.divide()
+		p.headroomsOver(o, o.need) // both must be worked out before the books change
+	}
+	return takers
+}
+
+// suppose enters a need's parts as runs, as far as a trial looks. Nothing but a trial may follow until unsuppose.
+func (p *pass) suppose(c *class, nd *need, nodes []state.NodeID) []*run {
+	j, runs := p.state.Job(c.first.job), make([]*run, len(nd.parts))
+	for i, part := range nd.parts {
+		key, h := taskKey{j.ID, part.first}, p.hosts[nodes[i]]
+		if j.Spec.Gang == nil {
+			key.position = p.next(j, c.first)
+		}
+		runs[i] = &run{supposed: runs, runFacts: runFacts{
+			taskKey: key, host: h, user: c.user, amount: part.amount, started: p.now, end: nd.until(p.now), evictable: true,
+		}}
+		p.runs[key], h.runs, h.free, h.marks = runs[i], append(h.runs, runs[i]), h.free.Minus(part.amount), nil
+		c.user.take(part.amount)
+	}
+	return runs
+}
+
+func (p *pass) unsuppose(runs []*run) {
+	for _, r := range runs {
+		h := r.host
+		h.runs, h.free, h.marks = h.runs[:len(h.runs)-1], h.free.Plus(r.amount), nil
+		delete(p.runs, r.taskKey)
+		r.user.take(negative(r.amount))
+	}
+}
