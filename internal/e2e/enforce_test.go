@@ -175,7 +175,7 @@ func TestEnforceCancelLeavesNoProcess(t *testing.T) {
 	awaitLine(t, filepath.Join(n.dir, "stubborn"))
 	n.ok("cancel", second)
 	equal(t, "exit status", n.try("wait", second).code, 128+int(syscall.SIGKILL))
-	equal(t, "booked", n.nodes()[0].Status.Booked, api.Amounts{})
+	equal(t, "booked", n.nodes()[0].Status.Booked.IsZero(), true)
 }
 
 func TestEnforceNothingIsLeftBehind(t *testing.T) {

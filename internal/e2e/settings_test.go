@@ -22,7 +22,7 @@ func TestSubmitOnly(t *testing.T) {
 	equal(t, "node", login.ok("logs", "-f", id), "n")
 	status := get[api.Node](login.client, "node", "login").Status
 	equal(t, "submitOnly", status.SubmitOnly, true)
-	equal(t, "capacity", status.Capacity, api.Amounts{})
+	equal(t, "capacity", status.Capacity.IsZero(), true)
 	login.refused("offers nothing", "agent", "--check", "--submit-only", "--cpus", "1")
 }
 

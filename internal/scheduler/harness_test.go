@@ -38,7 +38,8 @@ func (p *pool) connected(id state.NodeID) bool { return !p.away[id] }
 
 // lead starts over from a state, as a new leader does.
 func (p *pool) lead(s *state.State) {
-	p.state, p.scheduler, p.controller = s, scheduler.New(s, p.connected), controller.New(s)
+	p.state, p.scheduler = s, scheduler.New(s, p.connected)
+	p.controller = controller.New(s, p.scheduler.MakesRoom)
 }
 
 func (p *pool) apply(c state.Command) error {
@@ -77,7 +78,8 @@ func (p *pool) settle() {
 		p.observe()
 		nextPass, err := p.scheduler.Pass(p.now, 3, p.apply)
 		p.must(err)
-		p.next = state.Sooner(nextDue, nextPass)
+		p.observe()
+		p.next = state.Sooner(state.Sooner(nextDue, nextPass), p.controller.NextReplicaTurn())
 	}
 }
 
@@ -138,6 +140,13 @@ func (p *pool) update(j *state.Job, change func(*api.Job)) error {
 		return err
 	}
 	return p.apply(&state.Update{Job: j.ID, Spec: spec, Env: p.state.NewEnv(spec, env)})
+}
+
+func (p *pool) pause(j *state.Job, on bool) error {
+	if err := scheduler.CheckPause(p.state, j, p.now); err != nil && on {
+		return err
+	}
+	return p.apply(&state.Pause{Job: j.ID, On: on})
 }
 
 func (p *pool) setQueue(q *api.Queue) error {

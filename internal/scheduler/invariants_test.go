@@ -46,8 +46,8 @@ func (r *referee) checkNodes() {
 	}
 	for n := range r.state.Nodes() {
 		u := uses[n.ID]
-		r.require(n.Booked == u.booked && slices.Equal(n.Owned, u.cpus) && slices.Equal(n.OwnedGPUs, u.gpus) && n.Capacity().Covers(n.Booked),
-			"node %s has booked %s on %s, and its tasks %+v", n.ID, n.Booked, n.Owned, u)
+		r.require(n.Booked == u.booked && slices.Equal(n.Taken.CPUs, u.cpus) && n.Capacity().Covers(n.Booked),
+			"node %s has booked %s on %s, and its tasks %+v", n.ID, n.Booked, n.Taken.CPUs, u)
 	}
 }
 
@@ -55,7 +55,7 @@ func (r *referee) checkShares() {
 	queues := r.scheduler.Queues()
 	for i, all := range r.models() {
 		k := state.Resource(i)
-		of := func(a api.Amounts) float64 { return float64(state.Resources(a).Of(k)) }
+		of := func(a api.Amounts) float64 { return float64(state.ResourcesOf(api.Resources(a)).Of(k)) }
 		left := map[string]float64{"": all[""].ceiling}
 		for _, q := range queues {
 			m, st, parent := all[q.Name], q.Status, state.ParentOf(q.Name)
@@ -70,7 +70,7 @@ func (r *referee) checkShares() {
 // checkBookings demands that whoever is in a booking's way has been told to stop, a grace before its start.
 func (r *referee) checkBookings() {
 	for booking := range r.state.Reservations() {
-		if r.overran || booking.Buffer || booking.Start.Add(-r.state.Policy.Grace) > r.now {
+		if booking.Buffer || booking.Start.Add(-r.state.Policy.Grace) > r.now {
 			continue
 		}
 		for _, room := range booking.Rooms {

@@ -29,11 +29,11 @@ func (s *story) tell(c state.Command) {
 		j := s.state.Job(c.Job)
 		t, _ := j.Task(c.Position)
 		gpus := ""
-		if len(c.GPUs) > 0 {
-			gpus = ", GPUs " + c.GPUs.String()
+		if len(c.Grant.GPUs) > 0 {
+			gpus = ", GPUs " + c.Grant.GPUs.String()
 		}
 		s.say("start %d.%d attempt %d on %s: CPUs %s, %s%s", j.ID, j.Spec.Array.Index(c.Position), t.Attempt, c.Node,
-			cmp.Or(c.CPUs.String(), t.Booked.CPUs.String()+" shared"), t.Booked.Mem.Rounded(), gpus)
+			cmp.Or(c.Grant.CPUs.String(), t.Booked.CPUs.String()+" shared"), t.Booked.Mem.Rounded(), gpus)
 	case *state.StartGang:
 		var members []string
 		for _, m := range c.Members {
@@ -85,7 +85,9 @@ func (s *story) showJob(j *state.Job) {
 // showQueues tells of one resource, or of CPUs. It leaves out the default queue while nothing is to be said of it.
 func (s *story) showQueues(resource string) {
 	k := map[string]state.Resource{"mem": state.Mem, "gpus": state.GPUs}[resource]
-	amount := func(a api.Amounts) string { return strings.Fields(k.Format(state.Resources(a).Of(k)))[0] }
+	amount := func(a api.Amounts) string {
+		return strings.Fields(k.Format(state.ResourcesOf(api.Resources(a)).Of(k)))[0]
+	}
 	for _, q := range s.scheduler.Queues() {
 		st := q.Status
 		if q.Name == api.DefaultQueue && st.Jobs == 0 && st.State == api.QueueOpen {

@@ -27,6 +27,13 @@ type pass struct {
 	// promises are in the order in which they were made; the first settled of them have their holds.
 	promises []*promise
 	settled  int
+	// headrooms lists the jobs that each limit holds back, and cappedLeaves the keys that are not of perUser, in order.
+	headrooms    map[limitOn][]*headroom
+	cappedLeaves []limitOn
+	// gatherings holds the room that is kept inside each reservation.
+	gatherings map[string]*gathering
+	// yielded holds the classes that have not started because a job would evict them at once, and that job.
+	yielded map[*class]api.JobID
 	// lowest is the lowest priority that may be evicted in each leaf, once that is asked for.
 	lowest map[*queue]int
 	// scratch spares each search for victims a list of all nodes.
@@ -57,25 +64,34 @@ func (p *pass) run() error {
 		p.turn(q)
 	}
 	// Where room can be reclaimed, it is lent only once every queue has had its own. Else it would be taken back at once.
-	var borrowers []*queue
-	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
-		if p.state.Policy.Reclaim && p.contended && p.wouldBorrow(q, q.heap[0].need) {
-			q.activate(-1)
-			borrowers = append(borrowers, q)
-		} else {
-			p.turn(q)
-		}
+	// The leaves that have a job within its share further back in line borrow first, or that job would take it back.
+	if p.state.Policy.Reclaim && p.contended {
+		p.turns(func(q *queue) bool { return !p.wouldBorrow(q, q.heap[0].need) })
+		p.turns(func(q *queue) bool {
+			return slices.ContainsFunc(q.heap, func(c *class) bool { return !p.wouldBorrow(q, c.need) })
+		})
 	}
-	for _, q := range borrowers {
-		q.activate(1)
-	}
-	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
-		p.turn(q)
-	}
+	p.turns(func(*queue) bool { return true })
 	for _, q := range p.leaves {
 		q.activate(-q.active)
 	}
 	return p.err
+}
+
+// turns gives the leaves their turns by their shares, each for as long as it may.
+func (p *pass) turns(may func(*queue) bool) {
+	var putOff []*queue
+	for q := p.nextLeaf(); q != nil && p.goesOn(); q = p.nextLeaf() {
+		if may(q) {
+			p.turn(q)
+		} else {
+			q.activate(-1)
+			putOff = append(putOff, q)
+		}
+	}
+	for _, q := range putOff {
+		q.activate(1)
+	}
 }
 
 func (p *pass) wouldBorrow(q *queue, nd *need) bool {
@@ -88,7 +104,7 @@ func (p *pass) goesOn() bool { return p.budget > 0 && p.err == nil }
 // again reports whether another pass could do more. A start can shift the order among queues, who may be evicted, and what is held.
 func (p *pass) again() bool {
 	evictions := p.state.Policy.Reclaim || p.state.Policy.Preempt || p.claimants.Len() > 0
-	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.held) > 0 && p.hasReservations())
+	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.headrooms) > 0 || len(p.held) > 0 && p.hasReservations())
 }
 
 // undo takes its holds back, for the next pass to make anew.
@@ -99,7 +115,7 @@ func (p *pass) undo() {
 	for _, c := range p.claimed {
 		c.user.take(negative(c.amount))
 	}
-	p.held, p.claimed, p.promises = nil, nil, nil
+	p.held, p.claimed, p.promises, p.headrooms, p.gatherings = nil, nil, nil, nil, nil
 }
 
 func (p *pass) do(c state.Command) {
@@ -140,23 +156,34 @@ func (p *pass) turn(q *queue) {
 	switch c := q.heap[0]; {
 	case c.tasks == 0:
 		q.pop()
-	case p.start(c), p.evictFor(c):
+	case p.start(c), p.yielded[c] == 0 && p.evictFor(c):
 		p.moveOn(q)
+	case p.yielded[c] != 0: // a promise would keep the room from the job that it has yielded to
+		q.pop()
 	case q.promise == nil && p.mayBePromised(c):
 		q.pop()
 		p.promise(c)
 		q.keepOnly(func(c *class) bool {
-			return p.state.Policy.Backfill != api.BackfillNone && (p.hasRoom(c.shape) || p.mayEvict(c, p.powers()))
+			return p.state.Policy.Backfill != api.BackfillNone && (p.hasRoom(c.shape) || p.mayEvict(c, p.powers()) || c.beyondLimit())
 		})
 	default:
 		q.pop()
+		if h := p.keepHeadroom(c); h != nil && q.capped == nil && (h.reason != api.ReasonUserLimit || h.queue != q) {
+			if q.capped = h; h.reason != api.ReasonUserLimit && p.state.Policy.Backfill == api.BackfillNone {
+				q.heap = q.heap[:0]
+			}
+		}
 	}
 	if len(q.heap) > 0 {
 		return
 	}
-	if q.activate(-1); q.promise == nil && p.state.Queue(q.name).Promised != 0 {
+	switch q.activate(-1); {
+	case q.promise != nil:
+	case q.capped != nil:
+		p.record(q, q.capped.job)
+	case p.state.Queue(q.name).Promised != 0 && p.yielded[p.promisedClass(q)] == 0:
 		p.do(&state.Promise{Queue: q.name})
-		p.rearranged = p.rearranged || q.capped // another class is now the first to be looked at for headroom
+		p.rearranged = p.rearranged || q.limited // another class may now be the first that a limit holds back
 	}
 }
 
@@ -166,9 +193,12 @@ func (p *pass) start(c *class) bool {
 		return false
 	}
 	p.settlePromises()
-	return p.startAs(c, view{}, func(nd *need) bool {
-		return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.crowded(c.user, nd) == nil
-	})
+	return p.startAs(c, view{}, func(nd *need) bool { return p.allows(c, nd) })
+}
+
+// allows reports whether a need of a class may start as far as amounts go, wherever it runs.
+func (p *pass) allows(c *class, nd *need) bool {
+	return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.crowds(c, nd) == nil && p.crowded(c.user, nd) == nil
 }
 
 // startAs starts as much of a class's first job as there is room for in a view, and allowed lets it.
@@ -181,7 +211,7 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 	}
 	nd, j := c.need, p.state.Job(c.first.job)
 	nodes := place(nd)
-	if nodes == nil {
+	if nodes == nil || v.inside == nil && p.forestalled(c, nd, nodes) {
 		return false
 	}
 	if g := j.Spec.Gang; g != nil && !nd.joins {
@@ -196,7 +226,7 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 			}
 		}
 	}
-	p.spend(c.user, nd)
+	p.spend(c, nd)
 	p.launch(j, c.first, nd, nodes)
 	return true
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -79,7 +80,7 @@ func (h *history) evictionsEnd() {
 func (h *history) everythingFinishes(r *referee) {
 	for _, name := range []string{"x1", "x2", "y1", "y2"} {
 		big := node(name, 16, 64*api.GiB, api.Labels{"zone": name[:1]})
-		big.Host.GPUs = 4
+		big.Host.GPUs = make([]fit.GPU, 4)
 		h.must(h.apply(big))
 	}
 	for q := range h.state.Clone().Queues() {

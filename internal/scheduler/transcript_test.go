@@ -18,6 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -143,7 +144,7 @@ func (s *story) do(verb string, args []string) error {
 		return s.showWhyQueue(name, args[1] == "shares")
 	case "node": // CPUs, memory, a label or -, and GPUs
 		register := node(name, parse(s, strconv.Atoi, args[1]), parse(s, api.ParseSize, args[2]), labels(args[3]))
-		register.Host.GPUs = parse(s, strconv.Atoi, cmp.Or(args[4], "0"))
+		register.Host.GPUs = make([]fit.GPU, parse(s, strconv.Atoi, cmp.Or(args[4], "0")))
 		return s.apply(register)
 	case "label":
 		return s.apply(&state.LabelNode{ID: id, Labels: labels(args[1])})
@@ -194,7 +195,7 @@ func (s *story) doToJob(verb string, target api.Target, args []string) error {
 	case "hold", "release":
 		return s.apply(&state.Hold{Job: j.ID, On: verb == "hold"})
 	case "pause", "resume":
-		return s.apply(&state.Pause{Job: j.ID, On: verb == "pause"})
+		return s.pause(j, verb == "pause")
 	case "retry":
 		return s.apply(&state.Retry{Job: j.ID})
 	case "update":

@@ -19,12 +19,17 @@ type victim struct {
 
 // victimOf says what would go with a run, if it may be evicted by anybody.
 func (t *trial) victimOf(r *run) (v victim, ok bool) {
-	if !r.evictable || r.leaving || r.doomed || shelters(t.state.Booking(r.reservation), t.at) {
+	if !r.evictable || r.leaving || r.doomed {
+		return v, false
+	}
+	if booking := r.booking(); booking != t.view.inside && shelters(booking, t.at) {
 		return v, false
 	}
 	j := t.state.Job(r.job)
 	v = victim{run: r, all: []*run{r}, priority: j.Spec.Priority, extra: j.Spec.Gang != nil && j.CanSpare(r.position)}
-	if j.Spec.Gang != nil && !v.extra {
+	if r.supposed != nil && !v.extra {
+		v.all = r.supposed
+	} else if j.Spec.Gang != nil && !v.extra {
 		v.all = nil
 		for task := range j.Tasks(api.Running) {
 			if member := t.runs[taskKey{r.job, task.Position}]; !member.leaving {

@@ -80,7 +80,7 @@ func TestMillionIndexesAreOneSmallRecord(t *testing.T) {
 	s := New()
 	mustApply(t, s, twoCPUs(), submit(s, api.Job{Array: array}))
 	for p := range 1000 {
-		mustApply(t, s, &Start{Job: 1, Position: p, Node: "n", CPUs: fit.NewCPUSet(0)}, &End{Job: 1, Position: p, Attempt: 1, Node: "n"})
+		mustApply(t, s, &Start{Job: 1, Position: p, Node: "n", Grant: fit.Grant{CPUs: fit.NewCPUSet(0)}}, &End{Job: 1, Position: p, Attempt: 1, Node: "n"})
 	}
 	if got, want := s.Job(1).Counts(), (api.Counts{Pending: 999_000, Succeeded: 1000}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
@@ -109,17 +109,17 @@ func TestEqualEnvironmentsAreStoredOnce(t *testing.T) {
 func TestWrongDecisionsAreRefusedWithoutEffect(t *testing.T) {
 	s := New()
 	mustApply(t, s, twoCPUs(), submit(s, api.Job{}), submit(s, api.Job{}), submit(s, api.Job{Resources: api.Resources{Mem: api.GiB}}),
-		submit(s, api.Job{After: []api.After{{Job: api.JobRef{ID: 1}}}}), &Start{Job: 1, Node: "n", CPUs: fit.NewCPUSet(0)})
+		submit(s, api.Job{After: []api.After{{Job: api.JobRef{ID: 1}}}}), &Start{Job: 1, Node: "n", Grant: fit.Grant{CPUs: fit.NewCPUSet(0)}})
 	before, free := snapshot(t, s), fit.NewCPUSet(1)
 	for name, c := range map[string]Command{
-		"a task that runs":         &Start{Job: 1, Node: "n", CPUs: free},
-		"an owned CPU":             &Start{Job: 2, Node: "n", CPUs: fit.NewCPUSet(0)},
-		"a CPU that is not there":  &Start{Job: 2, Node: "n", CPUs: fit.NewCPUSet(2)},
+		"a task that runs":         &Start{Job: 1, Node: "n", Grant: fit.Grant{CPUs: free}},
+		"an owned CPU":             &Start{Job: 2, Node: "n", Grant: fit.Grant{CPUs: fit.NewCPUSet(0)}},
+		"a CPU that is not there":  &Start{Job: 2, Node: "n", Grant: fit.Grant{CPUs: fit.NewCPUSet(2)}},
 		"no CPU":                   &Start{Job: 2, Node: "n"},
-		"an unknown node":          &Start{Job: 2, Node: "m", CPUs: free},
-		"an unknown task":          &Start{Job: 2, Position: 1, Node: "n", CPUs: free},
-		"too much memory":          &Start{Job: 3, Node: "n", CPUs: free},
-		"an open dependency":       &Start{Job: 4, Node: "n", CPUs: free},
+		"an unknown node":          &Start{Job: 2, Node: "m", Grant: fit.Grant{CPUs: free}},
+		"an unknown task":          &Start{Job: 2, Position: 1, Node: "n", Grant: fit.Grant{CPUs: free}},
+		"too much memory":          &Start{Job: 3, Node: "n", Grant: fit.Grant{CPUs: free}},
+		"an open dependency":       &Start{Job: 4, Node: "n", Grant: fit.Grant{CPUs: free}},
 		"another attempt's end":    &End{Job: 1, Attempt: 2, Node: "n"},
 		"an end from another node": &End{Job: 1, Attempt: 1, Node: "m"},
 		"an unknown dependency":    submit(s, api.Job{Env: map[string]string{"A": "b"}, After: []api.After{{Job: api.JobRef{ID: 9}}}}),
@@ -173,7 +173,8 @@ func TestUnknownDataIsRefused(t *testing.T) {
 // A command's place in the table is its number in every stored log.
 func TestCommandNumbersAreFixed(t *testing.T) {
 	const want = "Submit Update Hold Pause Cancel Retry Delete Start Began End Evict RegisterNode MarkSilent DrainNode LabelNode RemoveNode Policy Receipt MarkStuck NewEpoch " +
-		"SetQueue CloseQueue DeleteQueue Promise Claim StartGang Reservation DeleteReservation"
+		"SetQueue CloseQueue DeleteQueue Promise Claim StartGang Reservation DeleteReservation " +
+		"Balancer DeleteBalancer SetService ScaleService DeleteService SettleService AddReplica StopReplica RankReplica ReplicaUp"
 	var names []string
 	for _, newCommand := range commandsByNumber() {
 		names = append(names, strings.TrimPrefix(fmt.Sprintf("%T", newCommand()), "*state."))

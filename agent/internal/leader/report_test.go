@@ -13,13 +13,13 @@ import (
 
 func TestClaimsOfANodeAreBounded(t *testing.T) {
 	hello := wire.Hello{Host: wire.Host{CPUs: []wire.CPU{{ID: 0}, {ID: 1}}, Mem: 1 << 30}}
-	for gpus, accepted := range map[int]bool{-1: false, MaxGPUs: true, MaxGPUs + 1: false} {
-		hello.Host.GPUs = gpus
+	for gpus, accepted := range map[int]bool{MaxGPUs: true, MaxGPUs + 1: false} {
+		hello.Host.GPUs = make([]wire.GPU, gpus)
 		if _, err := hostOf(consensus.Member{Name: "n"}, hello); (err == nil) != accepted {
 			t.Errorf("%d GPUs: %v", gpus, err)
 		}
 	}
-	hello.Host.GPUs = 0
+	hello.Host.GPUs = nil
 	for address, want := range map[string]string{"n.example:1": "n.example", "[fd00::1]:1": "fd00::1", "a\nb:1": "", "a b:1": "", "-a:1": ""} {
 		if host, _ := hostOf(consensus.Member{Name: "n", Addr: address}, hello); host.Address != want {
 			t.Errorf("the address %q gives %q, want %q", address, host.Address, want)

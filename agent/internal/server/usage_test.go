@@ -7,6 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
@@ -22,7 +23,7 @@ func TestUsageAddsRunningTasksToTheLedger(t *testing.T) {
 		}
 	}
 	cpus := []state.CPU{{ID: 0}, {ID: 1}, {ID: 2}, {ID: 3}}
-	must(apply(&state.RegisterNode{ID: "n", Host: state.Host{Name: "n", CPUs: cpus, Mem: 4 * api.GiB, GPUs: 2}}))
+	must(apply(&state.RegisterNode{ID: "n", Host: state.Host{Name: "n", CPUs: cpus, Mem: 4 * api.GiB, GPUs: make([]fit.GPU, 2)}}))
 	for uid, name := range []string{"ada", "bob"} {
 		spec, _ := state.NewSpec(&api.Job{Command: []string{"x"}, Resources: api.Resources{CPUs: 2 * api.CPU, Mem: api.GiB, GPUs: api.GPU}})
 		must(apply(&state.Submit{Spec: spec, Owner: state.User{Name: name, UID: uint32(uid)}}))
