@@ -60,7 +60,7 @@ func (p *pass) takers(c *class, nd *need) (takers []*class) {
 		}
 		for _, o := range q.classes {
 			may := q == own && o.first.priority > c.first.priority || q != own && q.deserved.Covers(q.taken.Minus(p.leavingIn(q)).Plus(o.need.total))
-			if may && !o.need.joins && p.yielded[o] == 0 && p.state.Booking(o.reservation) == nil {
+			if may && (q == own || p.getsTurn(o)) && !o.need.joins && p.yielded[o] == 0 && p.state.Booking(o.reservation) == nil {
 				takers = append(takers, o)
 			}
 		}
@@ -72,6 +72,12 @@ func (p *pass) takers(c *class, nd *need) (takers []*class) {
 		p.headroomsOver(o, o.need) // both must be worked out before the books change
 	}
 	return takers
+}
+
+// getsTurn reports whether no job of its leaf can shut a class out, as the first does under backfill: none.
+func (p *pass) getsTurn(c *class) bool {
+	q := c.queue()
+	return p.state.Policy.Backfill != api.BackfillNone || len(q.heap) > 0 && q.heap[0] == c || q.promise != nil && q.promise.job == c.first.job
 }
 
 // suppose enters a need's parts as runs, as far as a trial looks. Nothing but a trial may follow until unsuppose.
