@@ -131,7 +131,7 @@ type RunnerUp struct {
 
 // RuledOut is the number of nodes from which one rule keeps a task. Each node counts for the first rule that it fails.
 type RuledOut struct {
-	// Rule is submit-only, user, require, burst, size, state, resources, a counted resource's name, gpus, numa, spread, near or apart.
+	// Rule is submit-only, user, require, label, burst, size, state, resources, counted, gpus, numa, spread, near or apart.
 	Rule  string `json:"rule"`
 	Nodes int    `json:"nodes"`
 }

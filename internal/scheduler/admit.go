@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -33,7 +34,9 @@ func Admit(s *state.State, job *api.Job, who Submitter, old *state.Spec) (*state
 	if _, err := s.FindLeaf(spec.Queue); err != nil {
 		return nil, nil, err
 	}
-	fillDefaults(s, spec, job)
+	if fillDefaults(s, spec, job); spec.Placing.NUMA != fit.None && !spec.CPUs.Whole() {
+		return nil, nil, api.Invalid.Errorf("numa needs CPUs of the task's own, and the default of queue %q is %s: ask for a whole number", spec.Queue, spec.CPUs)
+	}
 	old = cmp.Or(old, &state.Spec{})
 	if old.Queue == spec.Queue { // defaults that have come since do not reach it
 		if spec.DefaultMem = old.DefaultMem; job.Time == 0 && old.Time == 0 {
@@ -47,8 +50,27 @@ func Admit(s *state.State, job *api.Job, who Submitter, old *state.Spec) (*state
 	return spec, env, err
 }
 
+// AdmitService is [Admit] for a valid service. One that no node could run is let in, to wait for such a node.
+func AdmitService(s *state.State, m *api.Service, who Submitter) (*state.SetService, error) {
+	job := m.Job
+	job.Hold = true
+	var old *state.Spec
+	if v := s.Service(m.Name); v != nil {
+		old = s.Job(v.Wanted().Job).Spec
+	}
+	spec, env, err := Admit(s, &job, who, old)
+	if err != nil {
+		return nil, err
+	}
+	if job.Time == 0 { // a queue's default time is for work that is meant to end
+		spec.Time = 0
+		capTime(s, spec)
+	}
+	return s.NewSetService(m, spec, env, who.User), nil
+}
+
 func sameRoom(a, b *state.Spec) bool {
-	return a.Queue == b.Queue && a.CPUs == b.CPUs && a.Mem == b.Mem && a.GPUs == b.GPUs && a.Require.String() == b.Require.String() && a.Reservation == b.Reservation
+	return a.Queue == b.Queue && a.SameRoom(b) && a.Reservation == b.Reservation
 }
 
 func route(s *state.State, job *api.Job, who Submitter) string {
@@ -66,8 +88,14 @@ func fillDefaults(s *state.State, spec *state.Spec, job *api.Job) {
 		cpus, spec.DefaultMem, spec.Time = cmp.Or(cpus, q.Rules.DefaultCPUs), cmp.Or(spec.DefaultMem, q.Rules.DefaultMem), cmp.Or(spec.Time, q.Rules.DefaultTime)
 	}
 	spec.CPUs = cmp.Or(cpus, api.CPU)
+	if job.Time == 0 {
+		capTime(s, spec)
+	}
+}
+
+func capTime(s *state.State, spec *state.Spec) {
 	for q := range s.Path(spec.Queue) {
-		if most := q.Rules.MaxTime; job.Time == 0 && most > 0 && (spec.Time == 0 || spec.Time > most) {
+		if most := q.Rules.MaxTime; most > 0 && (spec.Time == 0 || spec.Time > most) {
 			spec.Time = most
 		}
 	}
@@ -124,11 +152,11 @@ func checkReservation(s *state.State, spec, old *state.Spec, who Submitter) erro
 
 // leastNeed is what a job needs to run at all.
 func leastNeed(s *state.State, spec *state.Spec, uid uint32) *need {
-	nd := baseNeed(s, spec, uid)
+	nd := baseNeed(s, who{uid: uid, spec: spec})
 	if spec.Gang == nil {
 		return nd.single(0, spec.Request(0, 0))
 	}
-	return nd.members(spec, spec.Gang.Min, func(position int) state.Resources { return spec.Request(position, 0) })
+	return nd.members(spec.Gang.Min, func(position int) state.Resources { return spec.Request(position, 0) })
 }
 
 // checkSize refuses a job that could never run. One whose selector matches no node yet is let in, to wait for such a node.
@@ -137,21 +165,23 @@ func checkSize(s *state.State, spec *state.Spec, owner state.User) error {
 	if c := beyondLimits(s, spec, nd); c != nil {
 		return api.Invalid.Errorf("%s", c.Message)
 	}
-	c := takeCensus(s, nd, nil, takesNoWork)
-	switch {
-	case c.example == nil || c.best == submitOnly || c.best == unmatched:
-		return nil
+	if message := nd.beyondPool(s); message != "" {
+		return api.Invalid.Errorf("%s", message)
+	}
+	switch c := takeCensus(s, nd, nil); {
 	case c.best == otherUser:
 		return api.Invalid.Errorf("no node can run a job of %s: %s", owner.Name, notRoot(c.example))
-	case c.best == tooSmall:
-		return api.Invalid.Errorf("%s", nd.tooLarge(spec, c.example))
+	case c.best < tooSmall:
+		return nil
+	case c.best != fits:
+		return api.Invalid.Errorf("%s", nd.neverFits(s, c).message)
 	}
 	r := s.Booking(spec.Reservation)
-	if len(nd.parts) == 1 && r == nil {
+	if nd.tasks() == 1 && r == nil {
 		return nil
 	}
-	if offers := allOffers(s, nd, r); nd.arrange(offers) == nil {
-		return api.Invalid.Errorf("%s", nd.beyond(offers, r))
+	if offers, sk := allOffers(s, nd, r), idleSketch(s); nd.arrange(offers, sk) == nil {
+		return api.Invalid.Errorf("%s", nd.beyond(offers, r, sk))
 	}
 	return nil
 }
@@ -183,14 +213,14 @@ func allOffers(s *state.State, nd *need, r *state.Reservation) (offers []offer) 
 		rooms = roomsByNode(r.Rooms)
 	}
 	for n := range s.Nodes() {
-		room := n.Capacity()
+		room := n.Room()
 		if r != nil {
-			if room = rooms[n.ID]; r.Slot.Mem == 0 && room.CPUs > 0 {
+			if room = n.Reserved(rooms[n.ID]); r.Slot.Mem == 0 && room.CPUs > 0 {
 				room.Mem = n.Mem
 			}
 		}
 		if nd.suits(n) == fits && room.CPUs > 0 {
-			offers = append(offers, offer{n.ID, room})
+			offers = append(offers, offer{node: n, room: room})
 		}
 	}
 	return offers

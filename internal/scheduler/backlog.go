@@ -49,6 +49,7 @@ type entry struct {
 	variant
 	submitted state.Time
 	tasks     int
+	spec      *state.Spec
 }
 
 func (e entry) compare(o entry) int {
@@ -82,6 +83,10 @@ type class struct {
 	// runnable says whether any node is of a kind and size for it, as of the layout counted.
 	runnable bool
 	counted  int
+	// top is the best rank of any node, as of the layout ranked. parked is set for scavengers that have been offered every node.
+	top    rank
+	ranked int
+	parked bool
 	// predicted is its run time, as of its user's history.
 	predicted time.Duration
 	history   *state.PastRun
@@ -94,11 +99,21 @@ type kind struct {
 	evictable   bool
 	displaced   bool
 	reservation string
+	scavenges   bool
+	placing     string
 	// Each gang is a class of its own.
 	gang api.JobID
 }
 
 func (c *class) queue() *queue { return c.user.queue }
+
+func (c *class) findFirst() {
+	if c.first, _ = c.entries.Min(); c.first.spec != nil {
+		c.need.job, c.need.spec = c.first.job, c.first.spec
+	}
+}
+
+func (c *class) seekers() int { return min(len(c.need.spec.Placing.Near), 1) }
 
 func (sch *Scheduler) backlog(id api.JobID) *backlog {
 	if sch.jobs[id] == nil {
@@ -139,7 +154,7 @@ func (sch *Scheduler) due(j *state.Job) (entries []entry) {
 	if !j.HasPending() || j.Obstacle(sch.now) != "" {
 		return nil
 	}
-	e := entry{priority: j.Spec.Priority, job: j.ID, submitted: j.Submitted}
+	e := entry{priority: j.Spec.Priority, job: j.ID, submitted: j.Submitted, spec: j.Spec}
 	if j.Spec.Gang != nil {
 		for t := range j.Tasks(api.Pending) {
 			e.displaced = e.displaced || t.Displaced
@@ -165,10 +180,11 @@ func (sch *Scheduler) due(j *state.Job) (entries []entry) {
 
 // needOf is what an entry's next start needs.
 func (sch *Scheduler) needOf(j *state.Job, e entry) *need {
+	nd := sch.shunnedBy(baseNeed(sch.state, whoIs(j)))
 	if j.Spec.Gang != nil {
-		return gangNeed(sch.state, j)
+		return nd.ofGang(j)
 	}
-	return baseNeed(sch.state, j.Spec, j.Owner.UID).single(0, j.Spec.Request(0, e.grown))
+	return nd.single(0, j.Spec.Request(0, e.grown))
 }
 
 // next is the position of the task that an entry starts first.
@@ -179,9 +195,14 @@ func (sch *Scheduler) next(j *state.Job, e entry) int {
 	return j.Waiting[0].From
 }
 
-// refreshJob gives a job an entry for each variant of which it has a task that may start, and that has no room claimed.
 func (sch *Scheduler) refreshJob(id api.JobID) {
 	j := sch.state.Job(id)
+	sch.refreshShuns(id, j)
+	sch.fileJob(id, j)
+}
+
+// fileJob gives a job an entry for each variant of which it has a task that may start, and that has no room claimed.
+func (sch *Scheduler) fileJob(id api.JobID, j *state.Job) {
 	if j != nil && len(j.Claims) > 0 {
 		sch.claimants.Insert(id)
 	} else if sch.claimants.Len() > 0 {
@@ -200,7 +221,7 @@ func (sch *Scheduler) refreshJob(id api.JobID) {
 	for _, s := range old {
 		s.class.entries.Delete(s.entry)
 		s.class.tasks -= s.tasks
-		s.class.first, _ = s.class.entries.Min()
+		s.class.findFirst()
 	}
 	switch {
 	case !open:
@@ -234,22 +255,24 @@ func (sch *Scheduler) enqueue(j *state.Job, b *backlog) {
 		c := sch.classOf(j, e, nd)
 		c.entries.Set(e)
 		c.tasks += e.tasks
-		c.first, _ = c.entries.Min()
+		c.findFirst()
 		b.queued = append(b.queued, slot{e, c})
 	}
 }
 
 func (sch *Scheduler) classOf(j *state.Job, e entry, nd *need) *class {
 	q := sch.queues[j.Spec.Queue]
-	k := kind{q.user(j.Owner.UID), sch.shapeOf(nd), nd.limit, nd.evictable, e.displaced, j.Spec.Reservation, 0}
+	k := kind{q.user(j.Owner.UID), sch.shapeOf(nd), nd.limit, nd.evictable, e.displaced, j.Spec.Reservation, j.Spec.Scavenges(), nd.placingKey(), 0}
 	if j.Spec.Gang != nil {
 		k.gang = j.ID
 	}
 	c := sch.classes[k]
 	if c == nil {
 		c = &class{kind: k, need: nd, entries: sorted(entry.compare), slot: len(q.classes)}
-		sch.classes[k], q.classes = c, append(q.classes, c)
-		if k.shape.classes++; k.displaced || k.reservation != "" {
+		sch.classes[k], sch.seekers = c, sch.seekers+c.seekers()
+		if k.shape.classes++; k.scavenges {
+			sch.scavengers[c] = struct{}{}
+		} else if q.classes = append(q.classes, c); k.displaced || k.reservation != "" {
 			sch.special[c] = struct{}{}
 		}
 	}
@@ -272,10 +295,13 @@ func (sch *Scheduler) dropIfEmpty(c *class) {
 	if c.tasks > 0 || sch.classes[c.kind] != c {
 		return
 	}
-	q := c.queue()
-	last := q.classes[len(q.classes)-1]
-	q.classes[c.slot], last.slot = last, c.slot
-	q.classes = q.classes[:len(q.classes)-1]
+	if q := c.queue(); !c.scavenges {
+		last := q.classes[len(q.classes)-1]
+		q.classes[c.slot], last.slot = last, c.slot
+		q.classes = q.classes[:len(q.classes)-1]
+	}
+	sch.seekers -= c.seekers()
+	delete(sch.scavengers, c)
 	delete(sch.classes, c.kind)
 	delete(sch.special, c)
 	sch.dropShape(c.shape)

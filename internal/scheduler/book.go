@@ -142,6 +142,9 @@ func (b *booking) roomOn(n *state.Node) (room, idle state.Resources) {
 				used[o.Name], stays = used[o.Name].Plus(t.Booked), true
 			}
 		}
+		if stays && takes.GPUs%api.GPU != 0 { // the rest of its GPU is no use to a booking
+			takes.GPUs += api.GPU - takes.GPUs%api.GPU
+		}
 		// A buffer evicts nobody, and waits for its room.
 		if idle = idle.Minus(takes); stays && !b.r.Buffer && takes != (state.Resources{}) {
 			room = room.Minus(takes)
@@ -171,7 +174,7 @@ func (b *booking) place(rooms map[state.NodeID]state.Resources, wanted int) (fou
 		if b.r.WholeNodes() {
 			slot = n.Capacity()
 		}
-		if n.SubmitOnly || !b.r.Nodes.Matches(n.Labels) || !n.Capacity().Covers(slot) {
+		if n.SubmitOnly || !b.r.Nodes.Matches(n.Labels) || !n.Capacity().Covers(slot) || n.Bursts() && !b.r.WholeNodes() {
 			continue
 		}
 		// A node that is named may well have been drained for the purpose.

@@ -19,7 +19,7 @@ func (p *pass) evictFor(c *class) bool {
 	if plan == nil {
 		return false
 	}
-	j := p.state.Job(c.first.job)
+	j, nd := p.state.Job(c.first.job), *c.need // which follows the class to its next job
 	for _, v := range plan.victims {
 		message := fmt.Sprintf("preempted by job %d, of priority %d", j.ID, j.Spec.Priority)
 		if v.user.queue != c.queue() {
@@ -27,23 +27,26 @@ func (p *pass) evictFor(c *class) bool {
 		}
 		p.do(&state.Evict{Job: v.job, Position: v.position, Message: message})
 	}
-	nd, claims := c.need, slices.Clone(j.Claims)
+	claims := slices.Clone(j.Claims)
 	for i, part := range nd.parts {
 		claims = append(claims, state.Room{Node: plan.nodes[i], Amount: part.amount})
 	}
 	p.do(&state.Claim{Job: j.ID, Rooms: claims})
-	p.claim(j, c.user, nd.rooms(plan.nodes))
+	p.claim(j, c.user, &nd, plan.nodes)
 	p.budget--
 	p.rearranged = true
 	return true
 }
 
-func (p *pass) claim(j *state.Job, u *user, rooms []state.Room) {
-	for _, room := range rooms {
-		p.hold(p.hosts[room.Node], hold{from: p.now, until: never, amount: room.Amount, job: j.ID, claim: true, inside: p.state.Booking(j.Spec.Reservation)})
-		u.take(room.Amount)
-		p.claimed = append(p.claimed, claimed{u, room.Amount})
+func (p *pass) claim(j *state.Job, u *user, nd *need, nodes []state.NodeID) {
+	held := hold{from: p.now, until: never, job: j.ID, claim: true, inside: p.state.Booking(j.Spec.Reservation)}
+	held.pledge = p.pledge(held, nd, nodes, func(r *run) bool { return r.leaving })
+	for _, room := range p.rooms(nd, nodes) {
+		held.amount = room.Amount
+		p.hold(p.hosts[room.Node], held)
 	}
+	u.take(nd.total)
+	p.claimed = append(p.claimed, claimed{u, nd.total})
 }
 
 // settleClaims starts the tasks whose victims have gone, holds the room of those that still wait, and drops the other claims.
@@ -96,25 +99,26 @@ func (p *pass) settleClaim(j *state.Job, e entry, claims []state.Room) (stands b
 	}
 	nodes := make([]state.NodeID, len(claims))
 	for i, claim := range claims {
+		if h := p.hosts[claim.Node]; h == nil || !h.open || nd.suits(&h.node) != fits || nd.spec.Scavenges() {
+			return false
+		}
 		nodes[i] = claim.Node
 	}
-	rooms := nd.rooms(nodes)
 	good := func(v view) bool {
-		return p.limitInside(inside, u, nd.total).reason == "" && !slices.ContainsFunc(rooms, func(room state.Room) bool {
-			h := p.hosts[room.Node]
-			return h == nil || !h.open || nd.suits(&h.node) != fits || !p.room(h, nd, p.now, v).Covers(room.Amount)
-		})
+		return p.limitInside(inside, u, nd.total).reason == "" && p.hasRoomOn(u.queue, nd, nodes, v)
 	}
-	if p.goesOn() && good(view{inside: inside}) {
-		p.launch(j, e, nd, nodes)
-		return false
+	if v := (view{inside: inside}); p.goesOn() && good(v) {
+		if seats := p.seatsOf(u.queue, nd, nodes, v); seats != nil {
+			p.launch(j, e, seats, nil)
+			return false
+		}
 	}
 	p.afterLeaving(func() {
 		v := view{inside: inside, evicted: true}
 		stands = good(v) || p.withClaimsAfter(j.ID, func() bool { return good(v) })
 	})
 	if stands {
-		p.claim(j, u, rooms)
+		p.claim(j, u, nd, nodes)
 	}
 	return stands
 }

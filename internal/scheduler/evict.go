@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/muster/muster/api"
@@ -109,13 +110,12 @@ func (p *pass) tryOn(c *class, with powers, only []*host) (found *plan) {
 		if nodes == nil || !t.freeLimits() {
 			return
 		}
-		rooms := c.need.rooms(nodes)
-		t.prune(rooms)
+		t.prune(nodes)
 		if t.invitesReclaim(before) {
 			return
 		}
 		// Room that is coming free anyway is first for those who are promised it.
-		if len(t.victims) > 0 && t.free(rooms, t.view) || t.free(rooms, view{evicted: true}) && p.harmed(c.user, c.need) == nil && p.crowds(c, c.need) == nil {
+		if len(t.victims) > 0 && t.free(nodes, t.view) || t.free(nodes, view{evicted: true}) && p.harmed(c.user, c.need) == nil && p.encroaches(c, c.need) == nil {
 			found = &plan{slices.Clone(t.victims), nodes}
 		}
 	})
@@ -135,8 +135,7 @@ func (p *pass) planInside(c *class, r *state.Reservation, with powers) (found *p
 		if nodes == nil || !t.freeLimits() {
 			return
 		}
-		rooms := c.need.rooms(nodes)
-		if t.prune(rooms); t.free(rooms, t.view) && (len(t.victims) > 0 || p.crowds(c, c.need) == nil) {
+		if t.prune(nodes); t.free(nodes, t.view) && (len(t.victims) > 0 || p.encroaches(c, c.need) == nil) {
 			found = &plan{slices.Clone(t.victims), nodes}
 		}
 	})
@@ -166,15 +165,16 @@ func (q *queue) hasEntitledWork() bool {
 		slices.ContainsFunc(q.classes, func(c *class) bool { return q.deserved.Covers(q.taken.Plus(c.need.total)) })
 }
 
-func (t *trial) free(rooms []state.Room, v view) bool {
-	return !slices.ContainsFunc(rooms, func(room state.Room) bool {
-		return !t.room(t.hosts[room.Node], t.class.need, t.now, v).Covers(room.Amount)
-	})
+func (t *trial) free(nodes []state.NodeID, v view) bool {
+	return t.hasRoomOn(t.class.queue(), t.class.need, nodes, v)
 }
 
 // may holds a victim against the rules, with the books as the trial has left them.
 func (t *trial) may(v victim) bool {
 	taker, theirs := t.class.queue(), v.user.queue
+	if t.class.seekers() > 0 && slices.ContainsFunc(v.all, t.class.need.seeks) {
+		return false
+	}
 	if theirs == taker {
 		return t.preempt && v.priority < t.class.first.priority && !t.state.Job(t.class.first.job).Spec.Notice
 	}
@@ -239,6 +239,8 @@ const mostCompared = 32
 type shortfall struct {
 	host  *host
 	lacks state.Resources
+	// none is set if the part fits as it is.
+	none bool
 }
 
 // freeNodes finds a node for each part, the largest first, where the fewest have to go.
@@ -246,25 +248,25 @@ func (t *trial) freeNodes() []state.NodeID {
 	nd := t.class.need
 	nodes, given := make([]state.NodeID, len(nd.parts)), map[*host]state.Resources{}
 	for _, i := range nd.largestFirst() {
-		best, victims := t.cheapestOf(t.shortfalls(nd.parts[i].amount, given))
+		best, victims := t.cheapestOf(nodes, i, t.shortfalls(nodes, i, given))
 		if best == nil {
 			return nil
 		}
 		for _, v := range victims {
 			t.add(v)
 		}
-		nodes[i], given[best] = best.id, given[best].Plus(nd.parts[i].amount)
+		nodes[i], given[best] = best.id, given[best].Plus(nd.parts[i].costOn(&best.node))
 	}
 	return nodes
 }
 
 // shortfalls lists the nodes that could take a part beside those given to them, the nearest first. It stops at one that lacks nothing.
-func (t *trial) shortfalls(part state.Resources, given map[*host]state.Resources) []shortfall {
-	nd, wanted, all := t.class.need, wherever(part), t.scratch[:0]
+func (t *trial) shortfalls(nodes []state.NodeID, i int, given map[*host]state.Resources) []shortfall {
+	nd, wanted, all := t.class.need, wherever(t.class.need.parts[i].amount), t.scratch[:0]
 	look := func(h *host) bool {
 		before, used := given[h]
-		amount := before.Plus(part)
-		if used && nd.apart || !h.node.Capacity().Min(t.roomLater(h, nd, t.now, t.view)).Covers(amount) {
+		amount := before.Plus(nd.parts[i].costOn(&h.node))
+		if used && nd.apart || !h.size.Min(t.roomLater(h, nd, t.now, t.view)).Covers(amount) {
 			return true
 		}
 		room := t.roomAt(h, t.now, t.view)
@@ -272,8 +274,9 @@ func (t *trial) shortfalls(part state.Resources, given map[*host]state.Resources
 			room = t.room(h, nd, t.now, t.view)
 		}
 		lacks := amount.Beyond(room).Min(wanted)
-		all = append(all, shortfall{h, lacks})
-		return lacks != state.Resources{}
+		fitsNow := lacks == state.Resources{} && (!t.tangled(nd, h) || t.seats(nd, nodes, i, h))
+		all = append(all, shortfall{h, lacks, fitsNow})
+		return !fitsNow
 	}
 	if t.only == nil {
 		t.openHosts(nd, look)
@@ -283,20 +286,42 @@ func (t *trial) shortfalls(part state.Resources, given map[*host]state.Resources
 			look(h)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b shortfall) int { return compareAmounts(a.lacks, b.lacks) })
+	slices.SortStableFunc(all, func(a, b shortfall) int {
+		return cmp.Or(compareBools(b.none, a.none), compareAmounts(a.lacks, b.lacks))
+	})
 	t.scratch = all
 	return all
 }
 
-func (t *trial) cheapestOf(nodes []shortfall) (best *host, bestVictims []victim) {
+func (t *trial) cheapestOf(chosen []state.NodeID, i int, nodes []shortfall) (best *host, bestVictims []victim) {
 	var least cost
+	nd := t.class.need
+	var cleared *sketch // spares the search on nodes where no eviction would do
 	for compared := 0; len(nodes) > 0 && compared < mostCompared; nodes = nodes[1:] {
-		if nodes[0].lacks == (state.Resources{}) {
-			return nodes[0].host, nil
+		h := nodes[0].host
+		if nodes[0].none {
+			return h, nil
 		}
-		if victims, enough := t.cheapestOn(nodes[0].host, nodes[0].lacks, t.makesRoom); enough {
+		tangled := t.tangled(nd, h)
+		if tangled {
+			if cleared == nil {
+				cleared = t.sketch(t.mayGo)
+			}
+			if cleared.try(nd, nd.parts[i], &h.node) != fits {
+				continue
+			}
+		}
+		var victims []victim
+		enough := nodes[0].lacks == state.Resources{}
+		if !enough {
+			victims, enough = t.cheapestOn(h, nodes[0].lacks, t.makesRoom)
+		}
+		if enough && tangled {
+			victims, enough = t.untangle(chosen, i, nodes[0], victims)
+		}
+		if enough {
 			if compared++; best == nil || costOf(victims).less(least) {
-				best, bestVictims, least = nodes[0].host, victims, costOf(victims)
+				best, bestVictims, least = h, victims, costOf(victims)
 			}
 		}
 	}
@@ -331,8 +356,8 @@ func (t *trial) freeLimits() bool {
 	return false
 }
 
-// prune spares each victim without which the rooms are free, and the limits kept, all the same.
-func (t *trial) prune(rooms []state.Room) {
+// prune spares each victim without which the nodes have room, and the limits kept, all the same.
+func (t *trial) prune(nodes []state.NodeID) {
 	c := t.class
 	for i := len(t.victims) - 1; i >= 0 && len(t.victims) > 1; i-- {
 		tail := slices.Clone(t.victims[i:])
@@ -340,7 +365,7 @@ func (t *trial) prune(rooms []state.Room) {
 		for _, v := range tail[1:] {
 			t.add(v)
 		}
-		needed := t.limitInside(t.view.inside, c.user, c.need.total).reason != "" || !t.free(rooms, t.view)
+		needed := t.limitInside(t.view.inside, c.user, c.need.total).reason != "" || !t.free(nodes, t.view)
 		// A queue's own victim may be what keeps it within its share.
 		needed = needed || slices.ContainsFunc(t.victims, func(v victim) bool {
 			return v.user.queue != c.queue() && !c.queue().deserves(c.need.total, c.queue().meets(v.user.queue))

@@ -39,7 +39,15 @@ func Why(s *state.State, j *state.Job, now state.Time) (why api.Why, known bool)
 	default:
 		c = e.running(j)
 	}
-	return c.why(j), c.message != ""
+	why = c.why(j)
+	for t := range j.Tasks(api.Running) {
+		why.Choice = t.Choice.Shown()
+		break
+	}
+	if t, _ := j.Task(0); j.Ended != 0 && j.Spec.Array.IsZero() {
+		why.Choice = t.Choice.Shown()
+	}
+	return why, c.message != ""
 }
 
 func ended(j *state.Job) cause {
@@ -134,6 +142,9 @@ func (e reading) waiting(j *state.Job) cause {
 	if soonest.NotBefore == soonest.LeaseEnd {
 		return cause{reason: api.ReasonFenced, start: soonest.NotBefore, message: fmt.Sprintf("attempt %d was given up (%s), and may be alive until its lease has run out at %s",
 			soonest.Attempt, soonest.Outcome.Message, soonest.LeaseEnd)}
+	}
+	if j.Spec.Service != "" {
+		return cause{reason: api.ReasonRetryDelay, start: soonest.NotBefore, message: fmt.Sprintf("replica %d has ended, and starts again at %s", soonest.Position, soonest.NotBefore)}
 	}
 	return cause{reason: api.ReasonRetryDelay, start: soonest.NotBefore, message: fmt.Sprintf("attempt %d failed (%s); retry %d of %d starts at %s",
 		soonest.Attempt, soonest.Outcome.Message, soonest.RetriesUsed, j.Spec.Retries, soonest.NotBefore)}

@@ -16,7 +16,9 @@ func (p *pass) heldBack(c *class) cause {
 	switch r := held.reservation; {
 	case on == nil:
 		found.message = "what is free is owed to reservations, and to jobs for which tasks are making way"
-		if pr := p.harmed(c.user, c.need); pr != nil {
+		if i := slices.IndexFunc(p.ruling, func(pl *pledge) bool { return pl.job != c.first.job && pl.need.minds(c.need.who, c.need.counts()) }); i >= 0 {
+			found.message = fmt.Sprintf("there is room, but job %d is ahead of it, and would then be kept waiting by a counted resource, spread or apart", p.ruling[i].job)
+		} else if pr := p.harmed(c.user, c.need); pr != nil {
 			found.message = fmt.Sprintf("there is room, but job %d is ahead of it, and would then be kept waiting by a limit or a guarantee", pr.job)
 		}
 	case r != nil && held.from > p.now:
@@ -93,7 +95,7 @@ func (p *pass) holdInTheWay(c *class) (first hold, on *host) {
 		return first, nil
 	}
 	onlyPromised := p.place(nd, c, view{overPromises: true}) != nil
-	p.candidates(c.shape, func(h *host) bool {
+	p.candidates(c.shape, false, func(h *host) bool {
 		for _, held := range h.holds {
 			r := held.reservation
 			binds := held.inside == nil && held.from < nd.until(p.now) && held.job != c.first.job && (r == nil || held.from <= p.now || !nd.evictable && !r.Buffer)
@@ -120,7 +122,7 @@ func (p *pass) gap(c *class) time.Duration {
 		if shorter.limit = time.Duration(start - p.now).Truncate(time.Second); shorter.limit <= 0 {
 			break
 		}
-		if p.place(&shorter, c, view{}) != nil && p.harmed(c.user, &shorter) == nil && p.crowds(c, &shorter) == nil {
+		if p.place(&shorter, c, view{}) != nil && p.harmed(c.user, &shorter) == nil && p.encroaches(c, &shorter) == nil {
 			return shorter.limit
 		}
 	}

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -12,11 +13,17 @@ import (
 // tests that it made. It may be used only between passes, and remembers what it has said of each class.
 type Explainer struct {
 	sch    *Scheduler
-	causes map[*class]cause
+	causes map[*class]counted
+}
+
+// counted is a cause, and the nodes that each rule has ruled out.
+type counted struct {
+	cause
+	ruledOut []api.RuledOut
 }
 
 // Explainer returns a new one.
-func (sch *Scheduler) Explainer() *Explainer { return &Explainer{sch, map[*class]cause{}} }
+func (sch *Scheduler) Explainer() *Explainer { return &Explainer{sch, map[*class]counted{}} }
 
 // Why explains any job. With inDepth it also says what evictions would do for it, which takes a search.
 func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
@@ -37,11 +44,11 @@ func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
 	}
 	p.settlePromises()
 	c := b.queued[0].class
-	found, known := e.causes[c]
-	if !known {
-		found = p.blocked(j, c)
-		e.causes[c] = found
+	if _, known := e.causes[c]; !known {
+		census := p.census(c.need)
+		e.causes[c] = counted{p.blocked(j, c, census), census.ruledOut()}
 	}
+	found := e.causes[c].cause
 	if pr := c.queue().promise; pr != nil && pr.job == id && slices.Contains(p.promises, pr) {
 		found = p.promised(found, pr)
 	}
@@ -49,12 +56,14 @@ func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
 	if c.need.joins {
 		found.message = fmt.Sprintf("it runs with %d of %d tasks; for one more, %s", j.Running, j.Spec.Array.Len(), found.message)
 	}
-	if inDepth {
+	if inDepth && !c.scavenges {
 		asked := *c
 		asked.first = b.queued[0].entry
 		found = p.withEvictions(found, &asked)
 	}
-	return found.why(j), nil
+	why := found.why(j)
+	why.RuledOut = e.causes[c].ruledOut
+	return why, nil
 }
 
 func (p *pass) nodeNames(ids []state.NodeID) string {
@@ -69,14 +78,16 @@ func (p *pass) nodeNames(ids []state.NodeID) string {
 }
 
 // blocked repeats the tests of a start, and tells of the first that fails. Its remedies name no job, since a class shares them.
-func (p *pass) blocked(j *state.Job, c *class) cause {
+func (p *pass) blocked(j *state.Job, c *class, census census) cause {
 	nd, inside := c.need, p.state.Booking(c.reservation)
-	census := takeCensus(p.state, nd, p.connected, fits+1)
-	if f := beyondLimits(p.state, j.Spec, nd); f != nil {
+	if f := beyondLimits(p.state, j.Spec, nd); f != nil && !c.scavenges {
 		return cause{reason: f.Reason, message: f.Message, remedy: f.Remedy}
 	}
-	if found, ok := noNode(j, nd, census); ok {
+	if found := noNode(p.state, nd, census); found.message != "" {
 		return found
+	}
+	if c.scavenges {
+		return cmp.Or(p.ruledOut(nd, census), p.scavengerWaits(nd, census))
 	}
 	if l, _ := c.user.limit(nd.total); l.reason != "" {
 		return p.limited(l, c.user, nd)
@@ -87,8 +98,11 @@ func (p *pass) blocked(j *state.Job, c *class) cause {
 			remedy: fmt.Sprintf("muster why %d", taker),
 		}
 	}
-	if h := p.crowds(c, nd); h != nil {
+	if h := p.encroaches(c, nd); h != nil {
 		return p.behindHeadroom(h)
+	}
+	if found := p.ruledOut(nd, census); found.message != "" && (inside == nil || inside.Start <= p.now) {
+		return found
 	}
 	if inside != nil {
 		return p.insideReservation(inside, c)
@@ -130,7 +144,8 @@ func (p *pass) blocked(j *state.Job, c *class) cause {
 	return cause{reason: api.ReasonResources, message: "there is room for it; it is about to start"}
 }
 
-func noNode(j *state.Job, nd *need, c census) (cause, bool) {
+// noNode explains a need that no node would take even if idle. Its message is empty otherwise.
+func noNode(s *state.State, nd *need, c census) cause {
 	found, n := cause{reason: api.ReasonNoNode}, c.example
 	switch {
 	case n == nil:
@@ -143,11 +158,16 @@ func noNode(j *state.Job, nd *need, c census) (cause, bool) {
 		found.message = "every node has its part of the gang already"
 	case c.best == unmatched:
 		found.message, found.remedy = "no node matches "+nd.require, "label one with muster node label, or change the job with muster update --require"
-		if nd.require != j.Spec.Require.String() {
-			found.message += ", which includes what queue " + j.Spec.Queue + " requires"
+		if nd.require != nd.spec.Require.String() {
+			found.message += ", which includes what queue " + nd.spec.Queue + " requires"
 		}
-	case c.best == tooSmall:
-		found.message, found.remedy = nd.tooLarge(j.Spec, n), "ask for less, with muster update --cpus, --mem or --gpus"
+	case c.best == unlabelled:
+		found.message = fmt.Sprintf("its spread, near or apart goes by the label %s, which no node that suits it has", nd.missingLabel(n))
+		found.remedy = "label them with muster node label"
+	case c.best == burstOnly:
+		found.message, found.remedy = "every node that suits it is a burst node", "submit it with burst: true"
+	case c.best < takesNoWork:
+		found = nd.neverFits(s, c)
 	case c.best == takesNoWork:
 		is := n.State()
 		if found.remedy = "muster node undrain " + n.Name; is == api.NodeUnreachable || is == api.NodeReady {
@@ -155,7 +175,7 @@ func noNode(j *state.Job, nd *need, c census) (cause, bool) {
 		}
 		found.message = fmt.Sprintf("no node that could run it takes work (%s); %s is %s", c, n.Name, is)
 	}
-	return found, found.message != ""
+	return found
 }
 
 func (p *pass) limited(l limit, u *user, nd *need) cause {
@@ -190,9 +210,9 @@ func (q *queue) idleGuarantees(k state.Resource, leaf *queue) (idle []string) {
 
 func (p *pass) insideReservation(r *state.Reservation, c *class) cause {
 	found, nd, g := cause{reason: api.ReasonReservation}, c.need, p.viewInside(r, c).behind
-	switch offers := allOffers(p.state, nd, r); {
-	case nd.arrange(offers) == nil:
-		found.message, found.remedy = nd.beyond(offers, r), "ask for less, or enlarge it with muster edit reservation "+r.Name
+	switch offers, sk := allOffers(p.state, nd, r), idleSketch(p.state); {
+	case nd.arrange(offers, sk) == nil:
+		found.message, found.remedy = nd.beyond(offers, r, sk), "ask for less, or enlarge it with muster edit reservation "+r.Name
 	case r.Start > p.now:
 		found.message, found.start = fmt.Sprintf("its reservation, %s, starts at %s", r.Name, r.Start), r.Start
 	case g != nil && p.place(nd, c, view{inside: r}) != nil:
@@ -214,12 +234,13 @@ func (p *pass) insideReservation(r *state.Reservation, c *class) cause {
 	return found
 }
 
-// impossible explains a need that would not fit even if nothing ran.
+// impossible explains a need that would not fit even once all had ended that ever does.
 func (p *pass) impossible(nd *need) cause {
-	var offers []offer
+	var whole, besideServices []offer
 	var standing []string
 	p.openHosts(nd, func(h *host) bool {
-		offers = append(offers, offer{h.id, h.node.Capacity()})
+		whole = append(whole, offer{node: &h.node, room: h.size})
+		besideServices = append(besideServices, offer{node: &h.node, room: h.size.Minus(h.endless.costOn(&h.node))})
 		for _, held := range h.holds {
 			if held.reservation != nil && held.until == never && !slices.Contains(standing, held.reservation.Name) {
 				standing = append(standing, held.reservation.Name)
@@ -227,8 +248,21 @@ func (p *pass) impossible(nd *need) cause {
 		}
 		return true
 	})
-	if nd.arrange(offers) == nil {
-		return cause{reason: api.ReasonNoNode, message: nd.beyond(offers, nil) + ", with the nodes that take work now", remedy: "add nodes, or bring back those that muster get nodes shows as away"}
+	if sk := idleSketch(p.state); nd.arrange(whole, sk) == nil {
+		return cause{
+			reason: api.ReasonNoNode, message: nd.beyond(whole, nil, sk) + ", with the nodes and GPUs that take work now",
+			remedy: "add nodes, or bring back those that muster get nodes shows as away",
+		}
+	}
+	switch sk := p.sketch(mayEnd); {
+	case nd.arrange(besideServices, sk) != nil:
+	case sk.refuser != nil && nd.holds(besideServices) >= len(nd.parts):
+		return sk.refusal(nd)
+	default:
+		return cause{
+			reason: api.ReasonResources, remedy: "add nodes, or scale a service down",
+			message: fmt.Sprintf("%s needs %s, which does not fit beside the replicas of services, and those do not end", nd.subject(), nd.total),
+		}
 	}
 	return cause{
 		reason: api.ReasonReservation, remedy: "ask for less, or see muster get reservations",
@@ -239,7 +273,7 @@ func (p *pass) impossible(nd *need) cause {
 func (p *pass) outOfReach(c *class, k state.Resource) cause {
 	q, beside := c.queue(), "the guarantees of other queues"
 	if q.ceiling.Covers(c.need.total) {
-		beside += " and standing reservations"
+		beside += ", services and standing reservations"
 	}
 	return cause{
 		reason: api.ReasonGuarantee, remedy: "ask for less, add nodes, or lower a guarantee with muster edit queue",
@@ -248,16 +282,18 @@ func (p *pass) outOfReach(c *class, k state.Resource) cause {
 }
 
 func (p *pass) freeOffers(c *class) (offers []offer) {
-	p.candidates(c.shape, func(h *host) bool {
+	p.candidates(c.shape, false, func(h *host) bool {
 		if c.need.suits(&h.node) == fits {
-			offers = append(offers, offer{h.id, h.free})
+			offers = append(offers, offer{node: &h.node, room: h.free})
 		}
 		return true
 	})
 	return offers
 }
 
-func (p *pass) placeIgnoringHolds(c *class) []state.NodeID { return c.need.arrange(p.freeOffers(c)) }
+func (p *pass) placeIgnoringHolds(c *class) []state.NodeID {
+	return c.need.arrange(p.freeOffers(c), p.sketch(nil))
+}
 
 func (p *pass) busy(c *class, census census) cause {
 	nd := c.need
@@ -266,9 +302,9 @@ func (p *pass) busy(c *class, census census) cause {
 	case len(nd.parts) == 1:
 		found.message = fmt.Sprintf("%s needs %s, and no node has that free (%s); the nearest is %s, with %s", nd.subject(), nd.total, census, census.example.Name, census.example.Free())
 	case nd.apart:
-		found.message = fmt.Sprintf("%s needs %d nodes at once, with up to %s each; there is room on %d (%s)", nd.subject(), len(nd.parts), nd.largest(), room, census)
+		found.message = fmt.Sprintf("%s needs %d nodes at once, with up to %s each; there is room on %d (%s)", nd.subject(), len(nd.parts), nd.largest().amount, room, census)
 	default:
-		found.message = fmt.Sprintf("%s needs %s at once; there is room for %d tasks of %s (nodes: %s)", nd.subject(), nd.total, room, nd.largest(), census)
+		found.message = fmt.Sprintf("%s needs %s at once; there is room for %d tasks of %s (nodes: %s)", nd.subject(), nd.total, room, nd.largest().amount, census)
 	}
 	return found
 }

@@ -21,7 +21,7 @@ func (p *pass) forestalled(c *class, nd *need, nodes []state.NodeID) bool {
 	runs := p.suppose(c, nd, nodes)
 	defer p.unsuppose(runs)
 	var hosts []*host
-	for _, room := range nd.rooms(nodes) {
+	for _, room := range p.rooms(nd, nodes) {
 		hosts = append(hosts, p.hosts[room.Node])
 	}
 	evicts := func(taker *class, only []*host) bool {
@@ -80,19 +80,22 @@ func (p *pass) getsTurn(c *class) bool {
 	return p.state.Policy.Backfill != api.BackfillNone || len(q.heap) > 0 && q.heap[0] == c || q.promise != nil && q.promise.job == c.first.job
 }
 
-// suppose enters a need's parts as runs, as far as a trial looks. Nothing but a trial may follow until unsuppose.
+// suppose enters a need's tasks as runs, as far as a trial looks. Nothing but a trial may follow until unsuppose.
 func (p *pass) suppose(c *class, nd *need, nodes []state.NodeID) []*run {
-	j, runs := p.state.Job(c.first.job), make([]*run, len(nd.parts))
-	for i, part := range nd.parts {
-		key, h := taskKey{j.ID, part.first}, p.hosts[nodes[i]]
-		if j.Spec.Gang == nil {
-			key.position = p.next(j, c.first)
-		}
-		runs[i] = &run{supposed: runs, runFacts: runFacts{
-			taskKey: key, host: h, user: c.user, amount: part.amount, started: p.now, end: nd.until(p.now), evictable: true,
+	j, seats := p.state.Job(c.first.job), p.seatsOf(c.queue(), nd, nodes, view{})
+	runs := make([]*run, len(seats))
+	for i, s := range seats {
+		h := p.hosts[s.node.ID]
+		r := &run{supposed: runs, grant: s.grant, counted: s.counted(), runFacts: runFacts{
+			who: whoIs(j), position: s.position, host: h, user: c.user, amount: nd.amountAt(s.position), started: p.now, end: nd.until(p.now), evictable: true,
 		}}
-		p.runs[key], h.runs, h.free, h.marks = runs[i], append(h.runs, runs[i]), h.free.Minus(part.amount), nil
-		c.user.take(part.amount)
+		if j.Spec.Gang == nil {
+			r.position = p.next(j, c.first)
+		}
+		runs[i], p.runs[r.key()], h.runs, h.marks = r, r, append(h.runs, r), nil
+		h.free, h.node.Taken = h.free.Minus(r.cost()), h.node.Taken.With(r.grant)
+		p.enterCrowds(r)
+		c.user.take(r.amount)
 	}
 	return runs
 }
@@ -100,8 +103,9 @@ func (p *pass) suppose(c *class, nd *need, nodes []state.NodeID) []*run {
 func (p *pass) unsuppose(runs []*run) {
 	for _, r := range runs {
 		h := r.host
-		h.runs, h.free, h.marks = h.runs[:len(h.runs)-1], h.free.Plus(r.amount), nil
-		delete(p.runs, r.taskKey)
+		h.runs, h.free, h.node.Taken, h.marks = h.runs[:len(h.runs)-1], h.free.Plus(r.cost()), h.node.Taken.Without(r.grant), nil
+		delete(p.runs, r.key())
+		p.leaveCrowds(r)
 		r.user.take(negative(r.amount))
 	}
 }

@@ -88,7 +88,7 @@ func (p *pass) couldStart(c *class) bool {
 	if r := p.state.Booking(c.reservation); r != nil {
 		return p.arrangeInside(r, c.need, func(*run) bool { return false }) != nil
 	}
-	if c.layout != p.layout {
+	if c.layout != p.layout || c.seekers() > 0 {
 		c.possible, c.layout = p.inEmptyPool(c.need, false) != nil, p.layout
 	}
 	return c.possible && p.reach(c.queue()).Covers(c.need.total)
@@ -103,7 +103,9 @@ func (h *headroom) counts(u *user) bool {
 // passed reports whether a run has gone before a waiting entry of a leaf without being ahead of it.
 // Priorities of different leaves do not compare, and an older job that ranks lower is ahead only with what it ran already.
 func (p *pass) passed(r *run, e entry, leaf *queue) bool {
-	if r.user.queue != leaf {
+	if r.endless { // to wait for it would be to wait for ever
+		return false
+	} else if r.user.queue != leaf {
 		return r.job > e.job || r.started > e.submitted
 	}
 	priority := p.state.Job(r.job).Spec.Priority
@@ -181,8 +183,8 @@ func (p *pass) headroomsOver(c *class, nd *need) (over []*headroom) {
 	return over
 }
 
-// crowds returns a headroom that a need of a class would take from, or nil.
-func (p *pass) crowds(c *class, nd *need) *headroom {
+// encroaches returns a headroom that a need of a class would take from, or nil.
+func (p *pass) encroaches(c *class, nd *need) *headroom {
 	for _, h := range p.headroomsOver(c, nd) {
 		if !h.spare.Covers(nd.total) {
 			return h

@@ -1,11 +1,13 @@
 package scheduler
 
 import (
+	"slices"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
-// A hold keeps an amount on a node for a span of time, for a reservation or a job.
+// A hold keeps a cost on a node for a span of time, for a reservation or a job.
 type hold struct {
 	from, until state.Time
 	amount      state.Resources
@@ -16,6 +18,7 @@ type hold struct {
 	claim bool
 	// inside is the reservation whose room a claim is part of.
 	inside *state.Reservation
+	pledge *pledge
 }
 
 // A mark is the room that is left on a node at a time.
@@ -75,6 +78,17 @@ func (p *pass) hold(h *host, held hold) {
 	h.holds, h.marks = append(h.holds, held), nil
 }
 
+// gone says which runs have gone by a time, in a view. It is nil if none has.
+func (p *pass) gone(at state.Time, v view) func(*run) bool {
+	if at <= p.now && !v.evicted && !v.cleared {
+		return nil
+	}
+	return func(r *run) bool {
+		return at > p.now && r.end <= at || v.evicted && (r.leaving || r.doomed) ||
+			v.cleared && (r.leaving || r.evictable && !shelters(r.booking(), v.asOf))
+	}
+}
+
 // roomAt is what a node will have free at a time, by time limits and holds. It is negative where more is held than that.
 func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
 	if v == (view{}) {
@@ -84,15 +98,11 @@ func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
 			}
 		}
 	}
-	gone := func(r *run) bool {
-		return at > p.now && r.end <= at || v.evicted && (r.leaving || r.doomed) ||
-			v.cleared && (r.leaving || r.evictable && !shelters(r.booking(), v.asOf))
-	}
-	room := h.free
-	if at > p.now || v.evicted || v.cleared {
+	room, gone := h.free, p.gone(at, v)
+	if gone != nil {
 		for _, r := range h.runs {
 			if gone(r) {
-				room = room.Plus(r.amount)
+				room = room.Plus(r.cost())
 			}
 		}
 	}
@@ -107,6 +117,11 @@ func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
 	return room
 }
 
+// roomOf is a reservation's room on the node, as a hold.
+func (h *host) roomOf(r *state.Reservation, room state.Room) hold {
+	return hold{amount: h.node.Reserved(room.Amount), reservation: r}
+}
+
 // unused is the part of a hold that its reservation's own tasks do not fill.
 func (h *host) unused(held hold, gone func(*run) bool) state.Resources {
 	if held.reservation == nil || held.reservation.Buffer {
@@ -115,7 +130,7 @@ func (h *host) unused(held hold, gone func(*run) bool) state.Resources {
 	var used state.Resources
 	for _, r := range h.runs {
 		if r.reservation == held.reservation.Name && (gone == nil || !gone(r)) {
-			used = used.Plus(r.amount)
+			used = used.Plus(r.cost())
 		}
 	}
 	return held.amount.Beyond(used)
@@ -133,6 +148,12 @@ func (p *pass) room(h *host, nd *need, start state.Time, v view) state.Resources
 		}
 	}
 	return state.Resources{}
+}
+
+// hasRoomOn reports whether a leaf's need could start now on some nodes, which must exist.
+func (p *pass) hasRoomOn(leaf *queue, nd *need, nodes []state.NodeID, v view) bool {
+	return !slices.ContainsFunc(p.rooms(nd, nodes), func(room state.Room) bool { return !p.room(p.hosts[room.Node], nd, p.now, v).Covers(room.Amount) }) &&
+		p.sketchNow(leaf, nd, v).seatAll(nd, nodes, nil)
 }
 
 // roomLater is the least that the holds which begin while it may run would leave it.

@@ -16,8 +16,14 @@ type host struct {
 	node state.Node
 	// open is set while it takes work.
 	open bool
-	free state.Resources
-	runs []*run
+	// size and free are the cost that it has room for, when idle and now.
+	size, free state.Resources
+	runs       []*run
+	// endless is what services hold outside reservations, and scavenged what scavengers have asked for.
+	endless   part
+	scavenged state.Resources
+	// preferred is its score by the policy's prefer.
+	preferred int64
 
 	// holds are those of the latest pass. marks caches the room that they leave, while it is not nil.
 	holds []hold
@@ -36,6 +42,8 @@ type hostIndex struct {
 	capacity, stranded state.Resources
 	// layout rises whenever what could ever fit may have changed.
 	layout, walks int
+	// policed counts the nodes that have a NUMA policy.
+	policed int
 }
 
 type indexed struct {
@@ -76,7 +84,11 @@ func (sch *Scheduler) refreshNode(id state.NodeID) {
 		n = &state.Node{Unreachable: 1}
 	}
 	sch.count(n, state.Resources.Plus)
-	h.node, h.free, h.marks = *n, n.Free(), nil
+	h.node, h.size, h.free, h.marks = *n, n.Room(), n.Free(), nil
+	sch.policed += int(min(n.NUMAPolicy, 1)) - int(min(old.node.NUMAPolicy, 1))
+	if sch.stir(h); len(sch.measured) > 0 && !sch.connected(id) {
+		delete(sch.measured, id)
+	}
 	h.open = n.Unreachable == 0 && n.Drain == nil && sch.connected(id)
 	if old.open != h.open || old.free != h.free {
 		if old.open {
@@ -87,7 +99,13 @@ func (sch *Scheduler) refreshNode(id state.NodeID) {
 		}
 	}
 	sch.divided = sch.divided && old.node.State() == n.State() // reserved room counts only on nodes that are ready
-	changed := old.open != h.open || old.node.Capacity() != n.Capacity() || old.node.OnlyUser != n.OnlyUser || !maps.Equal(old.node.Labels, n.Labels)
+	relabelled := !maps.Equal(old.node.Labels, n.Labels)
+	if relabelled {
+		if h.preferred = preference(sch.state.Policy.Prefer, n); len(h.runs) > 0 {
+			clear(sch.tracked)
+		}
+	}
+	changed := old.open != h.open || old.node.Machine() != n.Machine() || relabelled
 	if changed {
 		sch.layout, sch.divided = sch.layout+1, false
 	}
@@ -113,6 +131,16 @@ func (sch *Scheduler) withRoom(amount state.Resources, visit func(*host) bool) {
 			return false
 		})
 	}
+}
+
+// withMostRoom is withRoom, the emptiest first.
+func (sch *Scheduler) withMostRoom(amount state.Resources, visit func(*host) bool) {
+	sch.byRoom.Reverse(func(r indexed) bool {
+		if sch.Probes++; !r.free.Covers(amount) {
+			return compareAmounts(r.free, amount) > 0
+		}
+		return visit(r.host)
+	})
 }
 
 // openHosts yields the open nodes that suit a need, the fullest first.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -16,11 +17,19 @@ type need struct {
 	parts []part
 	apart bool
 	total state.Resources
+	// widest is the largest fraction of CPUs that one task asks for. Even an oversold node must really have so many.
+	widest api.CPUs
+	// each has the amounts of a gang's members, by position.
+	each []state.Resources
 
+	// who is the job that it is for; in a class, the first. Its id is 0 before it is submitted.
+	who
 	// selectors are the job's and its queues'; require is their text.
 	selectors []api.Selector
 	require   string
-	uid       uint32
+	rules     []rule
+	// counted is set if any task asks for counted resources.
+	counted   bool
 	limit     time.Duration
 	evictable bool
 	// joins is set for a member that would join a running gang. It goes on only, or else on none of avoid.
@@ -29,14 +38,29 @@ type need struct {
 	avoid []state.NodeID
 }
 
-// A part is the tasks from first on that go to one node.
+// who is what other jobs' rules can tell a task by.
+type who struct {
+	job  api.JobID
+	uid  uint32
+	spec *state.Spec
+}
+
+// A part is the tasks from first on that go to one node. They own so many of their CPUs.
 type part struct {
 	first, count int
 	amount       state.Resources
+	owned        int
 }
 
-func baseNeed(s *state.State, spec *state.Spec, uid uint32) *need {
-	nd := &need{uid: uid, limit: spec.Time, evictable: spec.Evictable()}
+// costOn is what a part takes of a node. All room on nodes is reckoned in cost, and all that queues hold in amounts.
+func (p part) costOn(n *state.Node) state.Resources { return n.Cost(p.amount, p.owned) }
+
+func baseNeed(s *state.State, w who) *need {
+	spec := w.spec
+	nd := &need{who: w, limit: spec.Time, evictable: spec.Evictable(), rules: rulesOf(s, w), counted: len(spec.Counted) > 0}
+	if spec.Gang != nil {
+		nd.counted = nd.counted || slices.ContainsFunc(spec.Gang.Roles, func(r state.Role) bool { return len(r.Counted) > 0 })
+	}
 	var texts []string
 	add := func(selector api.Selector) {
 		if !selector.IsZero() {
@@ -51,33 +75,43 @@ func baseNeed(s *state.State, spec *state.Spec, uid uint32) *need {
 	return nd
 }
 
+func whoIs(j *state.Job) who { return who{j.ID, j.Owner.UID, j.Spec} }
+
 // single makes it the need of one task.
 func (nd *need) single(position int, amount state.Resources) *need {
-	nd.parts, nd.total = []part{{position, 1, amount}}, amount
+	nd.parts, nd.total = []part{{position, 1, amount, amount.Owned()}}, amount
+	nd.widen(amount)
 	return nd
 }
 
+func (nd *need) widen(amount state.Resources) {
+	if !amount.CPUs.Whole() {
+		nd.widest = max(nd.widest, amount.CPUs)
+	}
+}
+
 // members is the need of the first count members of a gang.
-func (nd *need) members(spec *state.Spec, count int, request func(position int) state.Resources) *need {
+func (nd *need) members(count int, request func(position int) state.Resources) *need {
 	gang := *nd
-	gang.parts, gang.total, gang.apart = nil, state.Resources{}, spec.Gang.Nodes > 0
+	gang.parts, gang.total, gang.each, gang.apart = nil, state.Resources{}, make([]state.Resources, count), nd.spec.Gang.Nodes > 0
 	for position := range count {
 		amount := request(position)
-		if gang.total = gang.total.Plus(amount); gang.apart && spec.Part(position) < len(gang.parts) {
+		gang.each[position] = amount
+		gang.widen(amount)
+		if gang.total = gang.total.Plus(amount); gang.apart && nd.spec.Part(position) < len(gang.parts) {
 			last := &gang.parts[len(gang.parts)-1]
-			last.count, last.amount = last.count+1, last.amount.Plus(amount)
+			last.count, last.amount, last.owned = last.count+1, last.amount.Plus(amount), last.owned+amount.Owned()
 		} else {
-			gang.parts = append(gang.parts, part{position, 1, amount})
+			gang.parts = append(gang.parts, part{position, 1, amount, amount.Owned()})
 		}
 	}
 	return &gang
 }
 
-// gangNeed is a gang's minimum or, while it runs, its next member.
-func gangNeed(s *state.State, j *state.Job) *need {
-	nd := baseNeed(s, j.Spec, j.Owner.UID)
+// ofGang makes it the need of a gang's minimum or, while that runs, of its next member.
+func (nd *need) ofGang(j *state.Job) *need {
 	if j.Running == 0 {
-		return nd.members(j.Spec, j.Spec.Gang.Min, j.RequestOf)
+		return nd.members(j.Spec.Gang.Min, j.RequestOf)
 	}
 	position := j.Spec.Array.Len() - 1
 	if len(j.Waiting) > 0 {
@@ -99,6 +133,32 @@ func gangNeed(s *state.State, j *state.Job) *need {
 	return nd.single(position, j.RequestOf(position))
 }
 
+// amountAt is that of one of its tasks.
+func (nd *need) amountAt(position int) state.Resources {
+	if nd.each == nil {
+		return nd.total
+	}
+	return nd.each[position]
+}
+
+// requestAt is what one of its tasks asks of a node's hardware.
+func (nd *need) requestAt(position int) fit.Request {
+	amount := nd.amountAt(position)
+	if nd.spec.Scavenges() {
+		return fit.Request{}
+	}
+	return fit.Request{CPUs: amount.Owned(), Mem: int64(amount.Mem), Limited: nd.spec.Limited(position), GPUs: int64(amount.GPUs), Policy: nd.spec.Placing.NUMA}
+}
+
+// whole is all of its parts as one.
+func (nd *need) whole() part {
+	all := part{first: nd.parts[0].first, amount: nd.total}
+	for _, p := range nd.parts {
+		all.count, all.owned = all.count+p.count, all.owned+p.owned
+	}
+	return all
+}
+
 // smallest is what a node must have for any part.
 func (nd *need) smallest() state.Resources {
 	least := nd.total
@@ -106,6 +166,15 @@ func (nd *need) smallest() state.Resources {
 		least = least.Min(p.amount)
 	}
 	return least
+}
+
+func (nd *need) largest() part {
+	return slices.MaxFunc(nd.parts, func(a, b part) int { return compareAmounts(a.amount, b.amount) })
+}
+
+// compareAmounts puts GPUs first, as the scarcest.
+func compareAmounts(a, b state.Resources) int {
+	return cmp.Or(cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(a.CPUs, b.CPUs), cmp.Compare(a.Mem, b.Mem))
 }
 
 // until is when it would end if it started at a time.
@@ -116,6 +185,14 @@ func (nd *need) until(start state.Time) state.Time {
 	return start.Add(nd.limit)
 }
 
+// ruled reports whether what runs on one node can keep it off another.
+func (nd *need) ruled() bool { return len(nd.rules) > 0 || nd.counted }
+
+// intricate reports whether it could fail to fit on a node that has its amounts free.
+func (nd *need) intricate(n *state.Node) bool {
+	return nd.ruled() || nd.total.GPUs > 0 || max(nd.spec.Placing.NUMA, n.NUMAPolicy) > fit.BestEffort
+}
+
 // A verdict is the first rule that keeps a task off a node. Later ones are nearer to a fit.
 type verdict int
 
@@ -123,9 +200,20 @@ const (
 	submitOnly verdict = iota
 	otherUser
 	unmatched
+	unlabelled
+	burstOnly
 	tooSmall
+	lacksCounted
+	lacksNUMA
 	takesNoWork
 	busy
+	countedTaken
+	gpusSplit
+	numaSplit
+	spreadFull
+	notNear
+	notApart
+	pledged
 	fits
 )
 
@@ -138,6 +226,12 @@ func (nd *need) suits(n *state.Node) verdict {
 		return otherUser
 	case !matchesAll(nd.selectors, n), nd.only != "" && nd.only != n.ID, nd.only == "" && slices.Contains(nd.avoid, n.ID):
 		return unmatched
+	case len(nd.rules) > 0 && nd.missingLabel(n) != "":
+		return unlabelled
+	case n.Bursts() && !nd.spec.Placing.Burst:
+		return burstOnly
+	case n.Oversell > api.CPU && nd.widest > n.Capacity().CPUs:
+		return tooSmall
 	}
 	return fits
 }
@@ -149,71 +243,4 @@ func matchesAll(selectors []api.Selector, n *state.Node) bool {
 		}
 	}
 	return true
-}
-
-// An offer is the room that a node has for a need.
-type offer struct {
-	node state.NodeID
-	room state.Resources
-}
-
-// compareAmounts puts GPUs first, as the scarcest.
-func compareAmounts(a, b state.Resources) int {
-	return cmp.Or(cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(a.CPUs, b.CPUs), cmp.Compare(a.Mem, b.Mem))
-}
-
-// arrange returns a node for each part, or nil. It takes the fullest that
-// will do, which keeps whole nodes free; a gang that needs several takes the fewest.
-func (nd *need) arrange(offers []offer) []state.NodeID {
-	slices.SortFunc(offers, func(a, b offer) int { return cmp.Or(compareAmounts(a.room, b.room), cmp.Compare(a.node, b.node)) })
-	if !nd.apart {
-		if i := slices.IndexFunc(offers, func(o offer) bool { return o.room.Covers(nd.total) }); i >= 0 {
-			return slices.Repeat([]state.NodeID{offers[i].node}, len(nd.parts))
-		}
-		slices.SortStableFunc(offers, func(a, b offer) int { return compareAmounts(b.room, a.room) })
-	}
-	return nd.fill(offers)
-}
-
-func (nd *need) largestFirst() []int {
-	order := make([]int, len(nd.parts))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return compareAmounts(nd.parts[b].amount, nd.parts[a].amount) })
-	return order
-}
-
-// fill gives each part, largest first, to the first offer that still has room for it.
-func (nd *need) fill(offers []offer) []state.NodeID {
-	order := nd.largestFirst()
-	offers, nodes, next := slices.Clone(offers), make([]state.NodeID, len(nd.parts)), 0
-	for rank, i := range order {
-		amount := nd.parts[i].amount
-		if rank > 0 && amount != nd.parts[order[rank-1]].amount {
-			next = 0
-		}
-		for next < len(offers) && !offers[next].room.Covers(amount) {
-			next++
-		}
-		if next == len(offers) {
-			return nil
-		}
-		if nodes[i], offers[next].room = offers[next].node, offers[next].room.Minus(amount); nd.apart {
-			offers[next].room = state.Resources{}
-		}
-	}
-	return nodes
-}
-
-// rooms adds up the parts on each of their nodes.
-func (nd *need) rooms(nodes []state.NodeID) (rooms []state.Room) {
-	at := map[state.NodeID]int{}
-	for i, id := range nodes {
-		if _, listed := at[id]; !listed {
-			at[id], rooms = len(rooms), append(rooms, state.Room{Node: id})
-		}
-		rooms[at[id]].Amount = rooms[at[id]].Amount.Plus(nd.parts[i].amount)
-	}
-	return rooms
 }

@@ -36,6 +36,8 @@ type pass struct {
 	yielded map[*class]api.JobID
 	// lowest is the lowest priority that may be evicted in each leaf, once that is asked for.
 	lowest map[*queue]int
+	// ruling lists the pledges that a task on any node could break.
+	ruling []*pledge
 	// scratch spares each search for victims a list of all nodes.
 	scratch []shortfall
 }
@@ -75,6 +77,7 @@ func (p *pass) run() error {
 	for _, q := range p.leaves {
 		q.activate(-q.active)
 	}
+	p.scavenge()
 	return p.err
 }
 
@@ -101,10 +104,10 @@ func (p *pass) wouldBorrow(q *queue, nd *need) bool {
 
 func (p *pass) goesOn() bool { return p.budget > 0 && p.err == nil }
 
-// again reports whether another pass could do more. A start can shift the order among queues, who may be evicted, and what is held.
+// again reports whether another pass could do more. A start can shift the order among queues, who may be evicted, what is held, and who is near.
 func (p *pass) again() bool {
 	evictions := p.state.Policy.Reclaim || p.state.Policy.Preempt || p.claimants.Len() > 0
-	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.headrooms) > 0 || len(p.held) > 0 && p.hasReservations())
+	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.headrooms)+p.seekers+len(p.ruling) > 0 || len(p.held) > 0 && p.hasReservations())
 }
 
 // undo takes its holds back, for the next pass to make anew.
@@ -115,7 +118,7 @@ func (p *pass) undo() {
 	for _, c := range p.claimed {
 		c.user.take(negative(c.amount))
 	}
-	p.held, p.claimed, p.promises, p.headrooms, p.gatherings = nil, nil, nil, nil, nil
+	p.held, p.claimed, p.promises, p.headrooms, p.gatherings, p.ruling = nil, nil, nil, nil, nil, nil
 }
 
 func (p *pass) do(c state.Command) {
@@ -198,59 +201,39 @@ func (p *pass) start(c *class) bool {
 
 // allows reports whether a need of a class may start as far as amounts go, wherever it runs.
 func (p *pass) allows(c *class, nd *need) bool {
-	return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.crowds(c, nd) == nil && p.crowded(c.user, nd) == nil
+	return p.fullLimit(c.user, nd.total).reason == "" && p.harmed(c.user, nd) == nil && p.encroaches(c, nd) == nil && p.crowded(c.user, nd) == nil
 }
 
 // startAs starts as much of a class's first job as there is room for in a view, and allowed lets it.
 func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
-	place := func(nd *need) []state.NodeID {
+	choose := func(nd *need) *placement {
 		if !allowed(nd) {
 			return nil
 		}
-		return p.place(nd, c, v)
+		return p.choose(nd, c, v)
 	}
 	nd, j := c.need, p.state.Job(c.first.job)
-	nodes := place(nd)
-	if nodes == nil || v.inside == nil && p.forestalled(c, nd, nodes) {
+	chosen := choose(nd)
+	if chosen == nil || v.inside == nil && p.forestalled(c, nd, chosen.nodes) {
 		return false
 	}
 	if g := j.Spec.Gang; g != nil && !nd.joins {
 		// An elastic gang starts as large as it can, so that its members agree on their number. Beside other queues, it borrows only member by member.
 		for fits, tooMany := g.Min, j.Spec.Array.Len()+1; fits+1 < tooMany; {
 			size := (fits + tooMany) / 2
-			larger := c.need.members(j.Spec, size, j.RequestOf)
-			if found := place(larger); found != nil && (!p.contended || !p.wouldBorrow(c.queue(), larger)) {
-				fits, nd, nodes = size, larger, found
+			larger := c.need.members(size, j.RequestOf)
+			if found := choose(larger); found != nil && (!p.contended || !p.wouldBorrow(c.queue(), larger)) {
+				fits, nd, chosen = size, larger, found
 			} else {
 				tooMany = size
 			}
 		}
 	}
-	p.spend(c, nd)
-	p.launch(j, c.first, nd, nodes)
-	return true
-}
-
-// place returns a node for each part of a need, or nil.
-func (p *pass) place(nd *need, c *class, v view) (nodes []state.NodeID) {
-	var offers []offer
-	p.candidates(c.shape, func(h *host) bool {
-		if nd.suits(&h.node) != fits {
-			return true
-		}
-		room := h.free
-		if len(h.holds) > 0 || v.inside != nil {
-			room = p.roomFor(c.queue(), h, nd, v)
-		}
-		if len(nd.parts) > 1 {
-			offers = append(offers, offer{h.id, room})
-		} else if room.Covers(nd.total) {
-			nodes = []state.NodeID{h.id}
-		}
-		return nodes == nil
-	})
-	if len(offers) > 0 {
-		return nd.arrange(offers)
+	seats := p.seatsOf(c.queue(), nd, chosen.nodes, v)
+	if seats == nil {
+		return false
 	}
-	return nodes
+	p.spend(c, nd)
+	p.launch(j, c.first, seats, chosen.choice)
+	return true
 }

@@ -30,7 +30,7 @@ func (p *pass) mayBePromised(c *class) bool {
 	}
 	late := *c.need // by the time that it starts, it may outlast any headroom
 	late.limit = 0
-	return p.crowds(c, &late) == nil
+	return p.encroaches(c, &late) == nil
 }
 
 func (c *class) beyondLimit() bool {
@@ -43,37 +43,54 @@ func (c *class) beyondLimit() bool {
 
 // reach is the most that a leaf could hold beside guarantees and standing reservations.
 func (p *pass) reach(q *queue) state.Resources {
-	return q.ceiling.Min(p.pool.Minus(q.elsewhere).Minus(p.standing).Max(q.guarantee))
-}
-
-// inEmptyPool places a need as if only standing reservations took room. With nearest, it prefers the nodes that lack least.
-func (p *pass) inEmptyPool(nd *need, nearest bool) []state.NodeID {
-	var offers []offer
-	smallest := nd.smallest()
-	p.openHosts(nd, func(h *host) bool {
-		room := h.node.Capacity()
-		for _, held := range h.holds {
-			if held.reservation != nil && held.until == never && (held.from <= p.now || !nd.evictable) {
-				room = room.Minus(held.amount)
+	left := p.pool.Minus(q.elsewhere).Minus(p.standing)
+	if q.elsewhere != (state.Resources{}) { // or else the nodes tell what services leave
+		for _, o := range p.leaves {
+			if o.yieldsTo(q) {
+				left = left.Minus(o.endless)
 			}
 		}
-		if room.Covers(smallest) {
-			offers = append(offers, offer{h.id, room})
+	}
+	return q.ceiling.Min(left.Max(q.guarantee))
+}
+
+// lasting is a node's room for a need once all has ended that ever does.
+func (p *pass) lasting(h *host, nd *need) state.Resources {
+	room := h.size.Minus(h.endless.costOn(&h.node))
+	for _, held := range h.holds {
+		if held.reservation != nil && held.until == never && (held.from <= p.now || !nd.evictable) {
+			room = room.Minus(held.amount)
+		}
+	}
+	return room
+}
+
+// inEmptyPool places a need as if only services and standing reservations took room. With nearest, it prefers the nodes that lack least.
+func (p *pass) inEmptyPool(nd *need, nearest bool) []state.NodeID {
+	var offers []offer
+	smallest, sk := nd.smallest(), p.sketch(mayEnd)
+	p.openHosts(nd, func(h *host) bool {
+		o := offer{node: &h.node, room: p.lasting(h, nd)}
+		if o.room.Covers(smallest) && (len(nd.parts) > 1 || o.covers(nd.parts[0]) && sk.try(nd, nd.parts[0], o.node) == fits) {
+			offers = append(offers, o)
 		}
 		return nearest || len(nd.parts) > 1 || len(offers) == 0
 	})
 	if !nearest {
-		return nd.arrange(offers)
+		return nd.arrange(offers, sk)
 	}
-	ready := map[state.NodeID]float64{}
-	for _, o := range offers {
-		ready[o.node] = fraction(p.roomAt(p.hosts[o.node], p.now, view{}), o.room.Min(nd.total))
+	whole := nd.whole()
+	for i, o := range offers {
+		offers[i].score = fraction(p.roomAt(p.hosts[o.node.ID], p.now, view{}), o.room.Min(whole.costOn(o.node)))
 	}
-	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(ready[b.node], ready[a.node]) })
-	if nodes := nd.fill(offers); nodes != nil {
+	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(b.score, a.score) })
+	if nodes := nd.fill(offers, sk); nodes != nil {
 		return nodes
 	}
-	return nd.arrange(offers)
+	for i := range offers {
+		offers[i].score = 0
+	}
+	return nd.arrange(offers, sk)
 }
 
 // fraction is how much of an amount there is, in the resource of which there is least.
@@ -118,18 +135,21 @@ func (p *pass) settlePromises() {
 		pr := p.promises[p.settled]
 		_, fromPool := pr.user.limit(pr.need.total)
 		var nodes []state.NodeID
-		if nodes, pr.at, pr.spare = p.earliest(pr, fromPool); nodes == nil {
-			nodes, pr.at, pr.spare = p.inEmptyPool(pr.need, true), never, p.unguaranteed()
+		nodes, pr.at, pr.spare = p.earliest(pr, fromPool)
+		gone := p.gone(pr.at, view{})
+		if pr.from = pr.at; nodes == nil {
+			pr.from, pr.at, pr.spare = p.now, never, p.unguaranteed()
+			nodes, gone = p.gather(pr.need, pr.shape)
 		}
-		pr.rooms, pr.spare, pr.from = pr.need.rooms(nodes), pr.spare.Minus(fromPool), pr.at
-		if pr.at == never {
-			pr.from = p.now
-		}
+		pr.rooms, pr.spare = p.rooms(pr.need, nodes), pr.spare.Minus(fromPool)
+		all := hold{from: pr.from, until: pr.need.until(pr.at), job: pr.job, queue: pr.user.queue}
+		all.pledge = p.pledge(all, pr.need, nodes, gone)
 		for _, room := range pr.rooms {
-			h, held := p.hosts[room.Node], hold{from: pr.from, until: pr.need.until(pr.at), amount: room.Amount, job: pr.job, queue: pr.user.queue}
+			h, held := p.hosts[room.Node], all
+			held.amount = room.Amount
 			for _, ahead := range h.holds {
 				// It cannot start before a job that is promised the same room.
-				if pr.at == never && ahead.reservation == nil && !h.node.Capacity().Minus(ahead.amount).Covers(room.Amount) {
+				if pr.at == never && ahead.reservation == nil && !h.size.Minus(ahead.amount).Covers(room.Amount) {
 					held.from = max(held.from, ahead.from)
 				}
 			}

@@ -34,6 +34,8 @@ type queue struct {
 	running       int
 	// kept is what it takes, and what is guaranteed to idle queues beneath it.
 	kept state.Resources
+	// endless is what services hold in a leaf, outside reservations.
+	endless state.Resources
 	// passers is what runs of the tasks that have started after since, when room began to be gathered for its promised job.
 	passers state.Resources
 	since   state.Time

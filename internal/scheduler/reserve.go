@@ -41,7 +41,7 @@ func (sch *Scheduler) idleReserved() (idle state.Resources) {
 	for r := range sch.state.Reservations() {
 		for _, room := range r.Rooms {
 			if h := sch.hosts[room.Node]; h != nil && h.node.State() == api.NodeReady && clearFrom(sch.state, r) <= sch.now {
-				idle = idle.Plus(h.unused(hold{amount: room.Amount, reservation: r}, nil))
+				idle = idle.Plus(h.node.Amount(h.unused(h.roomOf(r, room), nil)))
 			}
 		}
 	}
@@ -60,10 +60,11 @@ func (p *pass) holdReservations() {
 			if h == nil {
 				continue
 			}
-			held := hold{from: clearFrom(p.state, r), until: cmp.Or(r.End, never), amount: room.Amount, reservation: r}
+			held := h.roomOf(r, room)
+			held.from, held.until = clearFrom(p.state, r), cmp.Or(r.End, never)
 			if p.hold(h, held); held.from <= p.now && h.open {
-				if p.reserved = p.reserved.Plus(h.unused(held, nil)); r.End == 0 {
-					p.standing = p.standing.Plus(held.amount)
+				if p.reserved = p.reserved.Plus(h.node.Amount(h.unused(held, nil))); r.End == 0 {
+					p.standing = p.standing.Plus(room.Amount)
 				}
 			}
 		}
@@ -87,15 +88,18 @@ func (p *pass) clearReservations() {
 func (p *pass) clearFor(r *state.Reservation, h *host) {
 	t := &trial{pass: p, at: max(p.now, r.Start)}
 	lacks := state.Resources{}.Beyond(p.roomAt(h, p.now, view{overBuffers: true, evicted: true, asOf: t.at}))
-	if lacks == (state.Resources{}) {
-		return
+	if lacks != (state.Resources{}) {
+		var victims []victim
+		var enough bool
+		p.afterLeaving(func() { victims, enough = t.cheapestOn(h, lacks, beyondGuarantees) })
+		if !enough {
+			victims, _ = t.cheapestOn(h, lacks, func(victim) bool { return true })
+		}
+		p.evictForBooking(r, victims)
 	}
-	var victims []victim
-	var enough bool
-	p.afterLeaving(func() { victims, enough = t.cheapestOn(h, lacks, beyondGuarantees) })
-	if !enough {
-		victims, _ = t.cheapestOn(h, lacks, func(victim) bool { return true })
-	}
+	t.clearGPUs(h)
+	victims := slices.Clone(t.victims)
+	t.rollBack(0)
 	p.evictForBooking(r, victims)
 }
 
@@ -135,7 +139,7 @@ func (p *pass) startInReservations() {
 func (p *pass) startInside(c *class) bool {
 	withinLimits := func(nd *need) bool {
 		l, _ := c.user.limit(nd.total)
-		return l.reason == "" && p.crowds(c, nd) == nil
+		return l.reason == "" && p.encroaches(c, nd) == nil
 	}
 	try := func(r *state.Reservation) bool {
 		return r.Start <= p.now && p.hasRoom(c.shape) && p.startAs(c, p.viewInside(r, c), withinLimits)
@@ -165,9 +169,9 @@ func (p *pass) refillBuffers() {
 				continue
 			}
 			have := room.Amount.Holds(slot)
-			missing := have - min(have, p.room(from, nd, p.now, view{inside: r}).Holds(slot))
+			missing := have - min(have, p.room(from, nd, p.now, view{inside: r}).Holds(from.node.Reserved(slot)))
 			p.withRoom(slot, func(to *host) bool {
-				if n := min(missing, p.room(to, nd, p.now, view{}).Holds(slot)-moved[to]); n > 0 && to != from {
+				if n := min(missing, p.room(to, nd, p.now, view{}).Holds(to.node.Reserved(slot))-moved[to]); n > 0 && to != from && !to.node.Bursts() {
 					rooms[from.id], rooms[to.id] = rooms[from.id].Minus(slot.Times(n)), rooms[to.id].Plus(slot.Times(n))
 					moved[to], missing = moved[to]+n, missing-n
 				}

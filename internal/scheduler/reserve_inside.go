@@ -31,13 +31,13 @@ func (p *pass) arrangeInside(r *state.Reservation, nd *need, stays func(*run) bo
 		if h == nil || !h.open || nd.suits(&h.node) != fits {
 			continue
 		}
-		left := h.unused(hold{amount: room.Amount, reservation: r}, func(o *run) bool { return !stays(o) })
+		left := h.unused(h.roomOf(r, room), func(o *run) bool { return !o.endless && !stays(o) })
 		if r.Slot.Mem == 0 {
 			left.Mem = h.node.Mem
 		}
-		offers = append(offers, offer{h.id, left})
+		offers = append(offers, offer{node: &h.node, room: left})
 	}
-	return nd.arrange(offers)
+	return nd.arrange(offers, p.sketch(func(o *run) bool { return !o.endless && (o.reservation != r.Name || !stays(o)) }))
 }
 
 // gatherInside keeps room for a class that has not started, if the ends of the reservation's own tasks will give it some.
@@ -68,7 +68,7 @@ func (p *pass) gatherInside(r *state.Reservation, c *class) {
 		nodes = p.arrangeInside(r, c.need, func(o *run) bool { return !o.leaving && !p.passed(o, c.first, o.user.queue) })
 	}
 	if nodes != nil {
-		g.rooms, p.gatherings[r.Name] = roomsByNode(c.need.rooms(nodes)), g
+		g.rooms, p.gatherings[r.Name] = roomsByNode(p.rooms(c.need, nodes)), g
 	}
 }
 

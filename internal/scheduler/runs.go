@@ -6,13 +6,16 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
 // A run is a task that holds room.
 type run struct {
 	runFacts
-	slot int // in host.runs
+	slot    int // in host.runs
+	grant   fit.Grant
+	counted state.Counts
 	// doomed is set while a plan counts on its eviction.
 	doomed bool
 	// supposed is set for one that has not started, but is being tried out. It lists all that would start together.
@@ -20,19 +23,26 @@ type run struct {
 }
 
 type runFacts struct {
-	taskKey
-	attempt int
-	host    *host
-	user    *user
-	amount  state.Resources
-	started state.Time
+	who
+	position, attempt int
+	host              *host
+	user              *user
+	// amount is what it books; a scavenger has scavenged instead.
+	amount, scavenged state.Resources
+	started           state.Time
 	// end is when it will have been told to stop at the latest.
 	end       state.Time
 	evictable bool
 	// leaving is set once it has been told to stop, unless it is stuck.
-	leaving     bool
+	leaving bool
+	// endless marks a service's replica that no time limit ends.
+	endless     bool
 	reservation string
 }
+
+func (r *run) key() taskKey { return taskKey{r.job, r.position} }
+
+func (r *run) cost() state.Resources { return r.host.node.Cost(r.amount, r.amount.Owned()) }
 
 type taskKey struct {
 	job      api.JobID
@@ -58,7 +68,7 @@ func newRunIndex() runIndex {
 			if a.end != b.end {
 				return cmp.Compare(a.end, b.end)
 			}
-			return a.compare(b.taskKey)
+			return a.key().compare(b.key())
 		}),
 	}
 }
@@ -67,8 +77,9 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 	sch.refreshRetry(id, position)
 	key := taskKey{id, position}
 	var facts runFacts
+	var t state.Task
 	if j := sch.state.Job(id); j != nil {
-		if t, _ := j.Task(position); t.State == api.Running {
+		if t, _ = j.Task(position); t.State == api.Running {
 			facts = sch.factsOf(j, t)
 		}
 	}
@@ -80,13 +91,13 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 		sch.removeRun(old)
 	}
 	if facts.host != nil {
-		sch.addRun(&run{runFacts: facts})
+		sch.addRun(&run{runFacts: facts, grant: t.Grant, counted: t.Counted})
 	}
 }
 
 func (sch *Scheduler) factsOf(j *state.Job, t state.Task) runFacts {
 	facts := runFacts{
-		taskKey: taskKey{j.ID, t.Position}, attempt: t.Attempt, host: sch.hosts[t.Node], user: sch.queues[j.Spec.Queue].user(j.Owner.UID),
+		who: whoIs(j), position: t.Position, scavenged: t.Scavenged, attempt: t.Attempt, host: sch.hosts[t.Node], user: sch.queues[j.Spec.Queue].user(j.Owner.UID),
 		amount: t.Booked, started: t.Started, end: cmp.Or(j.Deadline(t), never), evictable: j.Spec.Evictable(), reservation: t.Reservation,
 	}
 	switch {
@@ -95,18 +106,20 @@ func (sch *Scheduler) factsOf(j *state.Job, t state.Task) runFacts {
 	case t.Stop != 0:
 		facts.end, facts.leaving = t.Started, true
 	}
+	facts.endless = j.Spec.Service != "" && facts.end == never
 	return facts
 }
 
 func (sch *Scheduler) addRun(r *run) {
 	h := r.host
-	sch.runs[r.taskKey], r.slot, h.runs, h.marks = r, len(h.runs), append(h.runs, r), nil
+	sch.runs[r.key()], r.slot, h.runs, h.marks = r, len(h.runs), append(h.runs, r), nil
 	if r.end != never {
 		sch.byEnd.Set(r)
 	}
 	if r.leaving {
 		sch.leaving[r.user] = sch.leaving[r.user].Plus(r.amount)
 	}
+	sch.enterCrowds(r)
 	sch.book(r, r.amount, 1)
 }
 
@@ -115,7 +128,7 @@ func (sch *Scheduler) removeRun(r *run) {
 	last := h.runs[len(h.runs)-1]
 	h.runs[r.slot], last.slot = last, r.slot
 	h.runs, h.marks = h.runs[:len(h.runs)-1], nil
-	delete(sch.runs, r.taskKey)
+	delete(sch.runs, r.key())
 	if r.end != never {
 		sch.byEnd.Delete(r)
 	}
@@ -124,12 +137,23 @@ func (sch *Scheduler) removeRun(r *run) {
 			delete(sch.leaving, r.user)
 		}
 	}
+	sch.leaveCrowds(r)
 	sch.book(r, negative(r.amount), -1)
 }
 
 func (sch *Scheduler) book(r *run, amount state.Resources, tasks int) {
 	r.user.book(amount, tasks)
 	sch.divided = false
+	h := r.host
+	if r.spec.Scavenges() {
+		h.scavenged, sch.scavenging = h.scavenged.Plus(state.Each(func(k state.Resource) int64 { return int64(tasks) * r.scavenged.Of(k) })), sch.scavenging+tasks
+	}
+	if r.endless {
+		if sch.layout++; r.reservation == "" {
+			h.endless.amount, h.endless.owned = h.endless.amount.Plus(amount), h.endless.owned+tasks*r.amount.Owned()
+			r.user.queue.endless = r.user.queue.endless.Plus(amount)
+		}
+	}
 	if q := r.user.queue; sch.gathersSince(q) != 0 && r.started > q.since {
 		q.passers = q.passers.Plus(amount)
 	}

@@ -20,8 +20,8 @@ import (
 // never is the end of what has no time limit.
 const never = state.Time(math.MaxInt64)
 
-// Scheduler holds indexes over one state. It holds nothing that [New] cannot
-// work out again, so a new leader makes the choices that the old one would have.
+// Scheduler holds indexes over one state. Measurements aside, it holds nothing that [New]
+// cannot work out again, so a new leader makes the choices that the old one would have.
 type Scheduler struct {
 	state     *state.State
 	connected Connected
@@ -35,8 +35,17 @@ type Scheduler struct {
 	hostIndex
 	runIndex
 	shapeIndex
-	jobs    map[api.JobID]*backlog
-	classes map[kind]*class
+	crowdIndex
+	shunIndex
+	gleaning
+	packer
+	// measured is what the nodes that can measure have last said that their tasks use.
+	measured map[state.NodeID]state.Resources
+	// seekers counts the classes that must be near other tasks. compared spares each choice a list.
+	seekers  int
+	compared []candidate
+	jobs     map[api.JobID]*backlog
+	classes  map[kind]*class
 	// special holds the classes that may use a reservation, and claimants the jobs for which evictions hold room.
 	special   map[*class]struct{}
 	claimants btree.Set[api.JobID]
@@ -61,7 +70,7 @@ type Connected func(state.NodeID) bool
 // New indexes a state, which it goes on reading. Every later change, of the
 // state or of a node's connection, must be passed to [Scheduler.Observe].
 func New(s *state.State, connected Connected) *Scheduler {
-	sch := &Scheduler{state: s, connected: connected, now: s.Now}
+	sch := &Scheduler{state: s, connected: connected, now: s.Now, measured: map[state.NodeID]state.Resources{}}
 	sch.index()
 	return sch
 }
@@ -69,7 +78,8 @@ func New(s *state.State, connected Connected) *Scheduler {
 func (sch *Scheduler) index() {
 	s := sch.state
 	*sch = Scheduler{
-		state: s, connected: sch.connected, now: sch.now, Probes: sch.Probes, stale: true,
+		state: s, connected: sch.connected, now: sch.now, Probes: sch.Probes, stale: true, measured: sch.measured,
+		crowdIndex: crowdIndex{tracked: map[crowdKey]*crowd{}}, shunIndex: newShunIndex(), gleaning: newGleaning(),
 		tree: newTree(s), hostIndex: newHostIndex(), runIndex: newRunIndex(), shapeIndex: newShapeIndex(),
 		jobs: map[api.JobID]*backlog{}, classes: map[kind]*class{}, special: map[*class]struct{}{},
 		timers: sorted(func(a, b timer) int {
@@ -79,6 +89,11 @@ func (sch *Scheduler) index() {
 	sch.last = &pass{Scheduler: sch}
 	for n := range s.Nodes() {
 		sch.refreshNode(n.ID)
+	}
+	for j := range s.Unfinished() {
+		if len(j.Spec.Placing.Apart) > 0 {
+			sch.noteShuns(j.ID, j)
+		}
 	}
 	for j := range s.Unfinished() {
 		for _, in := range []api.State{api.Running, api.Pending} {
@@ -138,6 +153,7 @@ func (sch *Scheduler) Pass(now state.Time, most int, apply func(state.Command) e
 	}
 	if sch.stale {
 		sch.last.undo()
+		sch.forgetCrowds()
 		sch.last = &pass{Scheduler: sch, budget: most, apply: apply}
 		err := sch.last.run()
 		if sch.stale = sch.last.again(); sch.stale || err != nil {

@@ -43,18 +43,18 @@ func (s *search) look(at state.Time) []state.NodeID {
 	}
 	offers := make([]offer, len(hosts))
 	for i, h := range hosts {
-		if offers[i] = (offer{h.id, h.gained}); len(h.holds) > 0 {
+		if offers[i] = (offer{node: &h.node, room: h.gained}); len(h.holds) > 0 {
 			offers[i].room = s.room(h, s.need, at, view{})
 		}
 	}
-	return s.need.arrange(offers)
+	return s.need.arrange(offers, s.sketchFor(at, view{}))
 }
 
 // earliest finds where and when a promised job fits at the latest, and what is guaranteed to nobody then.
 func (p *pass) earliest(pr *promise, fromPool state.Resources) (nodes []state.NodeID, at state.Time, unguaranteed state.Resources) {
 	p.walks++
 	s, unguaranteed := search{pass: p, promise: pr}, p.unguaranteed()
-	p.candidates(pr.shape, func(h *host) bool {
+	p.candidates(pr.shape, false, func(h *host) bool {
 		s.gain(h, state.Resources{})
 		return true
 	})
@@ -71,12 +71,17 @@ func (p *pass) earliest(pr *promise, fromPool state.Resources) (nodes []state.No
 		at = max(at, p.now+1) // some are overdue
 		for ; more && runs.Item().end <= at; more = runs.Next() {
 			r := runs.Item()
-			if s.gain(r.host, r.amount); unguaranteed != state.NoLimit && r.user.queue.yieldsTo(pr.user.queue) {
+			if s.need.ruled() && s.need.minds(r.who, r.counted) {
+				s.changed = slices.Clone(s.hosts)
+			}
+			if s.gain(r.host, r.cost()); unguaranteed != state.NoLimit && r.user.queue.yieldsTo(pr.user.queue) {
 				unguaranteed = unguaranteed.Plus(r.amount)
 			}
 		}
 		for ; len(holdEnds) > 0 && holdEnds[0].at <= at; holdEnds = holdEnds[1:] {
-			s.gain(holdEnds[0].host, state.Resources{})
+			if s.gain(holdEnds[0].host, state.Resources{}); s.need.ruled() {
+				s.changed = slices.Clone(s.hosts)
+			}
 		}
 		if unguaranteed.Covers(fromPool) {
 			nodes = s.look(at)

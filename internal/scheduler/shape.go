@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -23,6 +24,9 @@ type shape struct {
 type shapeKey struct {
 	amount  state.Resources
 	require string
+	burst   bool
+	// request is that of a single task. It is zero for a gang, whose parts may differ.
+	request fit.Request
 }
 
 type shapeIndex struct {
@@ -36,7 +40,11 @@ func newShapeIndex() shapeIndex { return shapeIndex{shapes: map[shapeKey]*shape{
 const maxWoken = 32
 
 func (x *shapeIndex) shapeOf(nd *need) *shape {
-	key := shapeKey{nd.smallest(), nd.require}
+	key := shapeKey{amount: nd.smallest(), require: nd.require, burst: nd.spec.Placing.Burst}
+	if nd.each == nil {
+		key.request = nd.requestAt(nd.parts[0].first)
+		key.request.Limited = false // which keeps it from no node
+	}
 	if x.shapes[key] == nil {
 		x.shapes[key] = &shape{shapeKey: key, selectors: nd.selectors}
 	}
@@ -60,7 +68,19 @@ func (x *shapeIndex) unpark(s *shape) {
 }
 
 func (s *shape) fitsOn(h *host) bool {
-	return h.open && h.free.Covers(s.amount) && matchesAll(s.selectors, &h.node)
+	n := &h.node
+	if !h.open || !h.free.Covers(n.Cost(s.amount, s.request.CPUs)) || !s.suits(n) {
+		return false
+	}
+	if s.request.GPUs == 0 && max(s.request.Policy, n.NUMAPolicy) <= fit.BestEffort {
+		return true
+	}
+	_, obstacle := n.Machine().Check(n.Taken, s.request)
+	return obstacle == fit.Fits
+}
+
+func (s *shape) suits(n *state.Node) bool {
+	return matchesAll(s.selectors, n) && (s.burst || !n.Bursts())
 }
 
 // wake lets the parked shapes that now fit on a node look there.
@@ -75,15 +95,22 @@ func (sch *Scheduler) wake(h *host) {
 	}
 }
 
-// candidates yields the nodes that have room for a shape, whatever is held there, the fullest first.
-func (sch *Scheduler) candidates(s *shape, visit func(*host) bool) {
+// candidates yields the nodes that have room for a shape, whatever is held there: the fullest first, or the emptiest.
+func (sch *Scheduler) candidates(s *shape, emptiest bool, visit func(*host) bool) {
 	if !s.parked {
-		sch.withRoom(s.amount, func(h *host) bool { return !matchesAll(s.selectors, &h.node) || visit(h) })
+		scan := sch.withRoom
+		if emptiest {
+			scan = sch.withMostRoom
+		}
+		scan(s.amount, func(h *host) bool { return !s.fitsOn(h) || visit(h) })
 		return
 	}
 	sch.Probes += len(s.woken)
 	s.woken = slices.DeleteFunc(s.woken, func(h *host) bool { return !s.fitsOn(h) })
 	slices.SortFunc(s.woken, func(a, b *host) int { return a.indexed().compare(b.indexed()) })
+	if emptiest {
+		slices.Reverse(s.woken)
+	}
 	for _, h := range s.woken {
 		if !visit(h) {
 			return
@@ -100,7 +127,7 @@ func (sch *Scheduler) hasRoom(s *shape) bool {
 		return true
 	}
 	s.witness = nil
-	sch.candidates(s, func(h *host) bool {
+	sch.candidates(s, false, func(h *host) bool {
 		s.witness = h
 		return false
 	})

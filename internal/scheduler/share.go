@@ -104,6 +104,9 @@ func (sch *Scheduler) divide() {
 			}
 		}
 	}
+	for c := range sch.scavengers {
+		c.queue().waiting += c.tasks
+	}
 	sch.claimants.Scan(func(id api.JobID) bool {
 		j := sch.state.Job(id)
 		q := sch.queues[j.Spec.Queue]
@@ -128,7 +131,7 @@ func (sch *Scheduler) counts(c *class) bool {
 	if c.counted != sch.layout {
 		c.counted, c.runnable = sch.layout, false
 		for _, h := range sch.hosts {
-			if c.runnable = h.node.Capacity().Covers(c.shape.amount) && matchesAll(c.shape.selectors, &h.node); c.runnable {
+			if c.runnable = h.node.Capacity().Covers(c.shape.amount) && c.shape.suits(&h.node); c.runnable {
 				break
 			}
 		}

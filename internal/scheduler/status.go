@@ -62,8 +62,8 @@ func (sch *Scheduler) Reservation(name string) *api.ReservationStatus {
 		if reserved = reserved.Plus(room.Amount); h == nil || !h.open {
 			away = away.Plus(room.Amount)
 		} else if r.Start <= p.now {
-			unused := h.unused(hold{amount: room.Amount, reservation: r}, nil)
-			free = free.Plus(p.roomAt(h, p.now, view{inside: r}).Min(unused).Max(state.Resources{}))
+			unused := h.unused(h.roomOf(r, room), nil)
+			free = free.Plus(h.node.Amount(p.roomAt(h, p.now, view{inside: r}).Min(unused).Max(state.Resources{})))
 		}
 		if h == nil {
 			continue

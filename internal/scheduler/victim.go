@@ -40,11 +40,13 @@ func (t *trial) victimOf(r *run) (v victim, ok bool) {
 	return v, true
 }
 
-// size adds up what would really go, on one node or, for nil, on all.
+// size adds up what would really go: the cost on one node or, for nil, the amount on all.
 func (v victim) size(on *host) (sum state.Resources) {
 	for _, r := range v.all {
-		if !r.doomed && (on == nil || r.host == on) {
+		if !r.doomed && on == nil {
 			sum = sum.Plus(r.amount)
+		} else if !r.doomed && r.host == on {
+			sum = sum.Plus(r.cost())
 		}
 	}
 	return sum
@@ -66,8 +68,8 @@ func (t *trial) victimsAmong(runs []*run, may func(victim) bool) (victims []vict
 		}
 	}
 	slices.SortFunc(victims, func(a, b victim) int {
-		return cmp.Or(compareBools(b.extra, a.extra), cmp.Compare(a.priority, b.priority), compareAmounts(a.size(nil), b.size(nil)),
-			cmp.Compare(b.started, a.started), b.compare(a.taskKey))
+		return cmp.Or(compareBools(b.spec.Scavenges(), a.spec.Scavenges()), compareBools(b.extra, a.extra), cmp.Compare(a.priority, b.priority), compareAmounts(a.size(nil), b.size(nil)),
+			cmp.Compare(b.started, a.started), b.key().compare(a.key()))
 	})
 	return victims
 }

@@ -59,6 +59,9 @@ func (c Counts) Of(name string) (int64, bool) {
 	return 0, false
 }
 
+// Plus is the sum.
+func (c Counts) Plus(o Counts) Counts { return c.plus(o, 1) }
+
 // plus adds some times o, and leaves no entry of 0.
 func (c Counts) plus(o Counts, times int64) Counts {
 	c = slices.Clone(c)

@@ -49,6 +49,18 @@ func (h *Host) Cost(amount Resources, owned int) Resources {
 	return amount
 }
 
+// Reserved is the cost of room that a reservation keeps: any of its CPUs may come to be owned.
+func (h *Host) Reserved(amount Resources) Resources {
+	amount.CPUs = amount.CPUs * cmp.Or(h.Oversell, api.CPU) / api.CPU
+	return amount
+}
+
+// Amount is the inverse of [Host.Reserved].
+func (h *Host) Amount(cost Resources) Resources {
+	cost.CPUs = cost.CPUs * api.CPU / cmp.Or(h.Oversell, api.CPU)
+	return cost
+}
+
 // Owned is the number of CPUs that a task with this request has for itself.
 func (r Resources) Owned() int {
 	if r.CPUs.Whole() {

@@ -1,0 +1,122 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster/muster/internal/state"
+)
+
+// An offer is the room that a node has for a need. Of offers that will do, the most preferred is taken, and then that of the best score.
+type offer struct {
+	node      *state.Node
+	room      state.Resources
+	preferred int64
+	score     float64
+}
+
+func (o offer) covers(p part) bool { return o.room.Covers(p.costOn(o.node)) }
+
+// arrange returns a node for each part, or nil, and leaves the parts seated in the sketch. It takes the
+// fullest that will do, which keeps whole nodes free; a gang that needs several takes the fewest.
+func (nd *need) arrange(offers []offer, sk *sketch) []state.NodeID {
+	slices.SortFunc(offers, func(a, b offer) int {
+		return cmp.Or(cmp.Compare(b.preferred, a.preferred), cmp.Compare(b.score, a.score), compareAmounts(a.room, b.room), cmp.Compare(a.node.ID, b.node.ID))
+	})
+	if others := slices.IndexFunc(offers, func(o offer) bool { return o.preferred < offers[0].preferred }); others > 0 {
+		if nodes := nd.arrangeOn(offers[:others], sk); nodes != nil {
+			return nodes
+		}
+	}
+	return nd.arrangeOn(offers, sk)
+}
+
+func (nd *need) arrangeOn(offers []offer, sk *sketch) []state.NodeID {
+	if nd.apart {
+		return nd.fill(offers, sk)
+	}
+	whole := nd.whole()
+	for _, o := range offers {
+		if o.covers(whole) {
+			if nodes := nd.fillFrom([]offer{o}, sk); nodes != nil {
+				return nodes
+			}
+		}
+	}
+	if len(nd.parts) == 1 {
+		return nil
+	}
+	return nd.fill(slices.SortedStableFunc(slices.Values(offers), func(a, b offer) int {
+		if nd.total.GPUs == 0 { // it keeps away from free GPUs
+			a.room.GPUs, b.room.GPUs = min(b.room.GPUs, 1), min(a.room.GPUs, 1)
+		}
+		return cmp.Or(cmp.Compare(b.preferred, a.preferred), compareAmounts(b.room, a.room))
+	}), sk)
+}
+
+func (nd *need) largestFirst() []int {
+	order := make([]int, len(nd.parts))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return compareAmounts(nd.parts[b].amount, nd.parts[a].amount) })
+	return order
+}
+
+// fill is fillFrom, but tries one domain after another for a gang whose members must be near each other.
+func (nd *need) fill(offers []offer, sk *sketch) []state.NodeID {
+	key := sk.gathersBy(nd)
+	if key == "" {
+		return nd.fillFrom(offers, sk)
+	}
+	var values []string
+	domains := map[string][]offer{}
+	for _, o := range offers {
+		value := o.node.Labels[key]
+		if domains[value] = append(domains[value], o); len(domains[value]) == 1 {
+			values = append(values, value)
+		}
+	}
+	for _, value := range values {
+		if nodes := nd.fillFrom(domains[value], sk); nodes != nil {
+			return nodes
+		}
+	}
+	return nil
+}
+
+// fillFrom gives each part, largest first, to the first offer that still has room for it.
+func (nd *need) fillFrom(offers []offer, sk *sketch) []state.NodeID {
+	order, before := nd.largestFirst(), len(sk.seats)
+	offers, nodes, next := slices.Clone(offers), make([]state.NodeID, len(nd.parts)), 0
+	for rank, i := range order {
+		p := nd.parts[i]
+		if rank > 0 && (p.amount != nd.parts[order[rank-1]].amount || nd.counted && nd.spec.Gang.RoleAt(p.first).Name != nd.spec.Gang.RoleAt(nd.parts[order[rank-1]].first).Name) {
+			next = 0
+		}
+		for next < len(offers) && (!offers[next].covers(p) || sk.seat(nd, p, offers[next].node) != fits) {
+			next++
+		}
+		if next == len(offers) {
+			sk.rollBack(before)
+			return nil
+		}
+		o := &offers[next]
+		if nodes[i], o.room = o.node.ID, o.room.Minus(p.costOn(o.node)); nd.apart {
+			o.room = state.Resources{}
+		}
+	}
+	return nodes
+}
+
+// rooms adds up the cost of the parts on each of their nodes, which must exist.
+func (sch *Scheduler) rooms(nd *need, nodes []state.NodeID) (rooms []state.Room) {
+	at := map[state.NodeID]int{}
+	for i, id := range nodes {
+		if _, listed := at[id]; !listed {
+			at[id], rooms = len(rooms), append(rooms, state.Room{Node: id})
+		}
+		rooms[at[id]].Amount = rooms[at[id]].Amount.Plus(nd.parts[i].costOn(&sch.hosts[id].node))
+	}
+	return rooms
+}

@@ -1,0 +1,221 @@
+package scheduler
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/state"
+)
+
+// A placement is where a need goes, and what chose that.
+type placement struct {
+	nodes  []state.NodeID
+	choice *state.Choice
+}
+
+// The nodes of the best rank that are scored for one task. They come fullest first for pack and emptiest first for
+// balance, so the best is mostly among the first few; fragments of GPUs and of NUMA nodes are in no such order.
+const fewCompared, manyCompared = 128, 2048
+
+// A rank is the part of a node's score that its labels settle.
+type rank struct {
+	tier   int
+	prefer int64
+}
+
+func (r rank) compare(o rank) int {
+	return cmp.Or(cmp.Compare(r.tier, o.tier), cmp.Compare(r.prefer, o.prefer))
+}
+
+func preference(prefer []state.Preference, n *state.Node) (score int64) {
+	for _, p := range prefer {
+		if p.Selector.Matches(n.Labels) {
+			score += 100 * int64(p.Weight)
+		}
+	}
+	return score
+}
+
+func rankOf(nd *need, balancer *state.Balancer, h *host) rank {
+	return rank{balancer.TierOf(&h.node), h.preferred + preference(nd.spec.Placing.Prefer, &h.node)}
+}
+
+// topRank is the best that any node has for a class.
+func (p *pass) topRank(c *class, balancer *state.Balancer) rank {
+	if balancer == nil && len(p.state.Policy.Prefer)+len(c.need.spec.Placing.Prefer) == 0 {
+		return rank{}
+	}
+	if c.ranked != p.layout {
+		c.top, c.ranked = rank{math.MinInt, 0}, p.layout
+		for _, h := range p.hosts {
+			if r := rankOf(c.need, balancer, h); h.open && r.compare(c.top) > 0 {
+				c.top = r
+			}
+		}
+	}
+	return c.top
+}
+
+type candidate struct {
+	*host
+	rank
+	// width is its number of NUMA nodes, under a policy.
+	width     int
+	numa, fit float64
+}
+
+func (c *candidate) total() float64 { return float64(c.prefer) + c.numa + c.fit }
+
+// offerOn is a node's room for a need that starts now. Its node is nil if it is not for that need.
+func (p *pass) offerOn(h *host, nd *need, leaf *queue, v view) offer {
+	switch {
+	case nd.suits(&h.node) != fits:
+		return offer{}
+	case len(h.holds) > 0 || v.inside != nil:
+		return offer{node: &h.node, room: p.roomFor(leaf, h, nd, v)}
+	}
+	return offer{node: &h.node, room: h.free}
+}
+
+// place returns any nodes on which a need could start now, one for each part, or nil.
+func (p *pass) place(nd *need, c *class, v view) (nodes []state.NodeID) {
+	var offers []offer
+	sk := p.sketchNow(c.queue(), nd, v)
+	p.candidates(c.shape, false, func(h *host) bool {
+		switch o := p.offerOn(h, nd, c.queue(), v); {
+		case o.node == nil:
+		case len(nd.parts) > 1:
+			offers = append(offers, o)
+		case o.covers(nd.parts[0]) && sk.try(nd, nd.parts[0], o.node) == fits:
+			nodes = []state.NodeID{h.id}
+		}
+		return nodes == nil
+	})
+	if len(offers) > 0 {
+		return nd.arrange(offers, sk)
+	}
+	return nodes
+}
+
+// choose is place, but returns the best.
+func (p *pass) choose(nd *need, c *class, v view) *placement {
+	if len(nd.parts) > 1 {
+		return p.chooseForGang(nd, c, v)
+	}
+	sk, one, balancer := p.sketchNow(c.queue(), nd, v), nd.parts[0], p.state.BalancerFor(nd.spec)
+	top, most := p.topRank(c, balancer), fewCompared
+	numa := nd.spec.Placing.NUMA > fit.None || p.policed > 0
+	if nd.total.GPUs > 0 || numa {
+		most = manyCompared
+	}
+	found, best, asGood := p.compared[:0], rank{}, 0
+	p.candidates(c.shape, p.balances(), func(h *host) bool {
+		r := rankOf(nd, balancer, h)
+		order := r.compare(best)
+		if len(found) >= most && (order < 0 || order == 0 && asGood >= most) {
+			return best != top || asGood < most
+		}
+		if o := p.offerOn(h, nd, c.queue(), v); o.node == nil || !o.covers(one) || sk.try(nd, one, o.node) != fits {
+			return true
+		}
+		next := candidate{host: h, rank: r, fit: p.fitScore(h, one)}
+		if numa {
+			_, next.width = sk.judge(nd, one.first, &h.node)
+		}
+		if order > 0 || len(found) == 0 {
+			best, asGood = r, 0
+		}
+		if found = append(found, next); r == best {
+			asGood++
+		}
+		return true
+	})
+	if p.compared = found; len(found) == 0 {
+		return nil
+	}
+	p.scoreWidths(found, best.tier)
+	return p.best(found, balancer)
+}
+
+// scoreWidths scores the narrow sets of NUMA nodes against the widest in the best tier.
+func (p *pass) scoreWidths(found []candidate, tier int) {
+	widest := 0
+	for _, c := range found {
+		if c.tier == tier {
+			widest = max(widest, c.width)
+		}
+	}
+	for i, c := range found {
+		if c.width > 0 && c.width < widest {
+			found[i].numa = float64(p.state.Policy.NUMAWeight * (100 - 100*c.width/widest))
+		}
+	}
+}
+
+func (p *pass) best(found []candidate, balancer *state.Balancer) *placement {
+	before := func(a, b *candidate) bool {
+		if order := cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(a.total(), b.total())); order != 0 {
+			return order > 0
+		}
+		fuller := compareAmounts(a.free, b.free)
+		if p.balances() {
+			fuller = -fuller
+		}
+		return cmp.Or(compareBools(a.node.Bursts(), b.node.Bursts()), fuller, cmp.Compare(a.id, b.id)) < 0
+	}
+	var first, second *candidate
+	for i := range found {
+		if c := &found[i]; first == nil || before(c, first) {
+			first, second = c, first
+		} else if second == nil || before(c, second) {
+			second = c
+		}
+	}
+	choice := p.choiceOf(first, len(found))
+	if balancer != nil {
+		choice.Balancer = balancer.Name
+	}
+	if second != nil {
+		choice.Second, choice.SecondTier, choice.SecondTotal = second.node.Name, second.tier, hundredths(second.total())
+	}
+	return &placement{[]state.NodeID{first.id}, choice}
+}
+
+func (p *pass) choiceOf(c *candidate, compared int) *state.Choice {
+	return &state.Choice{Tier: c.tier, Prefer: 100 * c.prefer, NUMA: hundredths(c.numa), Fit: hundredths(c.fit), Balance: p.balances(), Compared: compared}
+}
+
+func hundredths(score float64) int64 { return int64(math.Round(100 * score)) }
+
+// chooseForGang scores each node for all of a gang if it could have that, and else for its largest part.
+func (p *pass) chooseForGang(nd *need, c *class, v view) *placement {
+	var offers []offer
+	whole, largest := nd.whole(), nd.largest()
+	p.candidates(c.shape, false, func(h *host) bool {
+		o := p.offerOn(h, nd, c.queue(), v)
+		if o.node == nil {
+			return true
+		}
+		if o.preferred = 2 * rankOf(nd, nil, h).prefer; !h.node.Bursts() {
+			o.preferred++
+		}
+		if !nd.apart && o.covers(whole) {
+			o.score = p.fitScore(h, whole)
+		} else if o.covers(largest) {
+			o.score = p.fitScore(h, largest)
+		}
+		offers = append(offers, o)
+		return true
+	})
+	nodes := nd.arrange(offers, p.sketchNow(c.queue(), nd, v))
+	if nodes == nil {
+		return nil
+	}
+	first := offers[slices.IndexFunc(offers, func(o offer) bool { return o.node.ID == nodes[0] })]
+	return &placement{nodes, p.choiceOf(&candidate{rank: rankOf(nd, nil, p.hosts[nodes[0]]), fit: first.score}, len(offers))}
+}
+
+func (sch *Scheduler) balances() bool { return sch.state.Policy.Placement == api.PlaceBalance }

@@ -1,0 +1,238 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/state"
+)
+
+// A pledge stands behind the holds of a promise or a claim whose amounts do not say all: no task may start that would keep
+// the need from fitting on its nodes once those runs have gone for which it waits.
+type pledge struct {
+	// hold says when it counts, and in which views.
+	hold
+	need  *need
+	nodes []state.NodeID
+	gone  func(*run) bool
+}
+
+// pledge returns nil where the amounts do say all.
+func (p *pass) pledge(held hold, nd *need, nodes []state.NodeID, gone func(*run) bool) *pledge {
+	if !p.intricateOn(nd, nodes) {
+		return nil
+	}
+	pl := &pledge{held, new(*nd), nodes, gone}
+	if nd.ruled() {
+		p.ruling = append(p.ruling, pl)
+	}
+	return pl
+}
+
+func (p *pass) intricateOn(nd *need, nodes []state.NodeID) bool {
+	return slices.ContainsFunc(nodes, func(id state.NodeID) bool { return nd.intricate(&p.hosts[id].node) })
+}
+
+// watched reports whether a seat on a node could break a pledge, or split a reserved GPU.
+func (p *pass) watched(nd *need, h *host) bool {
+	return len(p.ruling) > 0 || slices.ContainsFunc(h.holds, func(h hold) bool {
+		return h.pledge != nil || h.reservation != nil && min(h.amount.GPUs, nd.total.GPUs) > 0
+	})
+}
+
+func (sk *sketch) watched(nd *need, n *state.Node) bool {
+	return sk.heeds != nil && len(sk.heeds.held) > 0 && sk.heeds.watched(nd, sk.sch.hosts[n.ID])
+}
+
+// pledgesOver lists those that a seat could break.
+func (sk *sketch) pledgesOver(s *seat) (over []*pledge) {
+	counts := func(pl *pledge) bool {
+		return sk.view.heeds(pl.hold) && pl.from < s.need.until(sk.start) && sk.start < pl.until
+	}
+	for _, pl := range sk.heeds.ruling {
+		if counts(pl) && (slices.Contains(pl.nodes, s.node.ID) || pl.need.minds(s.need.who, s.counted())) {
+			over = append(over, pl)
+		}
+	}
+	for _, held := range sk.sch.hosts[s.node.ID].holds {
+		if pl := held.pledge; pl != nil && !pl.need.ruled() && counts(pl) {
+			over = append(over, pl)
+		}
+	}
+	return over
+}
+
+// harms reports whether the latest seat breaks a pledge, and returns what that would have had on its node.
+func (sk *sketch) harms() (pledgedGrants []fit.Grant, harms bool) {
+	last := &sk.seats[len(sk.seats)-1]
+	if !sk.watched(last.need, last.node) {
+		return nil, false
+	}
+	if sk.splitsReserved(last) {
+		return nil, true
+	}
+	over, claims := sk.pledgesOver(last), false
+	for _, pl := range over {
+		if pl.claim && claims { // all claims wait for the same
+			continue
+		}
+		claims = claims || pl.claim
+		_, failures := sk.beside(pl, over, sk.seats)
+		if failures == 0 {
+			continue
+		}
+		if without, anyway := sk.beside(pl, over, sk.seats[:len(sk.seats)-1]); anyway < failures {
+			return without.grantsOn(last), true
+		}
+	}
+	return nil, false
+}
+
+// beside seats the pledges that count when one does, beside some seats, and counts those that do not fit.
+func (sk *sketch) beside(pl *pledge, over []*pledge, seats []seat) (then *sketch, failures int) {
+	then = sk.sch.sketch(func(r *run) bool { return pl.gone(r) || sk.gone != nil && sk.gone(r) })
+	n := sk.seats[len(sk.seats)-1].node
+	for _, s := range seats {
+		then.push(s)
+	}
+	for _, o := range over {
+		only := n
+		if o.need.ruled() {
+			only = nil
+		}
+		if o.from <= pl.from && pl.from < o.until && !then.seatAll(o.need, o.nodes, only) {
+			failures++
+		}
+	}
+	return then, failures
+}
+
+// grantsOn lists what other jobs have been seated on beside a seat, as far as nothing else would do for them.
+func (sk *sketch) grantsOn(beside *seat) (grants []fit.Grant) {
+	for _, s := range sk.seats {
+		if s.node != beside.node || s.need == beside.need {
+			continue
+		}
+		if max(s.need.spec.Placing.NUMA, s.node.NUMAPolicy) <= fit.BestEffort {
+			s.grant.CPUs, s.grant.Bound = nil, nil
+		}
+		grants = append(grants, s.grant)
+	}
+	return grants
+}
+
+// splitsReserved reports whether a seat leaves fewer whole GPUs than reservations keep: the rests of shared ones are no use to them.
+func (sk *sketch) splitsReserved(s *seat) bool {
+	h, reserved := sk.sch.hosts[s.node.ID], 0
+	for _, held := range h.holds {
+		if held.reservation != nil && sk.view.heeds(held) && sk.start < held.until &&
+			(held.from <= sk.start || !s.need.evictable && !held.reservation.Buffer && held.from < s.need.until(sk.start)) {
+			reserved += int(h.unused(held, sk.gone).GPUs / fit.Whole)
+		}
+	}
+	if reserved == 0 || len(s.grant.GPUs) == 0 {
+		return false
+	}
+	left := wholeGPUs(s.node, sk.taken(s.node))
+	return left < reserved && left < wholeGPUs(s.node, s.before)
+}
+
+func wholeGPUs(n *state.Node, taken fit.Taken) (free int) {
+	for gpu := range n.GPUs {
+		if n.Machine().FreeOf(taken, gpu) == fit.Whole {
+			free++
+		}
+	}
+	return free
+}
+
+// gather chooses where room is gathered for a need of which no time limits tell, and returns the runs for which it then waits.
+// Those are the oldest that will do. Tasks that pass it are younger, and keep clear of it, so the number only falls.
+func (p *pass) gather(nd *need, s *shape) (nodes []state.NodeID, gone func(*run) bool) {
+	nodes = p.inEmptyPool(nd, true)
+	if !p.intricateOn(nd, nodes) {
+		return nodes, nil
+	}
+	// Among the nodes that have its amounts free, none is nearer than another but by those runs.
+	var ready, nearest []offer
+	p.withRoom(s.amount, func(h *host) bool {
+		if nd.suits(&h.node) == fits {
+			ready = append(ready, offer{node: &h.node, room: p.room(h, nd, p.now, view{})})
+		}
+		return true
+	})
+	for _, room := range p.rooms(nd, nodes) {
+		nearest = append(nearest, offer{node: &p.hosts[room.Node].node, room: room.Amount})
+	}
+	for _, offers := range [][]offer{ready, nearest} {
+		if found, gone := p.byAge(nd, offers); found != nil {
+			return found, gone
+		}
+	}
+	return nodes, mayEnd
+}
+
+func mayEnd(r *run) bool { return !r.endless }
+
+func (p *pass) byAge(nd *need, offers []offer) ([]state.NodeID, func(*run) bool) {
+	upTo := func(started state.Time) func(*run) bool {
+		return func(r *run) bool { return r.leaving || r.started <= started && !r.endless }
+	}
+	arrange := func(started state.Time) []state.NodeID { return nd.arrange(offers, p.sketch(upTo(started))) }
+	if arrange(never) == nil {
+		return nil, nil
+	}
+	starts := []state.Time{0}
+	for _, o := range offers {
+		for _, r := range p.hosts[o.node.ID].runs {
+			starts = append(starts, r.started)
+		}
+	}
+	for _, r := range p.minded(nd, nil) {
+		starts = append(starts, r.started)
+	}
+	slices.Sort(starts)
+	starts = append(slices.Compact(starts), never)
+	first, _ := slices.BinarySearchFunc(starts, true, func(started state.Time, _ bool) int { return compareBools(arrange(started) != nil, true) })
+	return arrange(starts[first]), upTo(starts[first])
+}
+
+// minded lists, in no order, the runs that count against a need's rules and the pool's counted resources: on a node or, for nil, anywhere.
+func (sch *Scheduler) minded(nd *need, on *state.Node) (runs []*run) {
+	var crowds []crowdOf
+	for _, r := range nd.rules {
+		if r.kind != sought {
+			crowds = append(crowds, r.crowdOf)
+		}
+	}
+	for _, c := range nd.counts() {
+		if _, pooled := sch.state.Policy.Counted.Of(c.Name); pooled {
+			crowds = append(crowds, countingCrowd(c.Name, ""))
+		}
+	}
+	listed := map[*run]bool{}
+	for _, of := range crowds {
+		c := sch.crowd(&of)
+		var in *domain
+		if on != nil {
+			value, _ := of.domainOf(on)
+			in = c.domains[value]
+		}
+		for r, d := range c.members {
+			if (on == nil || d == in) && !listed[r] {
+				listed[r], runs = true, append(runs, r)
+			}
+		}
+	}
+	return runs
+}
+
+// counts adds up the counted resources of all of its tasks.
+func (nd *need) counts() (sum state.Counts) {
+	if whole := nd.whole(); nd.counted {
+		for position := whole.first; position < whole.first+whole.count; position++ {
+			sum = sum.Plus(nd.spec.CountedAt(position))
+		}
+	}
+	return sum
+}
