@@ -87,7 +87,7 @@ func (a *agent) openRunner() (err error) {
 		cpus[i] = c.ID
 	}
 	a.runner, err = runner.Open(runner.Config{
-		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, GPUs: len(a.host.GPUs),
+		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, GPUDevices: make([][]string, len(a.host.GPUs)),
 		Enforce: runner.Enforce(a.cfg.Enforce), Logger: a.cfg.Logger,
 	})
 	if err != nil {

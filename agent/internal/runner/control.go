@@ -51,6 +51,9 @@ func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
 	if err := r.advance(link); err != nil {
 		return hello, err
 	}
+	if r.gpus != nil && !host.SubmitOnly {
+		hello.Host.GPUs = r.gpus
+	}
 	r.discardOtherPools()
 	r.lease.asked = nil
 	r.report = wire.Report{AskLease: r.lease.ask()}
@@ -65,6 +68,14 @@ func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
 	slices.Sort(jobs)
 	hello.Jobs = slices.Compact(jobs)
 	return hello, nil
+}
+
+// ReportGPUs tells the leader, now and in every later Hello, of the node's GPUs. The caller must not change them afterwards.
+func (r *Runner) ReportGPUs(gpus []wire.GPU) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.gpus, r.report.GPUs = gpus, gpus
+	r.announce()
 }
 
 // sendReports batches without a timer: what happens during one send goes in the next.
@@ -87,7 +98,7 @@ func (r *Runner) sendReports(ctx context.Context, conn *wire.Conn, hello wire.He
 		}
 		ask.Reset(r.lease.untilNextAsk())
 		r.mu.Unlock()
-		if len(report.Started)+len(report.Ended)+len(report.Stuck) > 0 || report.AskLease != 0 {
+		if len(report.Started)+len(report.Ended)+len(report.Stuck)+len(report.GPUs) > 0 || report.AskLease != 0 {
 			err = wire.Send(conn, report)
 		}
 	}

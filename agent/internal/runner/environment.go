@@ -39,7 +39,7 @@ func (r *Runner) environment(l launch, home, dir, hostfile string) []string {
 		v.join(l, hostfile)
 		gpus = l.roster.GPUs
 	}
-	if r.cfg.GPUs > 0 || len(gpus) > 0 {
+	if len(r.cfg.GPUDevices) > 0 || len(gpus) > 0 {
 		v.showGPUs(gpus)
 	}
 	env := make([]string, 0, len(v))

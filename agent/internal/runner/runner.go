@@ -31,8 +31,10 @@ type Config struct {
 	Socket string
 	// CPUs are all that the node hands out.
 	CPUs []int
-	// GPUs is how many it has.
-	GPUs int
+	// GPUDevices has, for each GPU by number, the paths of its device nodes, if it has any.
+	GPUDevices [][]string
+	// ScratchDir holds the tasks' scratch folders, and may be shared with other agents. It is the temporary folder if empty.
+	ScratchDir string
 	// Enforce is [EnforceAuto] if empty.
 	Enforce Enforce
 	Logger  *slog.Logger
@@ -71,6 +73,7 @@ type Runner struct {
 	stampUnsaved bool
 	attempts     map[string]*attempt
 	report       wire.Report
+	gpus         []wire.GPU // nil until their health has changed
 	lease        lease
 	drift        *time.Timer // nil while no comparison is due
 	// ordered is closed, and replaced, when orders have been applied.
