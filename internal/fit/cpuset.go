@@ -61,6 +61,19 @@ func (s CPUSet) Without(o CPUSet) CPUSet {
 	for i := range min(len(s), len(o)) {
 		s[i] &^= o[i]
 	}
+	return s.trimmed()
+}
+
+// within is the CPUs in both sets.
+func (s CPUSet) within(o CPUSet) CPUSet {
+	s = slices.Clone(s[:min(len(s), len(o))])
+	for i := range s {
+		s[i] &= o[i]
+	}
+	return s.trimmed()
+}
+
+func (s CPUSet) trimmed() CPUSet {
 	for len(s) > 0 && s[len(s)-1] == 0 {
 		s = s[:len(s)-1]
 	}

@@ -3,6 +3,7 @@ package fit
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 )
 
@@ -14,6 +15,10 @@ type CPU struct {
 // Layout is a node's CPUs as a tree: NUMA nodes hold last-level caches, which hold cores.
 type Layout struct {
 	root domain
+	// lone is the CPUs of flat domains, cores the other leaves, and threads the size of the largest core.
+	lone    CPUSet
+	cores   []CPUSet
+	threads int
 }
 
 // A domain is CPUs that share something. One without parts is a core, unless it is flat.
@@ -26,11 +31,19 @@ type domain struct {
 
 // NewLayout arranges CPUs.
 func NewLayout(cpus []CPU) *Layout {
-	return &Layout{split(cpus,
+	l := &Layout{threads: 1, root: split(cpus,
 		func(c CPU) int { return c.NUMA },
 		func(c CPU) int { return c.Cache },
 		func(c CPU) int { return c.Core },
 	)}
+	l.root.eachLeaf(func(d domain) {
+		if d.flat {
+			l.lone = l.lone.Union(d.cpus)
+		} else {
+			l.cores, l.threads = append(l.cores, d.cpus), max(l.threads, d.cpus.Len())
+		}
+	})
+	return l
 }
 
 func split(cpus []CPU, levels ...func(CPU) int) domain {
@@ -67,27 +80,46 @@ func (l *Layout) CPUs() CPUSet { return l.root.cpus }
 // Pick chooses n CPUs that are not taken: whole cores first, then the fewest
 // NUMA nodes and caches. It returns nil if there are not that many.
 func (l *Layout) Pick(taken CPUSet, n int) CPUSet {
-	free := l.root.cpus.Without(taken)
+	if n <= 0 {
+		return nil
+	}
+	return l.pickOf(l.root.cpus.Without(taken), n)
+}
+
+func (l *Layout) pickOf(free CPUSet, n int) CPUSet {
 	if n <= 0 || free.Len() < n {
 		return nil
 	}
-	var whole CPUSet
-	widest := 0
-	l.root.eachLeaf(func(d domain) {
-		if size := d.cpus.Len(); d.flat {
-			whole = whole.Union(d.cpus.Without(taken))
-		} else if d.cpus.Common(free) == size {
-			whole, widest = whole.Union(d.cpus), max(widest, size)
+	whole, widest := l.wholeCores(free)
+	picked := make(CPUSet, len(free))
+	switch inWhole := whole.Len(); {
+	case n < widest && free.Len()-inWhole >= n:
+		// Less than a core does best on a core that is already split, which keeps the whole ones whole.
+		l.root.take(free.Without(whole), picked, n)
+	case inWhole >= n:
+		l.root.take(whole, picked, n)
+	default:
+		copy(picked, whole)
+		l.root.take(free.Without(whole), picked, n-inWhole)
+	}
+	return picked.trimmed()
+}
+
+// wholeCores is the cores that are free entirely, and the most threads that one of them has.
+func (l *Layout) wholeCores(free CPUSet) (whole CPUSet, widest int) {
+	whole = make(CPUSet, len(free))
+	for i := range min(len(free), len(l.lone)) {
+		whole[i] = free[i] & l.lone[i]
+	}
+	for _, core := range l.cores {
+		if size := core.Len(); core.Common(free) == size {
+			for i, word := range core {
+				whole[i] |= word
+			}
+			widest = max(widest, size)
 		}
-	})
-	// Less than a core does best on a core that is already split, which keeps the whole ones whole.
-	if scraps := free.Without(whole); n < widest && scraps.Len() >= n {
-		return l.root.take(scraps, n)
 	}
-	if whole.Len() >= n {
-		return l.root.take(whole, n)
-	}
-	return whole.Union(l.root.take(free.Without(whole), n-whole.Len()))
+	return whole.trimmed(), widest
 }
 
 func (d domain) eachLeaf(visit func(domain)) {
@@ -99,28 +131,26 @@ func (d domain) eachLeaf(visit func(domain)) {
 	}
 }
 
-// take chooses n of the domain's free CPUs, from as few of its parts as will do.
-func (d domain) take(free CPUSet, n int) CPUSet {
+// take moves n of the domain's CPUs from free to picked, from as few of its parts as will do.
+func (d *domain) take(free, picked []uint64, n int) {
 	if len(d.parts) == 0 {
-		lowest := make([]int, 0, n)
-		for cpu := range d.cpus.Without(d.cpus.Without(free)).All() {
-			if lowest = append(lowest, cpu); len(lowest) == n {
-				break
+		for i := range min(len(free), len(d.cpus)) {
+			for ; n > 0 && d.cpus[i]&free[i] != 0; n-- {
+				lowest := uint64(1) << bits.TrailingZeros64(d.cpus[i]&free[i])
+				free[i], picked[i] = free[i]&^lowest, picked[i]|lowest
 			}
 		}
-		return NewCPUSet(lowest...)
+		return
 	}
-	var picked CPUSet
 	for n > 0 {
 		// The tightest part that holds the rest leaves the roomy ones to others; failing that, the roomiest.
 		best, room := 0, 0
-		for i, part := range d.parts {
-			if r := part.cpus.Common(free); room < n && r > room || r >= n && r < room {
+		for i := range d.parts {
+			if r := d.parts[i].cpus.Common(free); room < n && r > room || r >= n && r < room {
 				best, room = i, r
 			}
 		}
-		got := d.parts[best].take(free, min(n, room))
-		picked, free, n = picked.Union(got), free.Without(got), n-got.Len()
+		d.parts[best].take(free, picked, min(n, room))
+		n -= min(n, room)
 	}
-	return picked
 }
