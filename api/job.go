@@ -198,8 +198,10 @@ type JobStatus struct {
 	// job ends, and where no program's exit decided the end.
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Counts   Counts `json:"counts"`
-	// Resources is what each task books.
+	// Resources is what each task books: nothing, for a scavenger.
 	Resources Amounts `json:"resources"`
+	// Service is set where the tasks are the replicas of one of its revisions. Such a job is listed only if named by its id.
+	Service string `json:"service,omitempty"`
 	// Nodes names where tasks run now or, once the job has ended, where they ran: the first few.
 	Nodes     []string  `json:"nodes,omitempty"`
 	Submitted time.Time `json:"submitted"`

@@ -9,7 +9,7 @@ import (
 
 // Service keeps replicas of a job's program running. Applying a change of the job's fields replaces them a few at a time.
 type Service struct {
-	// Job is what each replica is. Its ID and Status are not used. RetryDelay is the first back-off: 1s if nil.
+	// Job is what each replica is. It has neither ID nor Status. RetryDelay is the first back-off: 1s if nil.
 	Job
 	// Replicas is 1 if nil.
 	Replicas *int `json:"replicas,omitempty"`
@@ -72,6 +72,8 @@ func CheckReplicas(n int) error {
 // Validate checks what can be checked without a pool.
 func (s *Service) Validate() error {
 	switch {
+	case s.ID != 0:
+		return errors.New("a service is known by its name, and has no id")
 	case s.MinReady != nil && *s.MinReady < 0, s.RetryDelay != nil && *s.RetryDelay <= 0:
 		return errors.New("minReady must not be negative, and retryDelay must be above 0")
 	case s.HasIndexes() || s.MinTasks != 0 || s.Launch != "":

@@ -53,7 +53,7 @@ var jobCases = []struct{ fields, wantErr string }{
 	{`"notify":{"when":["failed"]}`, "needs a command"},
 	{`"notify":{"when":["running"],"command":["x"]}`, "can tell of"},
 	{`"resources":{"gpus":8}`, ""},
-	{`"resources":{"gpus":0.5}`, "whole number"},
+	{`"resources":{"gpus":1.5}`, "whole number"},
 	{`"tasks":8,"nodes":2,"minTasks":4,"launch":"first"`, ""},
 	{`"nodes":2`, ""},
 	{`"tasks":-1`, "negative"},

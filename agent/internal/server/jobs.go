@@ -86,17 +86,25 @@ func waitJob(c *call) error {
 	return reply(c, jobStatus(view, j, newCauses(view).of(j)))
 }
 
+// booking is what a job's first task books when it starts. grown is its memory after oomGrowth, or 0.
+func booking(spec *state.Spec, grown api.Size) api.Amounts {
+	if spec.Scavenges() {
+		return api.Amounts{}
+	}
+	return spec.Request(0, grown).Amounts(spec.CountedAt(0)...)
+}
+
 func jobStatus(view *state.State, j *state.Job, why cause) *api.JobStatus {
 	status := &api.JobStatus{
-		State: j.State(), Counts: j.Counts(), Resources: j.Spec.Request(0, 0).Amounts(),
+		State: j.State(), Counts: j.Counts(), Resources: booking(j.Spec, 0), Service: j.Spec.Service,
 		Submitted: j.Submitted.Time(), Started: j.Started.Time(), Ended: j.Ended.Time(),
 	}
 	if why.reason != "" {
 		status.Reason, status.Message = why.reason, why.message
 	}
 	if t, recorded := j.Task(0); recorded && j.Spec.Array.IsZero() {
-		if status.Resources = t.Booked.Amounts(); t.State == api.Pending {
-			status.Resources = j.Spec.Request(0, t.GrownMem).Amounts()
+		if status.Resources = t.Booked.Amounts(t.Counted...); t.State == api.Pending {
+			status.Resources = booking(j.Spec, t.GrownMem)
 		}
 	}
 	const mostNodes = 8

@@ -119,9 +119,12 @@ func latestAttempt(view *state.State, j *state.Job, position int, history []reco
 	t, recorded := j.Task(position)
 	switch {
 	case recorded:
-		task.Attempt, task.Node, task.CPUSet, task.Resources = t.Attempt, nodeName(view, t.Node), t.CPUs.String(), t.Booked.Amounts()
+		task.Attempt, task.Node, task.CPUSet, task.Resources = t.Attempt, nodeName(view, t.Node), t.CPUs.String(), t.Booked.Amounts(t.Counted...)
 		task.GPUs, task.Started, task.Ended = slices.Collect(t.GPUs.All()), t.Started.Time(), t.Ended.Time()
 		task.Reason, task.Message, task.ExitCode = t.Outcome.Reason, t.Outcome.Message, t.Outcome.ExitCode
+		if task.NUMA = boundTo(t); t.State == api.Running {
+			task.Choice = t.Choice.Shown()
+		}
 		if t.Stuck != "" {
 			task.Reason, task.Message = api.ReasonStuck, t.Stuck
 		} else if t.Stop != 0 {
@@ -148,6 +151,14 @@ func latestAttempt(view *state.State, j *state.Job, position int, history []reco
 	return task
 }
 
+func boundTo(t state.Task) string {
+	var ids []int
+	for _, part := range t.Bound {
+		ids = append(ids, part.NUMA)
+	}
+	return fit.NewCPUSet(ids...).String()
+}
+
 // pastAttempt is an attempt that only its node remembers.
 func pastAttempt(view *state.State, j *state.Job, r record) api.Task {
 	how := leader.Outcome(r.Attempt, j.Spec)
@@ -159,22 +170,30 @@ func pastAttempt(view *state.State, j *state.Job, r record) api.Task {
 	}
 	task := api.Task{
 		Job: j.ID, Index: r.Key.Index, Attempt: r.Key.Attempt, State: api.Failed, Reason: how.Reason, Message: how.Message, ExitCode: how.ExitCode,
-		Node: nodeName(view, r.node), Resources: api.Amounts{CPUs: api.CPUs(r.Room.MilliCPUs), Mem: api.Size(r.Room.Mem)},
-		Ended: state.Time(r.Ended).Time(),
+		Node: nodeName(view, r.node), Ended: state.Time(r.Ended).Time(),
+		CPUSet: reported(r.Room.CPUs, leader.MaxCPUs).String(), NUMA: reported(r.Room.Mems, leader.MaxCPUs).String(),
+		GPUs: slices.Collect(reported(r.Room.GPUs, leader.MaxGPUs).All()),
 	}
 	if how.Reason == "" {
 		task.State = api.Succeeded
 	}
-	// The numbers come from the node, which may be a mere worker.
-	if !slices.ContainsFunc(r.Room.CPUs, func(cpu int) bool { return cpu < 0 || cpu >= leader.MaxCPUs }) {
-		task.CPUSet = fit.NewCPUSet(r.Room.CPUs...).String()
-	}
-	if gpus := r.Room.GPUs; !slices.ContainsFunc(gpus, func(gpu int) bool { return gpu < 0 || gpu >= leader.MaxGPUs }) {
-		task.GPUs = slices.Collect(fit.NewCPUSet(gpus...).All())
-		task.Resources.GPUs = api.GPUs(len(task.GPUs)) * api.GPU
+	if position, _ := j.Spec.Array.Position(r.Key.Index); api.Class(r.Room.Class) != api.ClassScavenger {
+		booked := state.Resources{CPUs: api.CPUs(r.Room.MilliCPUs), Mem: api.Size(r.Room.Mem), GPUs: api.GPUs(len(task.GPUs)) * api.GPU}
+		if share := api.GPUs(r.Room.GPUShare); share > 0 {
+			booked.GPUs = min(booked.GPUs, share)
+		}
+		task.Resources = booked.Amounts(j.Spec.CountedAt(position)...)
 	}
 	addDetails(&task, r)
 	return task
+}
+
+// reported is empty unless all the numbers are below a limit: they come from a node, which may be a mere worker.
+func reported(numbers []int, limit int) fit.CPUSet {
+	if slices.ContainsFunc(numbers, func(n int) bool { return n < 0 || n >= limit }) {
+		numbers = nil
+	}
+	return fit.NewCPUSet(numbers...)
 }
 
 func addDetails(task *api.Task, r record) {

@@ -92,12 +92,13 @@ func (a *app) readManifest(path string) ([]manifest.Document, error) {
 		return nil, err
 	}
 	for _, doc := range docs {
-		if job, ok := doc.Object.(*api.Job); ok {
-			if err := inheritPlace(job); err != nil {
-				return nil, doc.Errorf("%w", err)
-			}
+		switch o := doc.Object.(type) {
+		case *api.Job:
+			err = inheritPlace(o)
+		case *api.Service:
+			err = inheritPlace(&o.Job)
 		}
-		if err := doc.Object.Validate(); err != nil {
+		if err := cmp.Or(err, doc.Object.Validate()); err != nil {
 			return nil, doc.Errorf("%w", err)
 		}
 	}

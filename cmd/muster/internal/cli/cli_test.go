@@ -56,7 +56,7 @@ func TestEveryFieldHasAFlag(t *testing.T) {
 	}{
 		{reflect.TypeFor[api.Job](), a.submitCommand(), map[string]string{
 			"kind": "", "id": "", "status": "", "command": "", "script": "", "args": "", "resources": "", "roles": "", "labels": "label"}},
-		{reflect.TypeFor[api.Resources](), a.runCommand(), nil},
+		{reflect.TypeFor[api.Resources](), a.runCommand(), map[string]string{"-": "resource"}},
 		{reflect.TypeFor[api.JobChange](), a.updateCommand(), map[string]string{"name": "rename", "queue": "to-queue", "labels": "label"}},
 		{reflect.TypeFor[agent.Config](), a.agentCommand(), map[string]string{"-": "", "socket": "", "labels": "label"}},
 	} {

@@ -65,6 +65,33 @@ func intoLabels(dst *api.Labels) func(string) error {
 	}
 }
 
+// intoCounted is the setter of a flag that takes NAME=N, repeated or with commas between.
+func intoCounted(dst *api.Counted) func(string) error {
+	return func(s string) error {
+		if *dst == nil {
+			*dst = api.Counted{}
+		}
+		for pair := range strings.SplitSeq(s, ",") {
+			name, digits, _ := strings.Cut(pair, "=")
+			n, err := strconv.ParseInt(strings.TrimSpace(digits), 10, 64)
+			if err != nil {
+				return fmt.Errorf("%q is not a counted resource: write NAME=N, with a whole number", pair)
+			}
+			(*dst)[strings.TrimSpace(name)] = n
+		}
+		return dst.Validate()
+	}
+}
+
+// intoEach is the setter of a flag that may be repeated, and whose values have commas of their own.
+func intoEach[T any](dst *[]T, parse parser[T]) func(string) error {
+	return func(s string) error {
+		item, err := parse(s)
+		*dst = append(*dst, item)
+		return err
+	}
+}
+
 // positive refuses the zero that the pool would take for "the default".
 func positive[T ~int | ~int64](parse parser[T]) parser[T] {
 	return func(s string) (T, error) {

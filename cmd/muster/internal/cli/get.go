@@ -107,6 +107,10 @@ func (f *getFlags) policyView(subject) (view, error) {
 			{"BACKFILL", false, func(p *api.Policy) string { return string(p.Backfill) }},
 			{"DEFAULT-QUEUE", false, func(p *api.Policy) string { return p.DefaultQueue }},
 			{"ROUTES", false, func(p *api.Policy) string { return fmt.Sprint(len(p.Routes)) }},
+			{"PLACEMENT", false, func(p *api.Policy) string { return string(p.Placement) }},
+			{"NUMA-WEIGHT", true, func(p *api.Policy) string { return optional(p.NUMAWeight) }},
+			{"PREFER", true, func(p *api.Policy) string { return fmt.Sprint(len(p.Prefer)) }},
+			{"RESOURCES", len(policy.Resources) == 0, func(p *api.Policy) string { return countedAmounts(api.Amounts{Counted: p.Resources}) }},
 		}}.print(a, *f.format)
 	}, nil
 }

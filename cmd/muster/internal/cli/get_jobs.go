@@ -31,12 +31,14 @@ func (f *getFlags) jobsView(s subject) (view, error) {
 		if err != nil {
 			return err
 		}
-		l.items, l.columns = all(jobs), jobColumns(slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Resources.GPUs > 0 }))
+		l.items, l.columns = all(jobs), jobColumns(jobs)
 		return l.print(a, *f.format)
 	}, nil
 }
 
-func jobColumns(gpus bool) []column[api.Job] {
+func jobColumns(jobs []api.Job) []column[api.Job] {
+	gpus := slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Resources.GPUs > 0 })
+	counted := slices.ContainsFunc(jobs, func(j api.Job) bool { return countedAmounts(j.Status.Resources) != "" })
 	return []column[api.Job]{
 		{"ID", false, func(j api.Job) string { return j.ID.String() }},
 		{"NAME", false, func(j api.Job) string { return shorten(j.Name, 40) }},
@@ -48,6 +50,7 @@ func jobColumns(gpus bool) []column[api.Job] {
 		{"CPUS", false, func(j api.Job) string { return j.Status.Resources.CPUs.String() }},
 		{"MEM", false, func(j api.Job) string { return j.Status.Resources.Mem.Rounded() }},
 		{"GPUS", !gpus, func(j api.Job) string { return j.Status.Resources.GPUs.String() }},
+		{"COUNTED", !counted, func(j api.Job) string { return countedAmounts(j.Status.Resources) }},
 		{"PRIORITY", true, func(j api.Job) string { return strconv.Itoa(j.Priority) }},
 		{"SUBMITTED", true, func(j api.Job) string { return timestamp(j.Status.Submitted) }},
 		{"TIME", false, func(j api.Job) string { return elapsed(j.Status.Started, j.Status.Ended) }},

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,6 +109,21 @@ func amounts(a api.Amounts) string {
 	}
 	if a.GPUs != 0 {
 		parts = append(parts, a.GPUs.String()+"gpu")
+	}
+	if more := countedAmounts(a); more != "" {
+		parts = append(parts, more)
+	}
+	return strings.Join(parts, ",")
+}
+
+// countedAmounts is one word, such as scratch=20G,licence=1, for what is neither CPUs, memory nor GPUs.
+func countedAmounts(a api.Amounts) string {
+	var parts []string
+	if a.Scratch != 0 {
+		parts = append(parts, "scratch="+a.Scratch.Rounded())
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Counted)) {
+		parts = append(parts, name+"="+strconv.FormatInt(a.Counted[name], 10))
 	}
 	return strings.Join(parts, ",")
 }

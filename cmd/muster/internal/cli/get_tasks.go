@@ -78,9 +78,11 @@ func taskColumns(job *api.Job) []column[api.Task] {
 		{"EXIT", false, func(t api.Task) string { return optional(t.ExitCode) }},
 		{"NODE", false, func(t api.Task) string { return t.Node }},
 		{"ROLE", len(job.Roles) == 0, func(t api.Task) string { return t.Role }},
-		{"GPUS", !gpus, func(t api.Task) string { return strings.ReplaceAll(strings.Trim(fmt.Sprint(t.GPUs), "[]"), " ", ",") }},
+		{"GPUS", !gpus, gpusOf},
 		{"PID", true, func(t api.Task) string { return unlessZero(t.PID) }},
 		{"CPUSET", true, func(t api.Task) string { return t.CPUSet }},
+		{"NUMA", true, func(t api.Task) string { return t.NUMA }},
+		{"COUNTED", true, func(t api.Task) string { return countedAmounts(t.Resources) }},
 		{"STARTED", true, func(t api.Task) string { return timestamp(t.Started) }},
 		{"TIME", false, func(t api.Task) string { return elapsed(t.Started, t.Ended) }},
 		{"CPU-TIME", true, usage(func(u *api.Usage) string {
@@ -89,6 +91,15 @@ func taskColumns(job *api.Job) []column[api.Task] {
 		{"PEAK-MEM", true, usage(func(u *api.Usage) string { return cmp.Or(u.PeakMem, u.Mem).Rounded() })},
 		{"MESSAGE", true, func(t api.Task) string { return t.Message }},
 	}
+}
+
+// gpusOf lists a task's GPUs by number, and a fraction as in 1(0.5).
+func gpusOf(t api.Task) string {
+	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(t.GPUs), "[]"), " ", ",")
+	if t.Resources.GPUs%api.GPU != 0 {
+		return fmt.Sprintf("%s(%s)", list, t.Resources.GPUs)
+	}
+	return list
 }
 
 func unlessZero(n int) string {

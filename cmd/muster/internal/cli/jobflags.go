@@ -40,7 +40,9 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&j.Name, "name", "", "the job's `name` (default: that of the program)")
 	flags.Func("cpus", "`CPUs` for each task: 2, 0.5 or 500m (default 1)", into(&j.Resources.CPUs, positive(api.ParseCPUs)))
 	flags.Func("mem", "memory limit of each task, a `size` such as 512M or 2G", into(&j.Resources.Mem, positive(api.ParseSize)))
-	flags.Func("gpus", "whole `GPUs` for each task", into(&j.Resources.GPUs, api.ParseGPUs))
+	flags.Func("gpus", "`GPUs` for each task: a whole number, or a fraction of one", into(&j.Resources.GPUs, api.ParseGPUs))
+	flags.Func("scratch", "local disk to book for each task, a `size`", into(&j.Resources.Scratch, api.ParseSize))
+	flags.Func("resource", "book `NAME=N` of a counted resource for each task (repeatable)", intoCounted(&j.Resources.Counted))
 	flags.Func("time", "limit of each attempt, a `duration` such as 90s, 2h or 1:30:00", into(&j.Time, orNone(positive(api.ParseDuration))))
 	flags.Func("array", "run a task for each of these `indexes`; 1-1000%50 runs at most 50 at once", into(&j.Array, api.ParseArray))
 	flags.Func("tasks", "run a gang of this `number` of tasks, which start together", into(&j.Tasks, positive(parseInt)))
@@ -52,16 +54,18 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&j.Hold, "hold", false, "do not start until released")
 	flags.Func("priority", "a higher `number` goes first (default 0)", into(&j.Priority, parseInt))
 	flags.Func("require", "run only on nodes that match this `selector`, such as zone=a,!spot", into(&j.Require, api.ParseSelector))
+	placementFlags(cmd, j)
 	flags.StringVar(&j.Queue, "queue", "", "the `queue` to wait in (default: by the policy's routes)")
 	wordFlag(flags, &j.Reservation, "reservation", "run in the room of this `reservation`")
 	flags.BoolFunc("preemptible", "with --preemptible=false, no job or reservation may evict it", intoPointer(&j.Preemptible, parseBool))
 	choiceFlag(cmd, &j.OnEvict, "on-evict", "", "the `action` after an eviction (default: fail for run, else requeue)", api.EvictRequeue, api.EvictFail)
-	choiceFlag(cmd, &j.Class, "class", "", "the job's `class`, the last for admins only and never evicted", api.ClassBatch, api.ClassCritical)
+	choiceFlag(cmd, &j.Class, "class", "", "the job's `class`, the last for admins only and never evicted",
+		api.ClassBatch, api.ClassLatency, api.ClassScavenger, api.ClassCritical)
 	flags.Func("label", "label the job with `KEY=VALUE` (repeatable)", intoLabels(&j.Labels))
 	flags.Func("env", "set the variable `KEY=VALUE`; KEY alone passes the caller's value (repeatable)", f.setVariable)
 	flags.BoolVar(&f.noEnv, "no-env", false, "do not pass the caller's environment on")
 	wordFlag(flags, &j.EnvFile, "env-file", "read KEY=VALUE lines from this `file` on the node")
-	wordFlag(flags, &j.Chdir, "chdir", "run in this `folder` (default: the caller's)")
+	wordFlag(flags, &j.Chdir, "chdir", "run in this `folder`, or in "+api.ScratchDir+", the task's own (default: the caller's)")
 	flags.StringVar(&j.Umask, "umask", "", "file creation `mask`, in octal (default: the caller's)")
 	wordFlag(flags, &j.Output, "output", "write output to this `file` on the node; %j is the id, %a the index")
 	wordFlag(flags, &j.User, "user", "run as this `user` (admins only)")
@@ -150,7 +154,8 @@ func (a *app) describedJob(ctx context.Context, f *jobFlags) (*api.Job, error) {
 
 // inheritPlace gives a job the caller's folder and umask, where it names none.
 func inheritPlace(job *api.Job) error {
-	if !filepath.IsAbs(job.Chdir) {
+	// A misspelt @scratch is left to be refused, too.
+	if !filepath.IsAbs(job.Chdir) && !strings.HasPrefix(job.Chdir, "@") {
 		dir, err := filepath.Abs(cmp.Or(job.Chdir, "."))
 		if err != nil {
 			return fmt.Errorf("cannot tell the current folder (%w): give the job an absolute chdir", err)

@@ -35,7 +35,7 @@ func (a *app) updateCommand() *cobra.Command {
 	flags.Func("begin", "start no sooner than this `time`: now, +1h or 2027-01-05 09:00", intoPointer(&c.Begin, parseBegin))
 	flags.Func("cpus", "`CPUs` for each task that starts from now on", intoPointer(&c.CPUs, positive(api.ParseCPUs)))
 	flags.Func("mem", "memory limit, a `size`, for each task that starts from now on", intoPointer(&c.Mem, positive(api.ParseSize)))
-	flags.Func("gpus", "whole `GPUs` for each task that starts from now on", intoPointer(&c.GPUs, api.ParseGPUs))
+	flags.Func("gpus", "`GPUs` for each task that starts from now on", intoPointer(&c.GPUs, api.ParseGPUs))
 	flags.Func("to-queue", "move jobs that have no running task to this `queue`", intoPointer(&c.Queue, parseWord))
 	flags.Func("require", "the new `selector` of nodes; an empty one allows all", intoPointer(&c.Require, api.ParseSelector))
 	flags.Func("retries", "the new `number` of retries", intoPointer(&c.Retries, parseCount))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -30,7 +31,11 @@ func (d decoder) value(n *yaml.Node, v reflect.Value, path string) error {
 	case kind == reflect.Map:
 		return d.mapping(n, v, path)
 	case kind == reflect.Struct && !isScalar(v.Type()):
-		entries, err := d.entries(n, path, fold)
+		identity := fold
+		if countedOf(v) != nil {
+			identity = foldBuiltIn
+		}
+		entries, err := d.entries(n, path, identity)
 		if err != nil {
 			return err
 		}
@@ -48,21 +53,27 @@ func (d decoder) value(n *yaml.Node, v reflect.Value, path string) error {
 }
 
 func (d decoder) mismatch(n *yaml.Node, path, want string) error {
-	got := clip(n.Value)
+	return d.at(n).Errorf("%s must be %s, not %s", cmp.Or(path, "an object"), want, describe(n))
+}
+
+func describe(n *yaml.Node) string {
 	switch n.Kind {
 	case yaml.SequenceNode:
-		got = "a list"
+		return "a list"
 	case yaml.MappingNode:
-		got = "a mapping"
+		return "a mapping"
 	}
-	return d.at(n).Errorf("%s must be %s, not %s", cmp.Or(path, "an object"), want, got)
+	return clip(n.Value)
 }
 
 func (d decoder) fields(entries []entry, v reflect.Value, path string) error {
 	for _, e := range entries {
 		f, ok := findField(v.Type(), e.key.Value)
 		if !ok {
-			return d.at(e.key).Errorf("unknown field %s: the nearest known one is %s", clip(join(path, e.key.Value)), suggest(v.Type(), e.key.Value))
+			if err := d.other(e, v, path); err != nil {
+				return err
+			}
+			continue
 		}
 		if isNull(e.value) {
 			continue
@@ -78,11 +89,27 @@ func (d decoder) fields(entries []entry, v reflect.Value, path string) error {
 	return nil
 }
 
+// other reads a key that is no field of v, which only a counted resource may be.
+func (d decoder) other(e entry, v reflect.Value, path string) error {
+	name, counted := e.key.Value, countedOf(v)
+	nearest := suggest(v.Type(), name)
+	if counted != nil {
+		meant := builtInNear(name)
+		if meant == "" {
+			return d.count(e, counted, path)
+		}
+		nearest = strconv.Quote(meant)
+	}
+	return d.at(e.key).Errorf("unknown field %s: the nearest known one is %s", clip(join(path, name)), nearest)
+}
+
 // zeroIsDefault reports whether the pool would take a 0 in a field of v for the default, which is more than nothing.
 func zeroIsDefault(v reflect.Value, field, path string) bool {
 	switch v.Addr().Interface().(type) {
 	case *api.Resources:
-		return field != "gpus" && path != "guarantee"
+		return (field == "cpus" || field == "mem") && path != "guarantee"
+	case *api.Preference:
+		return field == "weight"
 	case *api.Defaults:
 		return true
 	case *api.PerUser:

@@ -101,6 +101,13 @@ func encodeStruct(v reflect.Value) (*yaml.Node, error) {
 			mapping.Content = append(mapping.Content, plain(f.name), value)
 		}
 	}
+	if countsBeside(v.Type()) {
+		counted, err := encodeMap(v.FieldByName("Counted"))
+		if err != nil {
+			return nil, err
+		}
+		mapping.Content = append(mapping.Content, counted.Content...)
+	}
 	return mapping, nil
 }
 

@@ -105,14 +105,18 @@ func (d decoder) document(n *yaml.Node) (Document, error) {
 		}
 	}
 	if doc.Object == nil {
-		return doc, doc.Errorf("the object has no kind: add kind: %s, %s, %s, %s or %s", api.KindJob, api.KindQueue, api.KindReservation, api.KindNode, api.KindPolicy)
+		return doc, doc.Errorf("the object has no kind: add kind: %s, %s, %s, %s, %s, %s or %s",
+			api.KindJob, api.KindService, api.KindQueue, api.KindReservation, api.KindBalancer, api.KindNode, api.KindPolicy)
 	}
 	if err := d.fields(fields, reflect.ValueOf(doc.Object).Elem(), ""); err != nil {
 		return doc, err
 	}
-	if job, ok := doc.Object.(*api.Job); ok {
-		doc.ID, job.ID = job.ID, 0
-		job.Script = unixLines(job.Script)
+	switch o := doc.Object.(type) {
+	case *api.Job:
+		doc.ID, o.ID = o.ID, 0
+		o.Script = unixLines(o.Script)
+	case *api.Service:
+		o.Script = unixLines(o.Script)
 	}
 	return doc, nil
 }
