@@ -28,32 +28,37 @@ func (m *Machine) arrangeGPUs(gpus []GPU) {
 		}
 		return int64(max(gpus[a].Links[b], 0))
 	}
+	linked := slices.ContainsFunc(gpus, func(g GPU) bool { return len(g.Links) > 0 })
 	m.gpus = make([]device, len(gpus))
+	zeros := make([]int64, len(gpus))
 	for a, gpu := range gpus {
-		d := device{faulty: gpu.Fault != "", numa: gpu.NUMA, home: anywhere, links: make([]int64, len(gpus)), kind: a}
+		d := &m.gpus[a]
+		*d = device{faulty: gpu.Fault != "", numa: gpu.NUMA, home: anywhere, links: zeros, kind: a}
 		if i, listed := m.indexOf(gpu.NUMA); listed && gpu.NUMA >= 0 && len(m.nodes[i].cpus) > 0 {
 			d.home = i
 		}
-		for b := range gpus {
-			d.links[b] = max(link(a, b), link(b, a))
+		if linked {
+			d.links = make([]int64, len(gpus))
+			for b := range gpus {
+				d.links[b] = max(link(a, b), link(b, a))
+			}
 		}
-		m.gpus[a] = d
 		for b := range a {
-			if m.gpus[b].kind == b && m.alike(a, b) {
-				m.gpus[a].kind = b
+			if m.gpus[b].kind == b && m.gpus[b].numa == d.numa && (!linked || m.linkedAlike(a, b)) {
+				d.kind = b
 				break
 			}
 		}
 	}
 }
 
-func (m *Machine) alike(a, b int) bool {
+func (m *Machine) linkedAlike(a, b int) bool {
 	for c, link := range m.gpus[a].links {
 		if c != a && c != b && link != m.gpus[b].links[c] {
 			return false
 		}
 	}
-	return m.gpus[a].numa == m.gpus[b].numa
+	return true
 }
 
 // A gpuRule ties the choice of GPUs to that of NUMA nodes.

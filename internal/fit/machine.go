@@ -95,6 +95,17 @@ func (m *Machine) arrangeNodes(cpus []CPU, nodes []Node) {
 		m.nodes[i].mem = n.Mem
 	}
 	m.binds = len(nodes) > 0 && len(m.nodes) > 1
+	m.measureDistances(nodes)
+}
+
+func (m *Machine) measureDistances(nodes []Node) {
+	if !slices.ContainsFunc(nodes, func(n Node) bool { return len(n.Distances) > 0 }) {
+		zeros := make([]int64, len(m.nodes))
+		for i := range m.nodes {
+			m.nodes[i].distances, m.nodes[i].nearest = zeros, zeros
+		}
+		return
+	}
 	for i := range m.nodes {
 		m.nodes[i].distances = make([]int64, len(m.nodes))
 	}
