@@ -29,8 +29,9 @@ type Event struct {
 	Type EventType `json:"type"`
 	Job  string    `json:"job"`
 	// Task is its index.
-	Task      int         `json:"task"`
-	Node      string      `json:"node"`
+	Task int    `json:"task"`
+	Node string `json:"node"`
+	// Resources is what it books or, for a scavenger, has asked for.
 	Resources api.Amounts `json:"resources"`
 	CPUSet    string      `json:"cpuset"`
 	GPUs      []int       `json:"gpus"`
@@ -95,6 +96,8 @@ func (r *replay) start(ref state.TaskRef, j *state.Job, t state.Task) *attempt {
 	f := fate{runtime: new(api.Duration)} // the pool's own job, which notifies
 	if record := r.records[j.ID]; record != nil {
 		f = record.fate
+	} else if j.Spec.Service != "" {
+		f, r.coming = r.revisions[j.ID], append(r.coming, a)
 	}
 	since := t.Started
 	if g := j.Spec.Gang; g != nil && t.Position > 0 {
@@ -152,6 +155,7 @@ func (r *replay) endAttempts() {
 		event := EventEnd
 		if t.Stop == 0 {
 			r.idleRounds = 0
+			r.fail(r.endless(a))
 		} else if t.Outcome.Reason == api.ReasonEvicted {
 			event = EventEvict
 		}
@@ -177,6 +181,6 @@ func (r *replay) emit(a *attempt, event EventType) {
 	}
 	r.fail(r.Event(Event{
 		T: seconds(r.now - r.origin), Type: event, Job: a.spec.Name, Task: a.spec.Array.Index(a.Position), Node: r.byID[a.Node].name,
-		Resources: a.task.Booked.Amounts(), CPUSet: a.task.CPUs.String(), GPUs: slices.AppendSeq([]int{}, a.task.GPUs.All()),
+		Resources: a.task.Size().Amounts(a.task.Counted...), CPUSet: a.task.CPUs.String(), GPUs: slices.AppendSeq([]int{}, a.task.GPUs.All()),
 	}))
 }

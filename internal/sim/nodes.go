@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -18,7 +17,9 @@ const (
 	// MaxNodeCPUs bounds the CPUs of one node, as a live pool does.
 	MaxNodeCPUs = 1 << 16
 	maxNodeGPUs = 1 << 10
+	maxNodeNUMA = 1 << 10
 	maxNodes    = 100_000
+	// maxPoolCPUs bounds its GPUs too.
 	maxPoolCPUs = 1 << 22
 	// poolMem is the most memory that the core can add up.
 	poolMem = state.Unbounded / 2
@@ -41,7 +42,7 @@ type hosts struct {
 	silences []silence
 }
 
-// unlimited is the memory that the core is told of for a node that has no limit.
+// unlimited is the memory, or the scratch, that the core is told of for a node that has no limit.
 func (hs *hosts) unlimited() api.Size { return api.Size(poolMem) >> bits.Len(uint(len(hs.pool))) }
 
 // vastMemory finds the memory in the core's "8 CPUs and 512P".
@@ -65,49 +66,18 @@ type silence struct {
 	mark *state.MarkSilent
 }
 
-func (n *Node) size() api.Amounts {
-	if n.Resources.IsZero() && n.Status != nil {
-		return n.Status.Capacity
-	}
-	return n.Resources
-}
-
-func (n *Node) submitOnly() bool {
-	return n.Status != nil && n.Status.SubmitOnly && n.size().IsZero()
-}
-
-func (n *Node) count() int { return *cmp.Or(n.Count, new(1)) }
-
-func (n *Node) numa() int { return *cmp.Or(n.NUMA, new(1)) }
-
-func (n *Node) validate() error {
-	switch size := n.size(); {
-	case n.count() < 1 || n.count() > maxNodes:
-		return fmt.Errorf("count is %d; it must be from 1 to %d", n.count(), maxNodes)
-	case n.submitOnly():
-	case size.CPUs == 0:
-		return errors.New("a node needs CPUs: add resources: {cpus: 8}")
-	case !size.CPUs.Whole() || size.CPUs > MaxNodeCPUs*api.CPU:
-		return fmt.Errorf("resources.cpus is %s; a node has a whole number, up to %d", size.CPUs, MaxNodeCPUs)
-	case size.GPUs%api.GPU != 0 || size.GPUs > maxNodeGPUs*api.GPU:
-		return fmt.Errorf("resources.gpus is %s; a node has a whole number, up to %d", size.GPUs, maxNodeGPUs)
-	case n.numa() < 1 || int(size.CPUs/api.CPU)%n.numa() != 0:
-		return fmt.Errorf("numa is %d; it must divide the node's %s CPUs evenly", n.numa(), size.CPUs)
-	}
-	return nil
-}
-
 // listHosts writes each count out.
 func listHosts(nodes []Sourced[Node]) (pool []*host, err error) {
-	places, cpus, mem := map[string]int{}, 0, 0.0
+	places, cpus, gpus, mem := map[string]int{}, 0, 0, 0.0
 	for i := range nodes {
 		n := &nodes[i].Object
 		if err := cmp.Or(n.Validate(), n.validate()); err != nil {
 			return nil, nodes[i].blame(err)
 		}
 		cpus, mem = cpus+n.count()*int(n.size().CPUs/api.CPU), mem+float64(n.count())*float64(n.size().Mem)
-		if len(pool)+n.count() > maxNodes || cpus > maxPoolCPUs || mem > poolMem {
-			return nil, nodes[i].blame(fmt.Errorf("the pool is too large: the limits are %d nodes, %d CPUs and %s of memory", maxNodes, maxPoolCPUs, api.Size(poolMem)))
+		gpus += n.count() * max(int(n.size().GPUs/api.GPU), len(n.printed().GPUs))
+		if len(pool)+n.count() > maxNodes || max(cpus, gpus) > maxPoolCPUs || mem > poolMem {
+			return nil, nodes[i].blame(fmt.Errorf("the pool is too large: the limits are %d nodes, %d CPUs, as many GPUs, and %s of memory", maxNodes, maxPoolCPUs, api.Size(poolMem)))
 		}
 		for number := range n.count() {
 			h := &host{Node: n, name: n.Name}
@@ -139,15 +109,7 @@ func (r *replay) addNodes() (err error) {
 	for i, h := range r.pool {
 		h.id = state.NodeID(fmt.Sprintf("%06d", i))
 		r.byID[h.id] = h
-		size := h.size()
-		registered := state.Host{Name: h.name, Labels: h.Labels, GPUs: make([]fit.GPU, size.GPUs/api.GPU), SubmitOnly: h.submitOnly()}
-		if !h.submitOnly() {
-			registered.CPUs, registered.Mem = make([]state.CPU, size.CPUs/api.CPU), cmp.Or(size.Mem, r.unlimited())
-		}
-		for id := range registered.CPUs {
-			numa := id / (len(registered.CPUs) / h.numa())
-			registered.CPUs[id] = state.CPU{ID: id, Core: id, Cache: numa, NUMA: numa}
-		}
+		registered := h.describe(r.unlimited())
 		if h.Status != nil && h.Status.OnlyUser != "" {
 			registered.OnlyUser = new(r.user(h.Status.OnlyUser))
 			r.caller = cmp.Or(r.caller, h.Status.OnlyUser)

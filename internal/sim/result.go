@@ -35,6 +35,7 @@ type QueueResult struct {
 
 // Figures sum some jobs up. Times are in seconds, and shares from 0 to 1.
 type Figures struct {
+	// Jobs counts a service as one, as Waiting does. A service has neither a wait nor a slowdown.
 	Jobs int `json:"jobs"`
 	// Placements and Evictions count attempts of tasks.
 	Placements int `json:"placements"`
@@ -98,12 +99,17 @@ func cpuSeconds(cpus api.CPUs, from, to state.Time) float64 {
 	return float64(cpus) / float64(api.CPU) * seconds(max(to-from, 0))
 }
 
-func (r *replay) countJob(j *state.Job, f fate) {
-	if r.queues[j.Spec.Queue] == nil {
-		r.queues[j.Spec.Queue] = &sums{}
+// enter returns the sums of a queue that has taken work.
+func (r *replay) enter(queue string) *sums {
+	if r.first = cmp.Or(r.first, r.now); r.queues[queue] == nil {
+		r.queues[queue] = &sums{}
 	}
-	r.queues[j.Spec.Queue].Jobs++
-	r.records[j.ID], r.first = &record{fate: f}, cmp.Or(r.first, r.now)
+	return r.queues[queue]
+}
+
+func (r *replay) countJob(j *state.Job, f fate) {
+	r.enter(j.Spec.Queue).Jobs++
+	r.records[j.ID] = &record{fate: f}
 }
 
 func (r *replay) countStart(j *state.Job, t state.Task) {
@@ -205,11 +211,13 @@ func ratio[T ~int64 | float64](part, whole T) float64 {
 
 // countWaiting asks the scheduler why each job that is left waits.
 func (r *replay) countWaiting() (left []Left) {
-	explainer := r.scheduler.Explainer()
+	explainer, counted := r.scheduler.Explainer(), map[string]bool{}
 	for j := range r.state.Unfinished() {
-		if !j.HasPending() || r.records[j.ID] == nil {
+		service := j.Spec.Service
+		if !j.HasPending() || service == "" && r.records[j.ID] == nil || counted[service] {
 			continue
 		}
+		counted[service] = service != ""
 		r.queues[j.Spec.Queue].Waiting++
 		why, known := scheduler.Why(r.state, j, r.now)
 		if !known {

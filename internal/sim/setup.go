@@ -13,7 +13,7 @@ import (
 // setUp plays the admin who has made the pool.
 func (r *replay) setUp() error {
 	// Reservations come before drains and closures, as they must have in a live pool that has both.
-	for _, step := range []func() error{r.addNodes, r.addQueues, r.addReservations} {
+	for _, step := range []func() error{r.addNodes, r.addQueues, r.addReservations, r.addBalancers} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -77,6 +77,18 @@ func (r *replay) addReservations() error {
 			err = r.apply(booked)
 		}
 		if err != nil {
+			return m.blame(err)
+		}
+	}
+	return nil
+}
+
+func (r *replay) addBalancers() error {
+	for _, m := range r.workload.Balancers {
+		if err := m.Object.Validate(); err != nil {
+			return m.blame(err)
+		}
+		if err := r.apply(state.NewBalancer(&m.Object)); err != nil {
 			return m.blame(err)
 		}
 	}

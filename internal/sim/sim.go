@@ -35,8 +35,8 @@ type Options struct {
 
 	// Event sees each change of a task. An error ends the replay.
 	Event func(Event) error
-	// Refused sees each job that the pool refuses.
-	Refused func(source, name string, why error)
+	// Refused sees each job or service that the pool refuses.
+	Refused func(source, kind, name string, why error)
 	// Progress is called after every round, with the tasks that have started or never will.
 	Progress func(done, total int, clock time.Duration)
 }
@@ -54,6 +54,7 @@ type replay struct {
 	err error
 
 	users
+	services
 	hosts
 	attempts
 	tally
@@ -113,7 +114,7 @@ func (r *replay) round() state.Time {
 	r.endAttempts()
 	r.silenceNodes()
 	r.endAttempts() // the rest of a gang that has lost a member
-	r.submitJobs()
+	r.arrive()
 	r.observe()
 	due, nextDue := r.controller.Due(r.now)
 	for _, c := range due {
@@ -123,10 +124,13 @@ func (r *replay) round() state.Time {
 	nextPass, err := r.scheduler.Pass(r.now, maxStarts, r.apply)
 	r.fail(err)
 	r.observe()
-	if r.reportStarts() {
+	if r.reportReplicas(); r.reportStarts() {
 		return r.now
 	}
 	next := state.Sooner(state.Sooner(nextPass, r.nextEnd()), state.Sooner(r.nextArrival(), r.nextSilence()))
+	if turn := r.controller.NextReplicaTurn(); turn != 0 {
+		next = state.Sooner(next, max(turn, r.now))
+	}
 	// The controller also wants waking to prune the history, which can wait for the next round and keeps no replay going.
 	for reservation := range r.state.Reservations() {
 		if reservation.End != 0 {

@@ -28,6 +28,12 @@ func workload(t *testing.T, text string) *sim.Workload {
 			w.Nodes = append(w.Nodes, decode[sim.Node](t, source, fields))
 		case "Job":
 			w.Jobs = append(w.Jobs, decode[sim.Job](t, source, fields))
+		case "Service":
+			v := decode[sim.Service](t, source, fields)
+			v.Object.JobsBefore = len(w.Jobs)
+			w.Services = append(w.Services, v)
+		case "Balancer":
+			w.Balancers = append(w.Balancers, decode[api.Balancer](t, source, fields))
 		case "Queue":
 			w.Queues = append(w.Queues, decode[api.Queue](t, source, fields))
 		case "Reservation":
@@ -65,7 +71,7 @@ func story(t *testing.T, w *sim.Workload, options sim.Options) (told []string, r
 		told = append(told, fmt.Sprintf("%v %s %s.%d %s", e.T, e.Type, e.Job, e.Task, e.Node))
 		return nil
 	}
-	options.Refused = func(source, name string, why error) {
+	options.Refused = func(source, _, name string, why error) {
 		told = append(told, fmt.Sprintf("%s: %s: %v", source, name, why))
 	}
 	result, err := sim.Run(w, options)
@@ -155,6 +161,14 @@ func TestPoolsThatCannotBe(t *testing.T) {
 		"Node name: n, resources: {cpus: 4}, numa: 3":                                        "line 1: numa is 3",
 		"Node name: n, resources: {cpus: 4}, count: 0":                                       "line 1: count is 0",
 		"Node name: n, resources: {cpus: 99}, count: 99999":                                  "line 1: the pool is too large",
+		"Node name: n, resources: {cpus: 4}, oversell: 0":                                    "line 1: oversell is 0",
+		"Node name: n, resources: {cpus: 4}, numaPolicy: strict":                             "line 1: numaPolicy",
+		"Node name: n, resources: {cpus: 4, ip: -1}":                                         "line 1: resource ip is -1",
+		"Node name: n, status: {capacity: {cpus: 4}, numa: [{cpus: 2}]}":                     "line 1: status.numa has 2 CPUs",
+		"Node name: n, status: {capacity: {cpus: 4}, gpus: [{numa: 0}]}":                     "line 1: status.gpus lists 1",
+		node + "Balancer name: b":                                                            "line 2: a balancer needs tiers",
+		node + "Service name: web, sim: {runtime: 1h}":                                       "whenever their sim.runtime is up: end it with --until",
+		node + "Service name: web, time: 1h":                                                 "whenever their time limit is up",
 		node + "Queue name: a, order: best":                                                  "line 2: order",
 		node + "Policy defaultQueue: none":                                                   `line 2: the policy would send jobs astray: queue "none"`,
 		node + "Reservation name: r, resources: {cpus: 5}":                                   "line 2: ",

@@ -161,6 +161,49 @@ var stories = []struct {
 		1 end a
 		1 start notify-1
 		1 end notify-1`},
+	{name: "a service is scaled and updated", workload: `Node name: n, resources: {cpus: 4}
+		Service name: web, replicas: 2
+		Service name: web, replicas: 3, sim: {submit: 1m}
+		Service name: web, replicas: 1, sim: {submit: 2m}
+		Service name: web, minReady: 10s, env: {V: "2"}, sim: {submit: 3m}
+		Service name: web, retries: 1, sim: {submit: 4m}`, want: `
+		0 start web.0
+		0 start web.1
+		60 start web.2
+		120 end web.1
+		120 end web.2
+		180 start web.1
+		190 end web.0
+		line 6: web: a replica starts again whenever it ends`},
+	{name: "services and jobs come in the order of the workload", workload: twoCPUs + `
+		Job name: a
+		Service name: web, replicas: 2
+		Job name: b`, options: sim.Options{Order: api.OrderFIFO}, want: `
+		0 start a
+		0 start web.0
+		left 2 resources web`},
+	{name: "a replica that exits starts again", options: sim.Options{Until: new(api.Duration(30 * time.Second))}, workload: oneCPU + `
+		Service name: web, sim: {runtime: 10s}`, want: `
+		0 start web.0
+		10 end web.0
+		11 start web.0
+		21 end web.0
+		23 start web.0`},
+	{name: "an update that fails is taken back", workload: twoCPUs + `
+		Service name: web
+		Service name: web, command: [broken], sim: {submit: 60s, runtime: 1s}
+		Service name: web, sim: {submit: 64s}`, want: `
+		0 start web.0
+		60 start web.1
+		61 end web.1
+		62 start web.1
+		63 end web.1`},
+	{name: "a replica leaves a node that has failed", workload: `Node name: n, count: 2, resources: {cpus: 1}
+		Node name: n-1, resources: {cpus: 1}, sim: {fail: 1m}
+		Service name: web`, want: `
+		0 start web.0 n-1
+		70 start web.1 n-2
+		70 lost web.0 n-1`},
 	{name: "a live pool", workload: `Node name: drained, status: {state: drained, capacity: {cpus: 1, mem: 1G}}
 		Node name: gone, status: {state: unreachable, capacity: {cpus: 1, mem: 1G}}
 		Node name: login, status: {state: ready, submitOnly: true}

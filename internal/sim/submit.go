@@ -15,7 +15,8 @@ import (
 // users submit the workload's jobs, which they know by their place in it.
 type users struct {
 	// arrivals are those still to come, by time.
-	arrivals []arrival
+	arrivals    []arrival
+	lastArrival state.Time
 	// offers has an entry for each manifest, since only those can be waited for. named finds them by name and by a live pool's id.
 	offers []offer
 	named  map[api.JobRef][]int
@@ -31,6 +32,8 @@ type arrival struct {
 	at     state.Time
 	liveID api.JobID
 	job    int
+	// service counts from 1. If it is set, job is the one before which it comes.
+	service uint
 }
 
 type offer struct {
@@ -58,7 +61,7 @@ func (r *replay) planArrivals() {
 		} else if j.Status != nil {
 			at = max(at, state.At(j.Status.Submitted))
 		}
-		r.arrivals, r.offers = append(r.arrivals, arrival{at, j.ID, i}), append(r.offers, offer{at: at})
+		r.arrivals, r.offers = append(r.arrivals, arrival{at: at, liveID: j.ID, job: i}), append(r.offers, offer{at: at})
 		for _, ref := range []api.JobRef{{Name: j.Name}, {ID: j.ID}} {
 			r.named[ref] = append(r.named[ref], i)
 		}
@@ -70,8 +73,9 @@ func (r *replay) planArrivals() {
 			r.arrivals = append(r.arrivals, arrival{at: r.origin.Add(j.Submit), job: len(w.Jobs) + i})
 		}
 	}
-	slices.SortFunc(r.arrivals, func(a, b arrival) int {
-		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.liveID-1, b.liveID-1), cmp.Compare(a.job, b.job)) // no id comes last
+	r.planServices()
+	slices.SortFunc(r.arrivals, func(a, b arrival) int { // less 1, a 0 comes last
+		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.liveID-1, b.liveID-1), cmp.Compare(a.job, b.job), cmp.Compare(a.service-1, b.service-1))
 	})
 }
 
@@ -89,9 +93,14 @@ func (u *users) nextArrival() state.Time {
 	return u.arrivals[0].at
 }
 
-func (r *replay) submitJobs() {
+func (r *replay) arrive() {
 	for ; len(r.arrivals) > 0 && r.arrivals[0].at <= r.now; r.arrivals = r.arrivals[1:] {
-		r.offer(r.arrivals[0].job)
+		if a := r.arrivals[0]; a.service > 0 {
+			r.offerService(r.workload.Services[a.service-1])
+		} else {
+			r.offer(a.job)
+		}
+		r.lastArrival = r.now
 	}
 }
 
@@ -107,19 +116,30 @@ func (r *replay) offer(i int) {
 	o.made, r.changed, r.idleRounds = true, r.now, 0
 	job := r.workload.job(i)
 	var err error
-	if o.id, err = r.submit(&job); err == nil {
-		return
-	}
-	if r.refused, r.done = r.refused+1, r.done+job.size(); r.Refused != nil {
-		r.Refused(r.workload.jobSource(i), job.Name, errors.New(r.plainly(err.Error())))
+	if o.id, err = r.submit(&job); err != nil {
+		r.done += job.size()
+		r.refuse(r.workload.jobSource(i), api.KindJob, job.Name, err)
 	}
 }
 
-func (r *replay) submit(job *Job) (api.JobID, error) {
-	m, f := &job.Job, fate{runtime: job.Sim.Runtime}
+func (r *replay) refuse(source, kind, name string, why error) {
+	if r.refused++; r.Refused != nil {
+		r.Refused(source, kind, name, errors.New(r.plainly(why.Error())))
+	}
+}
+
+// supplyProgram gives a program to a job that names none, since nothing is run.
+func supplyProgram(m *api.Job) {
 	if len(m.Command) == 0 && m.Script == "" {
 		m.Command, m.Args = []string{"job"}, nil
 	}
+}
+
+func (r *replay) owner(m *api.Job) state.User { return r.user(cmp.Or(m.User, r.caller, "user")) }
+
+func (r *replay) submit(job *Job) (api.JobID, error) {
+	m, f := &job.Job, fate{runtime: job.Sim.Runtime}
+	supplyProgram(m)
 	if m.Status != nil {
 		f = r.relive(job)
 	}
@@ -129,7 +149,7 @@ func (r *replay) submit(job *Job) (api.JobID, error) {
 	if err := r.resolveAfter(m); err != nil {
 		return 0, err
 	}
-	owner := r.user(cmp.Or(m.User, r.caller, "user"))
+	owner := r.owner(m)
 	if n, _ := r.state.UserJobs(owner.UID); n >= r.state.Policy.WaitingJobs {
 		return 0, fmt.Errorf("%s has %d unfinished jobs, which is the policy's limits.waitingJobs", owner.Name, n)
 	}

@@ -8,13 +8,16 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// Workload is a pool and the jobs that come to it. Of two nodes, queues or reservations of one name, the later counts.
+// Workload is a pool and the jobs that come to it. Of two nodes, queues, reservations or balancers of one name, the later counts.
 type Workload struct {
 	Nodes        []Sourced[Node]
 	Queues       []Sourced[api.Queue]
 	Reservations []Sourced[api.Reservation]
+	Balancers    []Sourced[api.Balancer]
 	Policy       Sourced[api.Policy]
 	Jobs         []Sourced[Job]
+	// Services may have several of one name, each of which is applied at its own time.
+	Services []Sourced[Service]
 	// Trace adds a node and jobs, if it is not nil.
 	Trace *Trace
 }
@@ -30,11 +33,14 @@ type Node struct {
 	api.Node
 	// Count makes it so many, named NAME-1 and up.
 	Count *int `json:"count"`
-	// Resources has no limit of memory where Mem is 0.
+	// Resources has no limit of memory where Mem is 0, nor of scratch where Scratch is.
 	Resources api.Amounts `json:"resources"`
 	// NUMA is the number of equal NUMA nodes.
 	NUMA *int `json:"numa"`
-	Sim  struct {
+	// NUMAPolicy and Oversell are the agent's flags.
+	NUMAPolicy api.NUMAPolicy `json:"numaPolicy"`
+	Oversell   *float64       `json:"oversell"`
+	Sim        struct {
 		// Fail is when it falls silent for good.
 		Fail *api.Duration `json:"fail"`
 	} `json:"sim"`
@@ -43,11 +49,22 @@ type Node struct {
 // Job is a job and what only the future knows of it. One that a live pool has printed has a status, which stands in for what Sim leaves out.
 type Job struct {
 	api.Job
-	Sim struct {
-		Submit *api.Duration `json:"submit"`
-		// Runtime is how long each attempt takes. If it is nil they do not end by themselves.
-		Runtime *api.Duration `json:"runtime"`
-	} `json:"sim"`
+	Sim Future `json:"sim"`
+}
+
+// Future is when a job or a service comes, and how its tasks go.
+type Future struct {
+	Submit *api.Duration `json:"submit"`
+	// Runtime is how long each attempt takes. If it is nil they do not end by themselves.
+	Runtime *api.Duration `json:"runtime"`
+}
+
+// Service is one form of a service, and when that is applied.
+type Service struct {
+	api.Service
+	Sim Future `json:"sim"`
+	// JobsBefore is the number of the workload's jobs that stand before it, which come first at the same instant.
+	JobsBefore int `json:"-"`
 }
 
 // size is the number of its tasks, within bounds even if it is not valid.

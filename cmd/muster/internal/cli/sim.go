@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -27,9 +28,10 @@ func (a *app) simCommand() *cobra.Command {
 more can happen. The same files always give the same result.
 
 A file is a trace in Standard Workload Format (.swf or .swf.gz), manifests, or -
-for stdin. In manifests a node also has count, resources, numa and sim.fail, and
-a job has sim.submit and sim.runtime. What get prints of a live pool as YAML or
-JSON is valid too, and an object in a later file replaces one of the same name.`,
+for stdin. In manifests a node also has count, resources, numa, numaPolicy,
+oversell and sim.fail, and a job or a service has sim.submit and sim.runtime.
+What get prints of a live pool as YAML or JSON is valid too, and an object in a
+later file replaces one of the same name.`,
 		Example: `  muster sim KTH-SP2-1996.swf.gz --order short-first
   muster sim pool.yaml jobs.yaml --until 7d --events events.jsonl -o json`,
 		Args: needs(1, unlimited, "files: a trace, manifests, or both"),
@@ -101,9 +103,9 @@ func (a *app) replay(w *sim.Workload, options sim.Options, events string) (*sim.
 	if bar.columns() > 0 && (events != "-" || terminalWidth(a.stdout) == 0) {
 		options.Progress = bar.draw
 	}
-	options.Refused = func(source, name string, why error) {
+	options.Refused = func(source, kind, name string, why error) {
 		bar.clear()
-		a.noticef("%s: job %s is refused: %v", source, cmp.Or(name, "without a name"), why)
+		a.noticef("%s: %s %s is refused: %v", source, strings.ToLower(kind), cmp.Or(name, "without a name"), why)
 	}
 	if events == "" {
 		return sim.Run(w, options)

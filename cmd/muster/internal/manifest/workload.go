@@ -39,7 +39,8 @@ func (d decoder) simulated(n *yaml.Node, w *sim.Workload) error {
 	}
 	kind := valueOf(entries, "kind")
 	if kind == nil {
-		return d.at(n).Errorf("the object has no kind: add kind: %s, %s, %s, %s or %s", api.KindJob, api.KindNode, api.KindQueue, api.KindReservation, api.KindPolicy)
+		return d.at(n).Errorf("the object has no kind: add kind: %s, %s, %s, %s, %s, %s or %s",
+			api.KindJob, api.KindService, api.KindNode, api.KindQueue, api.KindReservation, api.KindBalancer, api.KindPolicy)
 	}
 	object, err := api.NewObject(strings.TrimSpace(kind.Value))
 	if err != nil {
@@ -51,8 +52,18 @@ func (d decoder) simulated(n *yaml.Node, w *sim.Workload) error {
 			return err
 		}
 		return readInto(d, n, entries, grow(&w.Jobs), "state", "submitted", "started", "ended")
+	case *api.Service:
+		if err := d.refuseUsage(valueOf(entries, "sim")); err != nil {
+			return err
+		}
+		v := grow(&w.Services)
+		err := readInto(d, n, entries, v, "job")
+		v.Object.JobsBefore = len(w.Jobs)
+		return err
+	case *api.Balancer:
+		return readInto(d, n, entries, grow(&w.Balancers))
 	case *api.Node:
-		return readInto(d, n, entries, grow(&w.Nodes), "state", "capacity", "onlyuser", "submitonly")
+		return readInto(d, n, entries, grow(&w.Nodes), "state", "capacity", "onlyuser", "submitonly", "oversell", "numapolicy", "numa", "gpus")
 	case *api.Queue:
 		return readInto(d, n, entries, grow(&w.Queues), "state")
 	case *api.Reservation:
