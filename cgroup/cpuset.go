@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/fscommon"
 	"golang.org/x/sys/unix"
+	"k8s.io/utils/cpuset"
 )
 
 // maxCPUs is the most that any kernel can be built for.
@@ -77,19 +78,21 @@ func (g Group) setCPUs(list string) error {
 	return nil
 }
 
-// limitCPUSet gives a new group its CPUs; "" is all that the tree has.
-func (g Group) limitCPUSet(list string) error {
+// limitCPUSet gives a new group its CPUs and NUMA nodes; "" is all that the tree has.
+func (g Group) limitCPUSet(list, mems string) error {
 	if g.CPUSet == "" {
 		return nil
+	}
+	if mems != "" || !g.isV2(g.CPUSet) {
+		if err := g.bindMemory(mems); err != nil {
+			return err
+		}
 	}
 	if !g.isV2(g.CPUSet) {
 		// The tree's root balances load over all of its CPUs. A group that did
 		// so too would gain nothing, and have the kernel work out its scheduler
 		// domains again at every change of CPUs and at removal.
 		if err := writeIfPresent(g.CPUSet, "cpuset.sched_load_balance", "0"); err != nil {
-			return err
-		}
-		if err := inherit(g.CPUSet, "cpuset.mems"); err != nil {
 			return err
 		}
 		if list == "" {
@@ -100,6 +103,32 @@ func (g Group) limitCPUSet(list string) error {
 		return nil
 	}
 	return cgroups.WriteFile(g.CPUSet, "cpuset.cpus", list)
+}
+
+func (g Group) bindMemory(mems string) error {
+	mems, err := g.usableMems(mems)
+	if err != nil {
+		return err
+	}
+	return cgroups.WriteFile(g.CPUSet, "cpuset.mems", mems)
+}
+
+// usableMems does for v1 what the kernel does for v2: of the NUMA nodes that are
+// asked for it takes those that the parent has, and if there are none, all of the parent's.
+func (g Group) usableMems(mems string) (string, error) {
+	asked, err := cpuset.Parse(mems)
+	if err != nil || g.isV2(g.CPUSet) {
+		return asked.String(), err
+	}
+	all, err := fscommon.GetCgroupParamString(filepath.Dir(g.CPUSet), "cpuset.mems")
+	if err != nil {
+		return "", err
+	}
+	parent, err := cpuset.Parse(all)
+	if both := asked.Intersection(parent); !both.IsEmpty() {
+		return both.String(), err
+	}
+	return all, err
 }
 
 // inherit copies a setting from the parent. A v1 cpuset starts with no CPUs and

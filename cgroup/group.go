@@ -27,11 +27,14 @@ type Group struct {
 	Pids    string `cbor:"6,keyasint,omitempty"`
 	Freezer string `cbor:"7,keyasint,omitempty"` // v1 only, where Unified cannot freeze
 	CPUAcct string `cbor:"8,keyasint,omitempty"` // v1 only, where there is no Unified
+	Devices string `cbor:"9,keyasint,omitempty"` // v1 only, where the group hides any
+	// Idle is set if the group was made with the priority [Idle].
+	Idle bool `cbor:"10,keyasint,omitempty"`
 }
 
 // paths lists the path fields, those best at tracking processes first.
-func (g *Group) paths() [7]*string {
-	return [...]*string{&g.Unified, &g.Freezer, &g.CPUAcct, &g.Memory, &g.CPUSet, &g.Pids, &g.CPU}
+func (g *Group) paths() [8]*string {
+	return [...]*string{&g.Unified, &g.Freezer, &g.CPUAcct, &g.Memory, &g.CPUSet, &g.Pids, &g.CPU, &g.Devices}
 }
 
 // dirs lists each directory once: controllers may share a hierarchy.
@@ -76,6 +79,7 @@ func (g Group) isV2(dir string) bool { return dir != "" && dir == g.Unified }
 //
 // Where clone3 cannot name a cgroup (before Linux 5.7, or under some seccomp
 // filters), unifiedDir is "" and the unified tree is joined through a file too.
+// So it is for an [Idle] group, where a child could keep its parent waiting for the exec.
 //
 // Without root, only the keeper may have the right to start a process there.
 func (g Group) Entry() (unifiedDir string, v1TaskFiles []string) {
@@ -83,7 +87,7 @@ func (g Group) Entry() (unifiedDir string, v1TaskFiles []string) {
 		switch {
 		case !g.isV2(dir):
 			v1TaskFiles = append(v1TaskFiles, filepath.Join(dir, "tasks"))
-		case canCloneInto():
+		case canCloneInto() && (!g.Idle || dir != g.CPU):
 			unifiedDir = dir
 		default:
 			v1TaskFiles = append(v1TaskFiles, filepath.Join(dir, cgroups.CgroupProcesses))

@@ -13,9 +13,15 @@ import (
 // Limits is what a group may use. A zero field sets no limit.
 type Limits struct {
 	CPUs      string // the CPUs to run on, as in "0-3,8"
+	Mems      string // the NUMA nodes to take memory from, as far as the tree has them
 	MilliCPUs int64  // thousandths of a CPU: a quota, and a weight in proportion
 	Memory    int64  // bytes, which swap does not extend
 	Pids      int64  // processes and threads
+	Priority  Priority
+	// Protected is the bytes of memory that the group keeps when the host runs short. See [Tree.Protect].
+	Protected int64
+	// Hidden are the paths of device nodes whose devices cannot be opened, by any path. See [Tree.CanHide].
+	Hidden []string
 }
 
 // The kernel's bounds.
@@ -44,15 +50,7 @@ func (g Group) limitCPU(milli int64) error {
 	}
 	quotaUS, periodUS := bandwidth(milli)
 	if g.isV2(g.CPU) {
-		// The library's conversion from shares is a curve, on which 500m would
-		// not get twice the time of 250m.
-		if err := writeInt(g.CPU, "cpu.weight", min(max(milli/10, 1), maxWeight)); err != nil {
-			return err
-		}
 		return cgroups.WriteFile(g.CPU, "cpu.max", fmt.Sprintf("%d %d", quotaUS, periodUS))
-	}
-	if err := writeInt(g.CPU, "cpu.shares", min(max(milli*1024/1000, 2), maxShares)); err != nil {
-		return err
 	}
 	if err := writeInt(g.CPU, "cpu.cfs_period_us", periodUS); err != nil {
 		return err

@@ -35,6 +35,7 @@ func (ms mounts) locate(pid int) (Group, error) {
 		Pids:    ms.dir("pids", own),
 		Freezer: ms.dir("freezer", own),
 		CPUAcct: ms.dir("cpuacct", own),
+		Devices: ms.dir("devices", own),
 	}, nil
 }
 

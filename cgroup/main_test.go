@@ -170,7 +170,7 @@ func nest(t testing.TB, g Group) Group {
 		must(t, os.Mkdir(dir, 0o755))
 	}
 	if !g.isV2(g.CPUSet) {
-		must(t, inner.limitCPUSet(""))
+		must(t, inner.limitCPUSet("", ""))
 	}
 	return inner
 }

@@ -77,6 +77,8 @@ func makeV1(root Group) (Group, error) {
 			first, *dir = cmp.Or(first, err), ""
 		}
 	}
+	devices := root.Devices
+	root.Devices = ""
 	try(&root.Unified, func(dir string) error { return mayLeave(filepath.Dir(dir)) })
 	if root.Unified != "" {
 		root.CPUAcct = ""
@@ -91,6 +93,10 @@ func makeV1(root Group) (Group, error) {
 	}
 	if root.tracker() == "" {
 		return Group{}, first
+	}
+	// Few hosts have devices to hide, so this one is made by the first group that needs it.
+	if devices != "" && writable(filepath.Dir(devices)) == nil {
+		root.Devices = devices
 	}
 	return root, nil
 }

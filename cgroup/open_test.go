@@ -51,7 +51,7 @@ func TestOrdinaryUserIsToldWhatToDo(t *testing.T) {
 func TestTreeFollowsTheKeeper(t *testing.T) {
 	for layout, ms := range layouts(t) {
 		t.Run(layout, func(t *testing.T) {
-			home := create(t, openTree(t, ms), "home", Limits{MilliCPUs: 1000, Pids: 100})
+			home := create(t, openTree(t, ms), "home", Limits{MilliCPUs: 1000, Pids: 100, Hidden: []string{"/dev/full"}})
 			keeper := start(t, home, "read x").Process.Pid
 			name := treeName()
 			tree, err := ms.open(name, keeper)

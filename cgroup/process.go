@@ -80,6 +80,7 @@ func (g Group) signalNew(sig syscall.Signal, seen map[int]bool) error {
 // Kill sends SIGKILL to every process of the group and of those nested in it,
 // even if they are frozen or forking. It does not wait: see [Group.Empty].
 func (g Group) Kill() error {
+	g.hurry()
 	if g.Unified != "" && g.Freezer == "" {
 		if err := cgroups.WriteFile(g.Unified, "cgroup.kill", "1"); !gone(err) {
 			return g.fail("kill", err)

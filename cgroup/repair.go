@@ -12,10 +12,10 @@ import (
 	"k8s.io/utils/cpuset"
 )
 
-// Repair sets the group's CPUs, CPU quota and memory limit back to l where something
-// else has changed them, and describes each file that it has put right. It leaves the
-// CPUs alone if l names none. A memory limit below what the group now needs would kill
-// it: that is an error, and is not set. A group that is gone needs no repair.
+// Repair sets the group's CPUs, NUMA nodes, CPU quota, idle priority, and memory limit and
+// protection back to l where something else has changed them, and describes each file that it
+// has put right. It leaves the CPUs and the NUMA nodes alone if l names none. A memory limit below what the
+// group now needs would kill it: that is an error, and is not set. A group that is gone needs no repair.
 func (g Group) Repair(l Limits) (repaired []string, err error) {
 	for _, s := range g.settings(l) {
 		before, e := s.read()
@@ -48,6 +48,16 @@ func (s setting) read() (string, error) {
 func (g Group) settings(l Limits) (all []setting) {
 	if g.CPUSet != "" && l.CPUs != "" {
 		all = append(all, setting{g.CPUSet, "cpuset.cpus", sameCPUs(l.CPUs), func() error { return g.setCPUs(l.CPUs) }})
+	}
+	if g.CPUSet != "" && l.Mems != "" {
+		mems, _ := g.usableMems(l.Mems) // An error comes again from bindMemory.
+		all = append(all, setting{g.CPUSet, "cpuset.mems", sameCPUs(mems), func() error { return g.bindMemory(l.Mems) }})
+	}
+	if g.CPU != "" && l.Priority == Idle {
+		all = append(all, setting{g.CPU, "cpu.idle", func(content string) bool { return content == "1" }, func() error { return g.weigh(l) }})
+	}
+	if g.isV2(g.Memory) && l.Protected != 0 {
+		all = append(all, setting{g.Memory, "memory.min", sameMemory(l.Protected), func() error { return g.rankMemory(l) }})
 	}
 	exactly := func(file, want string) {
 		set := func() error { return cgroups.WriteFile(g.CPU, file, want) }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -22,6 +23,9 @@ const (
 	Freeze   Feature = "freeze"
 	Kill     Feature = "kill" // tracking and killing a whole process tree
 )
+
+// Devices is the feature that [Tree.CanHide] tests.
+const Devices Feature = "devices"
 
 // A Tree is the part of the host's cgroups that belongs to one agent.
 // Several goroutines may use it at once, on groups of different names.
@@ -44,17 +48,20 @@ func (t *Tree) Create(name string, l Limits) (Group, error) {
 		return Group{}, fmt.Errorf("cgroup name %q is not valid: use a single file name", name)
 	}
 	all := t.root.child(name)
-	if l.MilliCPUs < 0 || l.Memory < 0 || l.Pids < 0 {
+	if l.MilliCPUs < 0 || l.Memory < 0 || l.Pids < 0 || l.Protected < 0 {
 		return Group{}, all.fail("create", fmt.Errorf("a limit of %+v is negative: use 0 for none", l))
 	}
 	g := all.neededFor(l)
+	if g.Idle = l.Priority == Idle; g.Idle && g.CPU != "" {
+		g.CPU = t.idleDir(name)
+	}
 	err := g.build(l)
 	if gone(err) {
 		t.remake()
 		err = g.build(l)
 	}
 	if errors.Is(err, fs.ErrExist) {
-		if err := all.Remove(); err != nil {
+		if err := errors.Join(all.Remove(), g.Remove()); err != nil {
 			return Group{}, g.fail("create", err)
 		}
 		err = g.build(l)
@@ -79,22 +86,33 @@ func (t *Tree) remake() {
 // neededFor drops the v1 hierarchies that would have nothing to do under l.
 func (g Group) neededFor(l Limits) Group {
 	tracker := g.tracker()
-	if l.MilliCPUs == 0 && g.CPU != tracker {
+	if l.MilliCPUs == 0 && l.Priority != Idle && g.CPU != tracker {
 		g.CPU = ""
 	}
 	if l.Pids == 0 && g.Pids != tracker {
 		g.Pids = ""
 	}
+	if len(l.Hidden) == 0 {
+		g.Devices = ""
+	}
 	return g
 }
 
 func (g Group) build(l Limits) error {
+	if g.Devices != "" {
+		if err := ensureDir(filepath.Dir(g.Devices)); err != nil {
+			return err
+		}
+	}
 	for _, dir := range g.dirs() {
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
 	}
-	return errors.Join(g.limitCPUSet(l.CPUs), g.limitCPU(l.MilliCPUs), g.limitMemory(l.Memory), g.limitPids(l.Pids))
+	return errors.Join(
+		g.limitCPUSet(l.CPUs, l.Mems), g.limitCPU(l.MilliCPUs), g.weigh(l), g.limitMemory(l.Memory), g.rankMemory(l),
+		g.limitPids(l.Pids), g.hide(l.Hidden),
+	)
 }
 
 // Groups lists the groups that exist now, by name. A group that was half made or
@@ -112,9 +130,16 @@ func (t *Tree) Groups() ([]Group, error) {
 			}
 		}
 	}
+	idle := t.idleOutside()
+	for _, name := range idle {
+		names[name] = true
+	}
 	var groups []Group
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		g := t.root.child(name)
+		if slices.Contains(idle, name) {
+			g.CPU, g.Idle = t.idleDir(name), true
+		}
 		for _, p := range g.paths() {
 			if !exists(*p, ".") {
 				*p = ""

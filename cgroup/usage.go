@@ -2,8 +2,11 @@ package cgroup
 
 import (
 	"math"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/cgroups/fscommon"
 )
 
@@ -24,11 +27,7 @@ type Usage struct {
 func (g Group) Usage() (Usage, error) {
 	var u Usage
 	var r counters
-	if g.Unified != "" {
-		u.CPU = time.Duration(min(r.keyed(g.Unified, "cpu.stat", "usage_usec"), math.MaxInt64/1000)) * time.Microsecond
-	} else {
-		u.CPU = time.Duration(r.single(g.CPUAcct, "cpuacct.usage"))
-	}
+	u.CPU = g.cpuTime(&r)
 	current, peak, inactive := "memory.usage_in_bytes", "memory.max_usage_in_bytes", "total_inactive_file"
 	if g.isV2(g.Memory) {
 		current, peak, inactive = "memory.current", "memory.peak", "inactive_file"
@@ -37,6 +36,29 @@ func (g Group) Usage() (Usage, error) {
 	u.PeakMemory = r.single(g.Memory, peak)
 	u.OOMKills = g.oomKills(&r)
 	return u, g.fail("read", r.err)
+}
+
+func (g Group) cpuTime(r *counters) time.Duration {
+	if g.Unified != "" {
+		return time.Duration(min(r.keyed(g.Unified, "cpu.stat", "usage_usec"), math.MaxInt64/1000)) * time.Microsecond
+	}
+	return time.Duration(r.single(g.CPUAcct, "cpuacct.usage"))
+}
+
+// Taken reads what the group has taken from others: its CPU time so far, and the bytes of memory
+// that the kernel could not take back without swapping. That leaves out the page cache, unless it is protected.
+func (g Group) Taken() (cpu time.Duration, memory int64, err error) {
+	var r counters
+	current, reclaimable := "memory.usage_in_bytes", []string{"total_active_file", "total_inactive_file"}
+	var protected int64
+	if g.isV2(g.Memory) {
+		current, reclaimable = "memory.current", []string{"active_file", "inactive_file", "slab_reclaimable"}
+		protected = r.single(g.Memory, "memory.min")
+	}
+	charged := r.single(g.Memory, current)
+	memory = max(charged-r.sum(g.Memory, "memory.stat", reclaimable), min(charged, protected))
+	cpu = g.cpuTime(&r)
+	return cpu, memory, g.fail("read", r.err)
 }
 
 // OOMKills counts the processes that the kernel killed for want of memory.
@@ -85,6 +107,21 @@ func (r *counters) keyed(dir, file, key string) int64 {
 		return 0
 	}
 	return r.keep(fscommon.GetValueByKey(dir, file, key))
+}
+
+// sum reads the file once, so its numbers are of one moment.
+func (r *counters) sum(dir, file string, keys []string) (total int64) {
+	if dir == "" {
+		return 0
+	}
+	content, err := cgroups.ReadFile(dir, file)
+	r.keep(0, err)
+	for line := range strings.Lines(content) {
+		if key, value, _ := strings.Cut(strings.TrimSpace(line), " "); slices.Contains(keys, key) {
+			total += min(r.keep(fscommon.ParseUint(value, 10, 64)), math.MaxInt64-total)
+		}
+	}
+	return total
 }
 
 func (r *counters) keep(n uint64, err error) int64 {

@@ -46,6 +46,10 @@ type entry struct {
 	GPUs      []int  `json:"gpus,omitempty"`
 	Mem       int64  `json:"mem,omitempty"`
 	Limited   bool   `json:"limited,omitempty"`
+	GPUShare  int64  `json:"gpuShare,omitempty"`
+	Mems      []int  `json:"mems,omitempty"`
+	Class     string `json:"class,omitempty"`
+	Scratch   int64  `json:"scratch,omitempty"`
 	Usage     *usage `json:"usage,omitempty"`
 }
 
@@ -59,6 +63,7 @@ func toEntry(a Entry) entry {
 		Epoch: a.Epoch, Written: a.Written, Attempt: a.Key.Attempt, PID: a.PID, Started: a.Started, Ended: a.Ended,
 		Cause: uint8(a.Cause), ExitCode: a.ExitCode, Message: a.Message, Stopped: a.Stopped,
 		MilliCPUs: a.Room.MilliCPUs, CPUs: a.Room.CPUs, GPUs: a.Room.GPUs, Mem: a.Room.Mem, Limited: a.Room.Limited,
+		GPUShare: a.Room.GPUShare, Mems: a.Room.Mems, Class: a.Room.Class, Scratch: a.Room.Scratch,
 	}
 	if a.Usage != nil {
 		e.Usage = &usage{a.Usage.CPUTime, a.Usage.PeakMem}
@@ -70,7 +75,10 @@ func (e entry) toAttempt(job uint64, index int) Entry {
 	a := wire.Attempt{
 		Key: wire.Key{Job: job, Index: index, Attempt: e.Attempt}, PID: e.PID, Started: e.Started, Ended: e.Ended,
 		Cause: wire.Cause(e.Cause), ExitCode: e.ExitCode, Message: e.Message, Stopped: e.Stopped,
-		Room: wire.Room{MilliCPUs: e.MilliCPUs, CPUs: e.CPUs, GPUs: e.GPUs, Mem: e.Mem, Limited: e.Limited},
+		Room: wire.Room{
+			MilliCPUs: e.MilliCPUs, CPUs: e.CPUs, GPUs: e.GPUs, Mem: e.Mem, Limited: e.Limited,
+			GPUShare: e.GPUShare, Mems: e.Mems, Class: e.Class, Scratch: e.Scratch,
+		},
 	}
 	if e.Usage != nil {
 		a.Usage = &wire.Usage{CPUTime: e.Usage.CPUTime, PeakMem: e.Usage.PeakMem}
@@ -94,15 +102,22 @@ func verify(line []byte) []byte {
 	return text
 }
 
-// Append adds attempts that have ended to a job's history: all of them, or none.
-func (s Store) Append(job uint64, attempts []Entry) error {
-	var lines []byte
+func encode(attempts []Entry) (lines []byte, err error) {
 	for _, a := range attempts {
 		text, err := json.Marshal(toEntry(a))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		lines = appendLine(lines, fmt.Appendf(nil, "%d %d %s", historyVersion, a.Key.Index, text))
+	}
+	return lines, nil
+}
+
+// Append adds attempts that have ended to a job's history: all of them, or none.
+func (s Store) Append(job uint64, attempts []Entry) error {
+	lines, err := encode(attempts)
+	if err != nil {
+		return err
 	}
 	if err := os.MkdirAll(s.job(job), 0o700); err != nil {
 		return err

@@ -18,6 +18,6 @@ func (r *Runner) Abandon() {
 	}
 	r.mu.Unlock()
 	for _, a := range killed {
-		r.complain("see a task end", await(ctx, a.done))
+		r.complain("see a task end", await(ctx, a.cleared))
 	}
 }

@@ -87,9 +87,12 @@ func (r *Runner) listAttempts(call wire.AttemptsCall) ([]wire.Attempt, error) {
 		}
 	}
 	r.mu.Unlock()
-	history, err := r.history(pool, call.Job, call.From, call.To)
-	if err != nil {
-		return nil, err
+	history := logs.History{Entries: map[wire.Key]logs.Entry{}}
+	if !call.Live {
+		var err error
+		if history, err = r.history(pool, call.Job, call.From, call.To); err != nil {
+			return nil, err
+		}
 	}
 	for _, h := range inMemory {
 		if h.Ended == 0 && h.group != (cgroup.Group{}) {

@@ -2,7 +2,10 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"syscall"
 	"time"
 
@@ -18,8 +21,8 @@ import (
 type attempt struct {
 	name string
 	key  wire.Key
-	// begun is closed when it has started or ended, and done when it has ended.
-	begun, done chan struct{}
+	// begun is closed when it has started or ended, done when it has ended, and cleared when its scratch folder has gone too.
+	begun, done, cleared chan struct{}
 
 	stamp  wire.Stamp
 	record wire.Attempt
@@ -39,6 +42,10 @@ type attempt struct {
 	written int64
 	// stuck says which processes have outlived SIGKILL.
 	stuck string
+	// scratch is the path of its scratch folder, from before that is made.
+	scratch string
+	replica bool
+	counted count
 }
 
 // attemptName names an attempt to the keeper, and names its cgroup.
@@ -49,11 +56,21 @@ func attemptName(pool string, key wire.Key) string {
 func newAttempt(stamp wire.Stamp, key wire.Key, room wire.Room) *attempt {
 	return &attempt{
 		name: attemptName(stamp.Pool, key), key: key, stamp: stamp, record: wire.Attempt{Key: key, Room: room},
-		begun: make(chan struct{}), done: make(chan struct{}),
+		begun: make(chan struct{}), done: make(chan struct{}), cleared: make(chan struct{}),
 	}
 }
 
 func (a *attempt) ended() bool { return a.record.Ended != 0 }
+
+// over says whether the leader may hear of the end, and give the room to another.
+func (a *attempt) over() bool {
+	select {
+	case <-a.cleared:
+		return true
+	default:
+		return a.ended() && a.record.Room.Scratch == 0
+	}
+}
 
 func (a *attempt) markBegun() {
 	a.program, a.roster = nil, nil
@@ -81,6 +98,13 @@ type label struct {
 	Limited   bool   `cbor:"11,keyasint,omitempty"`
 	Fenced    bool   `cbor:"12,keyasint,omitempty"`
 	GPUs      []int  `cbor:"13,keyasint,omitempty"`
+	GPUShare  int64  `cbor:"14,keyasint,omitempty"`
+	Mems      []int  `cbor:"15,keyasint,omitempty"`
+	Class     string `cbor:"16,keyasint,omitempty"`
+	Scratch   int64  `cbor:"17,keyasint,omitempty"`
+	// ScratchDir is bytes, since a path need not be UTF-8.
+	ScratchDir []byte `cbor:"18,keyasint,omitempty"`
+	Replica    bool   `cbor:"19,keyasint,omitempty"`
 }
 
 // label needs Runner.mu.
@@ -89,6 +113,7 @@ func (a *attempt) label() []byte {
 	data, _ := cbor.Marshal(label{ // Numbers and text always encode.
 		labelVersion, stamp.Pool, stamp.Epoch, stamp.Term, key.Job, key.Index, key.Attempt,
 		room.MilliCPUs, room.CPUs, room.Mem, room.Limited, a.fenced, room.GPUs,
+		room.GPUShare, room.Mems, room.Class, room.Scratch, []byte(a.scratch), a.replica,
 	})
 	return data
 }
@@ -103,8 +128,15 @@ func attemptOf(status keeper.Status) (*attempt, error) {
 			status.Name, l.Version, labelVersion)
 	}
 	a := newAttempt(wire.Stamp{Pool: l.Pool, Epoch: l.Epoch, Term: l.Term}, wire.Key{Job: l.Job, Index: l.Index, Attempt: l.Attempt},
-		wire.Room{MilliCPUs: l.MilliCPUs, CPUs: l.CPUs, Mem: l.Mem, Limited: l.Limited, GPUs: l.GPUs})
-	a.group, a.fenced = status.Group, l.Fenced
+		wire.Room{
+			MilliCPUs: l.MilliCPUs, CPUs: l.CPUs, Mem: l.Mem, Limited: l.Limited, GPUs: l.GPUs,
+			GPUShare: l.GPUShare, Mems: l.Mems, Class: l.Class, Scratch: l.Scratch,
+		})
+	a.group, a.fenced, a.replica = status.Group, l.Fenced, l.Replica
+	// An end whose folder has gone already must be in the Hello: after a reboot the leader would take it for lost.
+	if _, err := os.Lstat(string(l.ScratchDir)); status.End == nil || !errors.Is(err, fs.ErrNotExist) {
+		a.scratch = string(l.ScratchDir)
+	}
 	return a, nil
 }
 
@@ -163,6 +195,11 @@ func (r *Runner) progressed(a *attempt, started bool) {
 	if a.ended() {
 		close(a.done)
 		r.spawn(func() { r.complain("give back a task's CPUs", r.cpus.release(a)) })
+		if isLatency(a.record.Room) {
+			r.spawn(r.protectMemory)
+		}
+		r.countEnd(a)
+		r.clearScratch(a)
 	}
 	if a.stamp.Pool != r.stamp.Pool {
 		r.dropIfForeign(a)
@@ -176,7 +213,7 @@ func (r *Runner) reportOn(a *attempt, started bool) {
 	if started {
 		r.report.Started = append(r.report.Started, a.key)
 	}
-	if a.ended() {
+	if a.over() {
 		r.report.Ended = append(r.report.Ended, a.record)
 	}
 	r.announce()

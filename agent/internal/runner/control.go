@@ -56,11 +56,11 @@ func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
 	}
 	r.discardOtherPools()
 	r.lease.asked = nil
-	r.report = wire.Report{AskLease: r.lease.ask()}
+	r.report = wire.Report{AskLease: r.lease.ask(), Used: r.usedForHello(host)}
 	for _, a := range r.attempts {
 		if a.stamp.Pool == link.Pool {
 			jobs = append(jobs, a.key.Job)
-			r.reportOn(a, a.record.Started != 0 && !a.ended())
+			r.reportOn(a, a.record.Started != 0 && !a.over())
 			r.reportStuck(a)
 		}
 	}
@@ -98,7 +98,7 @@ func (r *Runner) sendReports(ctx context.Context, conn *wire.Conn, hello wire.He
 		}
 		ask.Reset(r.lease.untilNextAsk())
 		r.mu.Unlock()
-		if len(report.Started)+len(report.Ended)+len(report.Stuck)+len(report.GPUs) > 0 || report.AskLease != 0 {
+		if len(report.Started)+len(report.Ended)+len(report.Stuck)+len(report.GPUs) > 0 || report.AskLease != 0 || report.Used != nil {
 			err = wire.Send(conn, report)
 		}
 	}
@@ -179,6 +179,7 @@ func (r *Runner) assign(assignment wire.Assignment, program *wire.Program, roste
 	}
 	a := newAttempt(r.stamp, assignment.Key, assignment.Room)
 	a.want, a.program, a.roster, a.fenced = &want, program, roster, assignment.Fenced
+	a.replica = program != nil && program.Service != ""
 	r.attempts[a.name] = a
 	if assignment.Inherited {
 		r.recall(a)

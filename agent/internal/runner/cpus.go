@@ -16,7 +16,7 @@ import (
 
 const slowClaim = 5 * time.Second
 
-// A cpuLedger keeps the CPUs of pinned tasks to themselves, and shared tasks on the rest.
+// A cpuLedger keeps the CPUs of pinned tasks to themselves, and shared tasks on the rest. Scavengers are not in it.
 type cpuLedger struct {
 	all cpuset.CPUSet
 
@@ -101,7 +101,9 @@ func (l *cpuLedger) repair() error {
 // reapply repairs an attempt's group. The lock keeps the shared CPUs from changing meanwhile.
 func (l *cpuLedger) reapply(a *attempt, group cgroup.Group, room wire.Room) (repaired []string, err error) {
 	cpus := cpuset.New(room.CPUs...)
-	if cpus.IsEmpty() {
+	if isScavenger(room) {
+		cpus = l.all
+	} else if cpus.IsEmpty() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		if l.shared[a] == nil {

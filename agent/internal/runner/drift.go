@@ -40,6 +40,7 @@ func (r *Runner) repairDrift() {
 	}
 	r.mu.Unlock()
 
+	r.protectMemory()
 	for a, c := range running {
 		if r.ctx.Err() != nil {
 			return

@@ -39,6 +39,8 @@ type enforcement struct {
 	tree    *cgroup.Tree // nil without cgroups
 	missing []cgroup.Feature
 	why     string
+	// hidesGPUs is set if tasks can be kept from GPUs, and there are device nodes to keep them from.
+	hidesGPUs bool
 }
 
 func (e enforcement) names() []string {
@@ -58,17 +60,28 @@ func (r *Runner) Unenforced() (features []string, why string) {
 
 // openCgroups returns the tree even beside an error, so that it can be removed.
 func (r *Runner) openCgroups(keeperPID int) (e enforcement, err error) {
+	everything := allFeatures
+	if len(r.cfg.GPUDevices) > 0 {
+		everything = append(slices.Clip(everything), cgroup.Devices)
+	}
 	if r.cfg.Enforce == EnforceNone {
-		return enforcement{missing: allFeatures, why: `enforce is "none"`}, nil
+		return enforcement{missing: everything, why: `enforce is "none"`}, nil
 	}
 	name, err := r.treeName()
 	if err != nil {
 		return e, err
 	}
 	if e.tree, err = cgroup.Open(name, keeperPID); err != nil {
-		e.missing, e.why = allFeatures, err.Error()
+		e.missing, e.why = everything, err.Error()
 	} else if e.missing = e.tree.Missing(); len(e.missing) > 0 {
 		e.why = "the kernel lacks these cgroup controllers, or they are not mounted or not delegated to the agent"
+	}
+	if e.tree != nil && len(r.cfg.GPUDevices) > 0 {
+		devices := slices.Concat(r.cfg.GPUDevices...)
+		err := e.tree.CanHide(devices)
+		if e.hidesGPUs = err == nil && len(devices) > 0; err != nil {
+			e.missing, e.why = append(e.missing, cgroup.Devices), strings.TrimPrefix(e.why+"; "+err.Error(), "; ")
+		}
 	}
 	if len(e.missing) > 0 && r.cfg.Enforce == EnforceRequired {
 		return e, fmt.Errorf(`enforce is "required", but this host cannot enforce %s: %s; or set enforce to "auto"`,

@@ -31,16 +31,18 @@ func (r *Runner) environment(l launch, home, dir, hostfile string) []string {
 		"MUSTER_TASK_COUNT": strconv.Itoa(l.program.Tasks),
 		"MUSTER_ATTEMPT":    strconv.Itoa(key.Attempt),
 		"MUSTER_NODE":       r.cfg.Node,
-		"MUSTER_CPUS":       strconv.FormatFloat(float64(l.room.MilliCPUs)/1000, 'f', -1, 64),
+		"MUSTER_CPUS":       thousandths(l.room.MilliCPUs),
 		"MUSTER_SOCKET":     r.cfg.Socket,
+		"MUSTER_SCRATCH":    l.scratch,
 	})
-	gpus := l.room.GPUs
+	if l.program.Service != "" {
+		v["MUSTER_SERVICE"] = l.program.Service
+	}
 	if l.roster != nil {
 		v.join(l, hostfile)
-		gpus = l.roster.GPUs
 	}
-	if len(r.cfg.GPUDevices) > 0 || len(gpus) > 0 {
-		v.showGPUs(gpus)
+	if len(r.cfg.GPUDevices) > 0 || len(l.gpus()) > 0 {
+		v.showGPUs(l)
 	}
 	env := make([]string, 0, len(v))
 	for _, name := range slices.Sorted(maps.Keys(v)) {
@@ -52,7 +54,7 @@ func (r *Runner) environment(l launch, home, dir, hostfile string) []string {
 // disinherit drops what the pool had given to the task from which this job was submitted.
 // Names such as RANK are not the pool's alone, so they stay unless the environment is evidently a task's.
 func (v variables) disinherit() {
-	given := []string{"MUSTER_NODES", "MUSTER_NODE_RANK", "MUSTER_HOSTFILE", "MUSTER_ROLE"}
+	given := []string{"MUSTER_NODES", "MUSTER_NODE_RANK", "MUSTER_HOSTFILE", "MUSTER_ROLE", "MUSTER_SERVICE", "MUSTER_GPUS", "MUSTER_GPU_SHARE"}
 	if v["MUSTER_JOB_ID"] != "" {
 		given = append(given, "CUDA_VISIBLE_DEVICES")
 	}
@@ -87,11 +89,4 @@ func (v variables) join(l launch, hostfile string) {
 	}
 }
 
-func (v variables) showGPUs(gpus []int) {
-	numbers := make([]string, len(gpus))
-	for i, gpu := range gpus {
-		numbers[i] = strconv.Itoa(gpu)
-	}
-	// Left to itself CUDA numbers the fastest first.
-	v["CUDA_VISIBLE_DEVICES"], v["CUDA_DEVICE_ORDER"] = strings.Join(numbers, ","), "PCI_BUS_ID"
-}
+func thousandths(n int64) string { return strconv.FormatFloat(float64(n)/1000, 'f', -1, 64) }

@@ -109,6 +109,8 @@ type node struct {
 	ends    map[wire.Key]wire.Attempt
 	stuck   map[wire.Key][]string
 	asked   []int64
+	used    []wire.Used
+	gpus    []wire.GPU
 	arrived chan struct{}
 }
 
@@ -158,7 +160,7 @@ func newNodeIn(t testing.TB, enforce Enforce, dir string) *node {
 	n.config = Config{
 		// The path is too long for a socket's address.
 		Dir:  filepath.Join(dir, strings.Repeat("d", 120)),
-		Node: "here", Socket: "/run/test.sock", CPUs: cpus, Enforce: enforce,
+		Node: "here", Socket: "/run/test.sock", CPUs: cpus, Enforce: enforce, ScratchDir: filepath.Join(work, "scratch"),
 		Logger: slog.New(slog.NewTextHandler(io.MultiWriter(t.Output(), &n.logged), nil)),
 	}
 	t.Cleanup(n.destroy)
@@ -256,7 +258,7 @@ func (n *node) control() {
 	started, ends := map[wire.Key]bool{}, map[wire.Key]wire.Attempt{}
 	n.conn, n.controlled, n.greeting, n.started, n.ends = conn, controlled, hello, started, ends
 	n.seen.Lock()
-	n.stuck, n.asked = map[wire.Key][]string{}, nil
+	n.stuck, n.asked, n.used = map[wire.Key][]string{}, nil, nil
 	n.seen.Unlock()
 	go func() {
 		for report, err := hello.Report, error(nil); err == nil; report, err = wire.Receive[wire.Report](conn) {
@@ -269,6 +271,12 @@ func (n *node) control() {
 			}
 			for _, stuck := range report.Stuck {
 				n.stuck[stuck.Key] = append(n.stuck[stuck.Key], stuck.Message)
+			}
+			if report.Used != nil {
+				n.used = append(n.used, *report.Used)
+			}
+			if report.GPUs != nil {
+				n.gpus = report.GPUs
 			}
 			if report.AskLease != 0 {
 				n.asked = append(n.asked, report.AskLease)

@@ -13,6 +13,8 @@ const (
 	// mostUnsaved bounds the ends that wait in memory for room on the disk.
 	mostUnsaved = 100_000
 	saveRetry   = 2 * time.Second
+	// replicaAttempts is how many ends of each replica are kept, with their output.
+	replicaAttempts = 10
 )
 
 // A backlog holds the acknowledged ends that could not be added to their jobs' histories.
@@ -110,7 +112,7 @@ func (b *backlog) drop(key jobOfPool) {
 // are dropped, so whoever looks in memory first and on disk second misses none.
 func (r *Runner) acknowledge(pool string, keys []wire.Key) {
 	var names []string
-	ended, forgotten := map[uint64][]logs.Entry{}, []uint64{}
+	ended, forgotten, services := map[uint64][]logs.Entry{}, []uint64{}, map[uint64]bool{}
 	r.mu.Lock()
 	for _, key := range keys {
 		a := r.attempts[attemptName(pool, key)]
@@ -122,6 +124,9 @@ func (r *Runner) acknowledge(pool string, keys []wire.Key) {
 			forgotten = append(forgotten, key.Job)
 		} else {
 			ended[key.Job] = append(ended[key.Job], a.entry())
+			if a.replica {
+				services[key.Job] = true
+			}
 		}
 	}
 	r.mu.Unlock()
@@ -136,6 +141,13 @@ func (r *Runner) acknowledge(pool string, keys []wire.Key) {
 		delete(r.attempts, name)
 	}
 	r.keeper.Forget(names)
+	for job := range services {
+		r.tidy(func() error {
+			r.unsaved.mu.Lock()
+			defer r.unsaved.mu.Unlock()
+			return r.store(pool).Trim(job, replicaAttempts)
+		})
+	}
 	r.mu.Unlock()
 	r.forget(pool, forgotten)
 }

@@ -16,16 +16,19 @@ import (
 	"github.com/muster/muster/internal/wire"
 )
 
-// unlimitedOOMScore makes a task without a memory limit go first when the host runs short.
-const unlimitedOOMScore = 500
-
 // describe turns a program into what the keeper is to run.
 func (r *Runner) describe(l launch, user account) (keeper.Spec, error) {
 	program, key := l.program, l.attempt.key
 	spec := keeper.Spec{
 		Name: l.attempt.name, MemoryLimited: l.room.Limited,
 		Output: r.store(l.stamp.Pool).Output(key), OutputLimit: program.OutputLimit,
-		Plan: stage.Plan{EnvFile: program.EnvFile, Dir: cmp.Or(program.Chdir, "/"), Umask: program.Umask, User: user.identity},
+		Plan: stage.Plan{
+			EnvFile: program.EnvFile, Dir: cmp.Or(program.Chdir, "/"), Umask: program.Umask, User: user.identity,
+			OOMScore: oomScore(l.room), Idle: isScavenger(l.room),
+		},
+	}
+	if program.Chdir == api.ScratchDir {
+		spec.Plan.Dir = l.scratch
 	}
 	temp, err := filepath.Abs(os.TempDir()) // The keeper has another working directory.
 	if err != nil {
@@ -41,9 +44,6 @@ func (r *Runner) describe(l launch, user account) (keeper.Spec, error) {
 		hostfile = addFile(l.roster.Hostfile)
 	}
 	spec.Plan.Env = r.environment(l, user.home, spec.Plan.Dir, hostfile)
-	if !l.room.Limited {
-		spec.Plan.OOMScore = unlimitedOOMScore
-	}
 	switch role := program.RoleOf(key.Index); {
 	case program.FirstOnly && key.Index > 0:
 		spec.Plan.Hold = true

@@ -52,6 +52,10 @@ type Runner struct {
 	cpus     *cpuLedger
 	accounts accounts
 	unsaved  backlog
+	meter    meter
+	scratch  scratchFolder
+	// protecting is held while the protection of memory is brought up to date. It is taken before mu.
+	protecting sync.Mutex
 
 	// ctx ends with Close, which then waits for work and for the keeper's goodbye.
 	ctx      context.Context
@@ -60,6 +64,7 @@ type Runner struct {
 	watched  chan struct{}
 	starting gate
 	tidying  gate
+	clearing gate
 	// controlling is held by the one call of Control.
 	controlling gate
 	// news wakes Control when report has grown.
@@ -105,7 +110,7 @@ func Open(cfg Config) (r *Runner, err error) {
 	r = &Runner{
 		cfg: cfg, log: cfg.Logger, folder: keeper.Folder(filepath.Join(cfg.Dir, "keeper")),
 		cpus:     newCPULedger(cpuset.New(cfg.CPUs...)),
-		starting: make(gate, parallelism), tidying: make(gate, parallelism), controlling: make(gate, 1),
+		starting: make(gate, parallelism), tidying: make(gate, parallelism), clearing: make(gate, parallelism), controlling: make(gate, 1),
 		watched: make(chan struct{}), news: make(chan struct{}, 1), ordered: make(chan struct{}),
 		attempts: map[string]*attempt{}, unsaved: backlog{entries: map[jobOfPool][]logs.Entry{}},
 	}
@@ -123,12 +128,17 @@ func Open(cfg Config) (r *Runner, err error) {
 	if r.stamp, err = r.readStamp(); err != nil {
 		return nil, err
 	}
+	if r.scratch, err = r.findScratch(); err != nil {
+		return nil, err
+	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	client, err := r.connect()
 	if err != nil {
 		r.cancel()
 		return nil, err
 	}
+	r.sweepScratch()
+	r.measure()
 	go r.watch(client)
 	return r, nil
 }
@@ -149,6 +159,7 @@ func (r *Runner) Close() error {
 	r.cancel()
 	r.work.Wait()
 	r.saveBacklog()
+	r.scratch.removeIfEmpty()
 	r.mu.Lock()
 	r.keeper.Leave()
 	r.mu.Unlock()

@@ -23,6 +23,7 @@ type launch struct {
 	program     *wire.Program
 	roster      *wire.Roster // nil unless it is a gang's
 	enforcement enforcement
+	scratch     string
 }
 
 // start prepares an attempt in the background, and hands it to the keeper. It needs r.mu.
@@ -32,7 +33,10 @@ func (r *Runner) start(a *attempt) {
 	}
 	ctx, abort := context.WithCancel(r.ctx)
 	a.abort = abort
-	l := launch{a, a.stamp, a.record.Room, a.program, a.roster, r.enforcement}
+	if a.scratch == "" {
+		a.scratch = r.scratch.pathFor(a.key)
+	}
+	l := launch{a, a.stamp, a.record.Room, a.program, a.roster, r.enforcement, a.scratch}
 	r.spawn(func() {
 		defer abort()
 		spec, err := r.prepare(ctx, l)
@@ -70,6 +74,9 @@ func (r *Runner) handOver(ctx context.Context, a *attempt, spec keeper.Spec) boo
 	a.abort, a.group, spec.Want, spec.Label = nil, spec.Group, *a.want, a.label()
 	r.keeper.Start(spec)
 	r.watchDrift(driftInterval)
+	if !isScavenger(a.record.Room) {
+		r.watchUse()
+	}
 	return true
 }
 
@@ -83,16 +90,22 @@ func (r *Runner) prepare(ctx context.Context, l launch) (keeper.Spec, error) {
 	if err != nil {
 		return spec, err
 	}
-	cpus, err := r.cpus.claim(ctx, l.attempt, cpuset.New(l.room.CPUs...), func() {
-		r.log.Warn("a task waits for CPUs that an earlier one still holds", keyAttrs(l.attempt.key)...)
-	})
-	if err != nil {
+	if err := r.makeScratch(ctx, l.scratch, account); err != nil {
 		return spec, err
+	}
+	cpus, pinned, shared := r.cpus.all, false, false
+	if !isScavenger(l.room) {
+		pinned, shared = len(l.room.CPUs) > 0, len(l.room.CPUs) == 0
+		if cpus, err = r.cpus.claim(ctx, l.attempt, cpuset.New(l.room.CPUs...), func() {
+			r.log.Warn("a task waits for CPUs that an earlier one still holds", keyAttrs(l.attempt.key)...)
+		}); err != nil {
+			return spec, err
+		}
 	}
 	if r.cfg.Enforce != EnforceNone && slices.Contains(l.enforcement.missing, cgroup.CPUSet) {
 		// Affinity cannot be changed later for a whole task, so a shared one gets all the CPUs.
-		if spec.Plan.Affinity = l.room.CPUs; len(l.room.CPUs) == 0 {
-			spec.Plan.Affinity = r.cfg.CPUs
+		if spec.Plan.Affinity = r.cfg.CPUs; pinned {
+			spec.Plan.Affinity = l.room.CPUs
 		}
 	}
 	if l.enforcement.tree == nil {
@@ -102,19 +115,30 @@ func (r *Runner) prepare(ctx context.Context, l launch) (keeper.Spec, error) {
 		return spec, err
 	}
 	defer r.starting.leave()
-	if spec.Group, err = l.enforcement.tree.Create(spec.Name, limits(l.room, cpus)); err != nil || len(l.room.CPUs) > 0 {
+	if isLatency(l.room) {
+		r.protectMemory()
+	}
+	limits := limits(l.room, cpus)
+	limits.Hidden = r.hiddenDevices(l)
+	if spec.Group, err = l.enforcement.tree.Create(spec.Name, limits); err != nil || !shared {
 		return spec, err
 	}
 	return spec, r.cpus.share(l.attempt, spec.Group, cpus)
 }
 
 func limits(room wire.Room, cpus cpuset.CPUSet) cgroup.Limits {
-	l := cgroup.Limits{CPUs: cpus.String(), Pids: pidsPerCPU * max(room.MilliCPUs, 1000) / 1000}
-	if len(room.CPUs) == 0 {
+	l := cgroup.Limits{CPUs: cpus.String(), Mems: cpuset.New(room.Mems...).String(), Pids: pidsPerCPU * max(room.MilliCPUs, 1000) / 1000}
+	if len(room.CPUs) == 0 || isScavenger(room) {
 		l.MilliCPUs = room.MilliCPUs
 	}
 	if room.Limited {
 		l.Memory = room.Mem
+	}
+	switch {
+	case isScavenger(room):
+		l.Priority = cgroup.Idle
+	case isLatency(room):
+		l.Priority, l.Protected = cgroup.High, room.Mem
 	}
 	return l
 }

@@ -108,7 +108,7 @@ func (r *Runner) resume(found *attempt, status keeper.Status) {
 	switch {
 	case a == nil:
 		a, r.attempts[found.name] = found, found
-		if status.End == nil {
+		if status.End == nil && !isScavenger(a.record.Room) {
 			r.cpus.adopt(a, a.record.Room.CPUs, a.group)
 		}
 	case a.want != nil && !a.ended():

@@ -23,6 +23,10 @@
 // The most CPUs that Linux can be built for.
 #define MAX_CPUS 8192
 
+// These are in linux/ioprio.h only from Linux 5.15 on.
+#define IOPRIO_OF_PROCESS 1
+#define IOPRIO_IDLE (3 << 13)
+
 static struct stage_list plan[TAG_COUNT];
 
 void stage_fail(int code, const char *format, ...)
@@ -128,6 +132,12 @@ static void confine(void)
 	for (size_t i = 0; i < plan[TAG_JOIN].count; i++)
 		if (write_file(plan[TAG_JOIN].items[i], "0"))
 			stage_fail(EXIT_OTHER, "cannot join cgroup %s: %m", plan[TAG_JOIN].items[i]);
+
+	// Where a sandbox refuses these, the cgroup's own priority remains.
+	if (text(TAG_IDLE)) {
+		syscall(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, IOPRIO_IDLE);
+		sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+	}
 
 	if (!plan[TAG_CPU].count)
 		return;

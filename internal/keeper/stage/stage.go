@@ -50,6 +50,8 @@ type Plan struct {
 	OOMScore int   `cbor:"10,keyasint,omitempty"`
 	// Hold runs no program: the process only waits, and ignores every signal that it can but SIGTERM.
 	Hold bool `cbor:"11,keyasint,omitempty"`
+	// Idle gives it the scheduling policy and the I/O class that get only what others leave.
+	Idle bool `cbor:"12,keyasint,omitempty"`
 }
 
 // User is the identity that a process takes.
@@ -141,6 +143,9 @@ func (p Plan) file(joins []string) (*os.File, error) {
 	}
 	if p.Hold {
 		add(C.TAG_HOLD, "")
+	}
+	if p.Idle {
+		add(C.TAG_IDLE, "")
 	}
 	for _, cpu := range p.Affinity {
 		number(C.TAG_CPU, int64(cpu))

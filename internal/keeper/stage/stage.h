@@ -30,6 +30,7 @@ enum tag {
 	TAG_GID,
 	TAG_GROUP,
 	TAG_HOLD,
+	TAG_IDLE,
 	TAG_COUNT
 };
 
