@@ -95,6 +95,7 @@ func byRemoval(replicas []*Replica, wanted int) []*Replica {
 	beyondSpread := map[*Replica]bool{}
 	order := func(a, b *Replica) int {
 		return cmp.Or(
+			cmp.Compare(rank(a.Stop != 0), rank(b.Stop != 0)),
 			cmp.Compare(rank(!a.runs() || a.cutOff()), rank(!b.runs() || b.cutOff())), cmp.Compare(rank(a.misplaced()), rank(b.misplaced())),
 			cmp.Compare(a.DeletionCost, b.DeletionCost), cmp.Compare(a.Tier, b.Tier), cmp.Compare(rank(beyondSpread[a]), rank(beyondSpread[b])),
 			cmp.Compare(rank(a.Failures > 0), rank(b.Failures > 0)), cmp.Compare(b.Started, a.Started), cmp.Compare(b.Position, a.Position))

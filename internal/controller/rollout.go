@@ -109,7 +109,8 @@ func (r *rollout) shrink() {
 	}
 	r.trim(&r.fresh, r.Replicas)
 	for _, x := range slices.Clone(r.stale) {
-		if !x.runs() || x.Job != r.target && x.Failures > 0 && !x.Ready && !x.cutOff() { // it serves nobody
+		// It serves nobody. One of the proven revision may do so again, which the new one has yet to show.
+		if x.Job != r.target && x.Job.ID != r.Proven && (!x.runs() || x.Failures > 0 && !x.Ready && !x.cutOff()) {
 			r.stop(&r.stale, x)
 		}
 	}
@@ -145,7 +146,7 @@ func (r *rollout) makeWay(makesRoom MakesRoom) (blocked bool) {
 	candidates := byRemoval(r.stale, r.Replicas)
 	if r.fenced() {
 		// One that is cut off holds its place until its lease has run out, and then starts again by itself.
-		if x := candidates[0]; !x.cutOff() && (x.Job != r.target || makesRoom(r.target.ID, x.ref(), true)) {
+		if x := candidates[0]; !x.cutOff() && (!x.runs() || makesRoom(r.target.ID, x.ref(), true)) {
 			r.stop(&r.stale, x)
 			return false
 		}
@@ -157,7 +158,7 @@ func (r *rollout) makeWay(makesRoom MakesRoom) (blocked bool) {
 	}
 	const mostTried = 16
 	for _, x := range candidates[:min(len(candidates), mostTried)] {
-		if makesRoom(r.fresh[waiting].Job.ID, x.ref(), false) {
+		if x.runs() && makesRoom(r.fresh[waiting].Job.ID, x.ref(), false) {
 			r.stop(&r.stale, x)
 			return false
 		}

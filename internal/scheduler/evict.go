@@ -172,7 +172,9 @@ func (t *trial) free(nodes []state.NodeID, v view) bool {
 // may holds a victim against the rules, with the books as the trial has left them.
 func (t *trial) may(v victim) bool {
 	taker, theirs := t.class.queue(), v.user.queue
-	if t.class.seekers() > 0 && slices.ContainsFunc(v.all, t.class.need.seeks) {
+	// What a taker must be near stays, or it would evict in vain, again and again.
+	seeks := func(nd *need) bool { return len(nd.spec.Placing.Near) > 0 && slices.ContainsFunc(v.all, nd.seeks) }
+	if seeks(t.class.need) || slices.ContainsFunc(t.ruling, func(pl *pledge) bool { return pl.claim && seeks(pl.need) }) {
 		return false
 	}
 	if theirs == taker {

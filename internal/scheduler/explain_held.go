@@ -12,13 +12,15 @@ import (
 // heldBack names the hold that keeps a class from room that is free.
 func (p *pass) heldBack(c *class) cause {
 	found := cause{reason: api.ReasonBackfill, remedy: "wait for that job to start"}
+	if pl := p.pledgeInTheWay(c); pl != nil {
+		found.message = fmt.Sprintf("there is room, but job %d is ahead of it, and would then be kept waiting by a counted resource, spread or apart", pl.job)
+		return p.withGap(found, c)
+	}
 	held, on := p.holdInTheWay(c)
 	switch r := held.reservation; {
 	case on == nil:
 		found.message = "what is free is owed to reservations, and to jobs for which tasks are making way"
-		if i := slices.IndexFunc(p.ruling, func(pl *pledge) bool { return pl.job != c.first.job && pl.need.minds(c.need.who, c.need.counts()) }); i >= 0 {
-			found.message = fmt.Sprintf("there is room, but job %d is ahead of it, and would then be kept waiting by a counted resource, spread or apart", p.ruling[i].job)
-		} else if pr := p.harmed(c.user, c.need); pr != nil {
+		if pr := p.harmed(c.user, c.need); pr != nil {
 			found.message = fmt.Sprintf("there is room, but job %d is ahead of it, and would then be kept waiting by a limit or a guarantee", pr.job)
 		}
 	case r != nil && held.from > p.now:
@@ -36,6 +38,27 @@ func (p *pass) heldBack(c *class) cause {
 	default:
 		found.message = fmt.Sprintf("the free room on %s is being gathered for job %d, which is ahead of it", on.node.Name, held.job)
 	}
+	return p.withGap(found, c)
+}
+
+// pledgeInTheWay returns one whose rules count against a class that has room beside all holds, or nil.
+func (p *pass) pledgeInTheWay(c *class) *pledge {
+	nd := c.need
+	i := slices.IndexFunc(p.ruling, func(pl *pledge) bool { return pl.job != c.first.job && pl.need.minds(nd.who, nd.counts()) })
+	if i < 0 || p.place(nd, c, view{}) != nil {
+		return nil
+	}
+	offers := p.freeOffers(c)
+	for k, o := range offers {
+		offers[k] = p.offerOn(p.hosts[o.node.ID], nd, c.queue(), view{})
+	}
+	if nd.arrange(offers, p.sketch(nil)) == nil {
+		return nil
+	}
+	return p.ruling[i]
+}
+
+func (p *pass) withGap(found cause, c *class) cause {
 	if gap := p.gap(c); gap > 0 {
 		found.remedy = fmt.Sprintf("with a time limit under %s it would start now: muster update --time", api.Duration(gap))
 	}

@@ -47,7 +47,7 @@ func (sk *sketch) countedTaken(nd *need, n *state.Node) string {
 	c := sk.short
 	limit, _ := n.Counted.Of(c.Name)
 	free := max(limit-sk.count(new(countingCrowd(c.Name, api.NameLabel)), n), 0)
-	return fmt.Sprintf("a task needs %s, and the nodes with room have too little: %s has %s free of %s", c, n.Name, c.Format(free), c.Format(limit))
+	return fmt.Sprintf("a task needs %s, and the nodes with room have too little: %s has %s free", c, n.Name, c.Format(free))
 }
 
 func (nd *need) wantsNUMA(n *state.Node) string {
@@ -83,14 +83,18 @@ func numaFree(n *state.Node, sk *sketch, nd *need) string {
 	slices.Sort(ids)
 	var texts []string
 	for _, id := range ids {
-		parts := []string{state.CPUs.Format(free[id].Of(state.CPUs))}
+		text := state.CPUs.Format(free[id].Of(state.CPUs))
+		var others []string
 		if len(n.NUMA) > 0 && free[id].Mem < nd.total.Mem {
-			parts = append(parts, state.Mem.Format(free[id].Of(state.Mem)))
+			others = append(others, state.Mem.Format(free[id].Of(state.Mem)))
 		}
 		if nd.total.GPUs > 0 {
-			parts = append(parts, state.GPUs.Format(free[id].Of(state.GPUs)))
+			others = append(others, state.GPUs.Format(free[id].Of(state.GPUs)))
 		}
-		texts = append(texts, strings.Join(parts, " with "))
+		if others != nil {
+			text += " (with " + strings.Join(others, " and ") + ")"
+		}
+		texts = append(texts, text)
 	}
 	return fmt.Sprintf("the NUMA nodes of %s have %s free", n.Name, state.FirstFew(texts, " and "))
 }
@@ -100,20 +104,20 @@ func (sk *sketch) ruleBroken(nd *need, r *rule) cause {
 	switch r.kind {
 	case ownTasks:
 		found.reason, found.remedy = api.ReasonSpread, fmt.Sprintf("raise the max of its spread, or add nodes with another value of %s", r.key)
-		if found.message = fmt.Sprintf("its spread allows %d of its tasks in each %s, and each that has room has so many", r.most+1, r.key); len(nd.parts) > 1 {
-			found.message = fmt.Sprintf("its spread allows %d of its tasks in each %s, and too few values of %[2]s have room", r.most+1, r.key)
+		if found.message = fmt.Sprintf("its spread allows %d of its tasks for each %s, and each that has room has so many", r.most+1, r.key); len(nd.parts) > 1 {
+			found.message = fmt.Sprintf("its spread allows %d of its tasks for each %s, and too few of those have room", r.most+1, r.key)
 		}
 	case sought:
-		found.message = fmt.Sprintf("it must be in the same %s as a task of a job that matches %s, and", r.key, r.name)
+		found.message = fmt.Sprintf("it must share its %s with a task of a job that matches %s, and", r.key, r.name)
 		if found.remedy = "wait for room there"; sk.sch != nil && len(sk.sch.crowd(&r.crowdOf).members) == 0 && !sk.founds(nd, r) {
 			found.message, found.remedy = found.message+" none runs", "start such a job"
 		} else {
 			found.message += fmt.Sprintf(" no such %s has room", r.key)
 		}
 	case shunned:
-		found.message = fmt.Sprintf("it must not be in the same %s as a task of a job that matches %s, and each that has room has one", r.key, r.name)
+		found.message = fmt.Sprintf("it must not share its %s with a task of a job that matches %s, and each that has room has one", r.key, r.name)
 	default:
-		found.message = fmt.Sprintf("other jobs of its user must not be in the same %s as one that matches %s, as it does, and each that has room has one of them", r.key, r.name)
+		found.message = fmt.Sprintf("other jobs of its user must not share their %s with one that matches %s, as it does, and each that has room has one of them", r.key, r.name)
 	}
 	found.remedy = cmp.Or(found.remedy, "wait for those tasks to end, or add nodes")
 	return found

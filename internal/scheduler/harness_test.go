@@ -78,8 +78,20 @@ func (p *pool) settle() {
 		p.observe()
 		nextPass, err := p.scheduler.Pass(p.now, 3, p.apply)
 		p.must(err)
+		p.reportReplicas()
 		p.observe()
 		p.next = state.Sooner(state.Sooner(nextDue, nextPass), p.controller.NextReplicaTurn())
+	}
+}
+
+// reportReplicas does what nodes do once they have started some.
+func (p *pool) reportReplicas() {
+	for v := range p.state.Services() {
+		for _, r := range controller.Replicas(p.state, v, p.now) {
+			if r.State == api.Running && r.Up == 0 {
+				p.must(p.apply(&state.ReplicaUp{Job: r.Job.ID, Index: r.Position, Attempt: r.Attempt, Node: r.Node}))
+			}
+		}
 	}
 }
 
@@ -87,7 +99,7 @@ func (p *pool) settle() {
 func (p *pool) tick(d time.Duration) {
 	end := p.now.Add(d)
 	for p.next != 0 && p.next <= end {
-		p.now = p.next
+		p.now = max(p.now, p.next)
 		p.settle()
 	}
 	p.now = end
@@ -126,6 +138,17 @@ func (p *pool) submit(job *api.Job) error {
 		return err
 	}
 	return p.apply(&state.Submit{Spec: spec, Env: p.state.NewEnv(spec, env), Owner: people[job.User].User, Held: job.Hold})
+}
+
+func (p *pool) setService(m *api.Service) error {
+	if err := m.Validate(); err != nil {
+		return err
+	}
+	set, err := scheduler.AdmitService(p.state, m, people[m.User])
+	if err != nil {
+		return err
+	}
+	return p.apply(set)
 }
 
 // update changes a job in the name of the user that the manifest then has.

@@ -17,12 +17,17 @@ type history struct {
 	leaves []string
 	// A calm history has no faults, dependencies or steering, so that more of it is contention.
 	calm bool
+	// A rich one has NUMA nodes, fractions of GPUs, counted resources, rules, scavengers and services too.
+	rich bool
 }
 
 func pick[T any](h *history, choices ...T) T { return choices[h.IntN(len(choices))] }
 
-func newHistory(t failer, seed uint64) *history {
-	h := &history{pool: newPool(t), Rand: rand.New(rand.NewPCG(seed, 0)), calm: seed%2 == 0}
+func newHistory(t failer, seed uint64) *history     { return beginHistory(t, seed, false) }
+func newRichHistory(t failer, seed uint64) *history { return beginHistory(t, seed, true) }
+
+func beginHistory(t failer, seed uint64, rich bool) *history {
+	h := &history{pool: newPool(t), Rand: rand.New(rand.NewPCG(seed, 0)), calm: seed%2 == 0, rich: rich}
 	h.leaves = pick(h, []string{"default"}, []string{"p", "q"}, []string{"p", "q", "r"}, []string{"p/x", "p/y", "q"}, []string{"p/x", "p/y/u", "p/y/v", "q/x", "q/y"})
 	for _, leaf := range h.leaves {
 		h.must(h.setQueue(&api.Queue{Name: leaf}))
@@ -40,6 +45,9 @@ func newHistory(t failer, seed uint64) *history {
 func (h *history) node(name string) *state.RegisterNode {
 	register := node(name, map[string]int{"a": 6, "b": 4, "c": 3}[name], 4*api.GiB, api.Labels{"zone": pick(h, "x", "y")})
 	register.Host.GPUs = make([]fit.GPU, map[string]int{"a": 2, "c": 1}[name])
+	if h.rich {
+		h.equip(&register.Host)
+	}
 	return register
 }
 
@@ -75,6 +83,9 @@ func (h *history) changePolicy() {
 	policy := &api.Policy{
 		Preempt: h.IntN(3) > 0, Reclaim: h.IntN(3) > 0, Backfill: pick(h, api.BackfillSafe, api.BackfillSafe, api.BackfillGreedy, api.BackfillNone),
 		History: api.History{Jobs: 1 + h.IntN(6)}, LostAfter: pick(h, 0, api.Duration(time.Minute)),
+	}
+	if h.rich {
+		policy.Placement, policy.Resources = pick(h, api.PlacePack, api.PlaceBalance), api.Counted{"licence": 3}
 	}
 	h.must(h.apply(new(state.NewPolicy(policy))))
 }
@@ -114,6 +125,9 @@ func (h *history) randomJob() *api.Job {
 	}
 	if name := pick(h, "r1", "r2", "r3", "", ""); h.state.Reservation(name) != nil {
 		job.Reservation = name
+	}
+	if h.rich {
+		h.place(job)
 	}
 	if h.calm {
 		return job
@@ -169,6 +183,8 @@ func (h *history) step() {
 		h.changeReservation()
 	case n < 76:
 		pick(h, h.changeQueue, h.changePolicy)()
+	case n < 79 && h.rich:
+		h.changeService()
 	case !h.calm:
 		h.disturb()
 	}

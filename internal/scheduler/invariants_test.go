@@ -16,11 +16,17 @@ import (
 // check looks at a pool that has settled.
 func (r *referee) check() {
 	r.checkNodes()
-	r.checkShares()
+	if r.checkServices(); !r.rich {
+		r.checkShares()
+	}
 	r.checkBookings()
 	all, explainer := r.models(), r.scheduler.Explainer()
 	for j := range r.state.EveryJob() {
-		r.checkJob(j)
+		if j.Spec.Service == "" {
+			r.checkJob(j)
+		} else if !j.HasPending() {
+			continue
+		}
 		why, err := explainer.Why(j.ID, j.ID%4 == 0)
 		r.must(err)
 		vague := why.Reason == "" || strings.HasSuffix(why.Message, " ") || strings.Contains(why.Message, "about to") || strings.Contains(why.Message, "  ")
@@ -35,18 +41,27 @@ func (r *referee) check() {
 
 func (r *referee) checkNodes() {
 	type use struct {
-		booked     state.Resources
-		cpus, gpus fit.CPUSet
+		booked    state.Resources
+		cpus      fit.CPUSet
+		fractions api.CPUs
+		gpus      [4]int64
 	}
 	uses := map[state.NodeID]use{}
 	for _, t := range r.running() {
 		u := uses[t.Node]
-		r.require(t.CPUs.Common(u.cpus)+t.GPUs.Common(u.gpus) == 0, "a CPU or a GPU is owned twice on %s", t.Node)
-		uses[t.Node] = use{u.booked.Plus(t.Booked), u.cpus.Union(t.CPUs), u.gpus.Union(t.GPUs)}
+		r.require(t.CPUs.Common(u.cpus) == 0, "a CPU is owned twice on %s", t.Node)
+		if u.booked, u.cpus = u.booked.Plus(t.Booked), u.cpus.Union(t.CPUs); len(t.CPUs) == 0 {
+			u.fractions += t.Booked.CPUs
+		}
+		for gpu := range t.GPUs.All() {
+			u.gpus[gpu] += t.Share
+			r.require(u.gpus[gpu] <= fit.Whole, "GPU %d of %s is overbooked", gpu, t.Node)
+		}
+		uses[t.Node] = u
 	}
 	for n := range r.state.Nodes() {
-		u := uses[n.ID]
-		r.require(n.Booked == u.booked && slices.Equal(n.Taken.CPUs, u.cpus) && n.Capacity().Covers(n.Booked),
+		u, factor := uses[n.ID], max(n.Oversell, api.CPU)
+		r.require(n.Booked == u.booked && slices.Equal(n.Taken.CPUs, u.cpus) && n.Mem >= u.booked.Mem && u.cpus.Len()+int((u.fractions+factor-1)/factor) <= len(n.CPUs),
 			"node %s has booked %s on %s, and its tasks %+v", n.ID, n.Booked, n.Taken.CPUs, u)
 	}
 }
@@ -78,13 +93,13 @@ func (r *referee) checkBookings() {
 			if n == nil || n.State() != api.NodeReady {
 				continue
 			}
-			left := n.Capacity()
+			left := n.Cost(n.Installed(), len(n.CPUs))
 			for _, t := range r.running() {
 				if t.Node == n.ID && t.Reservation != booking.Name && t.Stop == 0 {
-					left = left.Minus(t.Booked)
+					left = left.Minus(n.Cost(t.Booked, t.CPUs.Len()))
 				}
 			}
-			r.require(left.Covers(room.Amount), "%s has %s on %s, and is left %s", booking.Name, room.Amount, n.ID, left)
+			r.require(left.Covers(n.Reserved(room.Amount)), "%s has %s on %s, and is left %s", booking.Name, room.Amount, n.ID, left)
 		}
 	}
 }
@@ -112,12 +127,12 @@ func (r *referee) checkJob(j *state.Job) {
 
 // checkNothingFits holds the greedy scheduler against the obvious way to schedule, while no room is held.
 func (r *referee) checkNothingFits(j *state.Job, all [state.Kinds]models) {
-	if r.state.Policy.Backfill != api.BackfillGreedy || j.Spec.Gang != nil || len(slices.Collect(r.state.Reservations())) > 0 || r.anyClaim() {
+	if r.state.Policy.Backfill != api.BackfillGreedy || j.Spec.Gang != nil || j.Spec.Scavenges() || len(slices.Collect(r.state.Reservations())) > 0 || r.anyClaim() {
 		return
 	}
 	for _, request := range dueTasks(j, r.now) {
 		for n := range r.state.Nodes() {
-			r.require(!r.suits(j, n) || !n.Free().Covers(request) || refusal(all, j, request, false) != "", "job %d waits, though it fits on %s", j.ID, n.ID)
+			r.require(!r.suits(j, n) || !r.fitsByRules(j, request, n) || refusal(all, j, request, false) != "", "job %d waits, though it fits on %s", j.ID, n.ID)
 		}
 	}
 }

@@ -118,7 +118,11 @@ func idleReserved(s *state.State, now state.Time, k state.Resource) (idle float6
 
 // dueTasks lists what the tasks that could start now ask for, as far as an array's limit goes.
 func dueTasks(j *state.Job, now state.Time) (requests []state.Resources) {
-	for position := range j.Spec.Array.Len() {
+	positions := j.Spec.Array.Len()
+	if j.Spec.Service != "" {
+		positions = 20 // of the many that it could have
+	}
+	for position := range positions {
 		if j.Obstacle(now) == "" && j.Due(position, now) {
 			requests = append(requests, j.RequestOf(position))
 		}

@@ -32,8 +32,14 @@ func (s *story) tell(c state.Command) {
 		if len(c.Grant.GPUs) > 0 {
 			gpus = ", GPUs " + c.Grant.GPUs.String()
 		}
+		if t.Share%1000 != 0 {
+			gpus += " at " + t.Booked.GPUs.String()
+		}
+		for _, p := range t.Bound {
+			gpus += fmt.Sprintf(", %s on NUMA %d", api.Size(p.Mem).Rounded(), p.NUMA)
+		}
 		s.say("start %d.%d attempt %d on %s: CPUs %s, %s%s", j.ID, j.Spec.Array.Index(c.Position), t.Attempt, c.Node,
-			cmp.Or(c.Grant.CPUs.String(), t.Booked.CPUs.String()+" shared"), t.Booked.Mem.Rounded(), gpus)
+			cmp.Or(c.Grant.CPUs.String(), t.Size().CPUs.String()+" shared"), t.Size().Mem.Rounded(), gpus)
 	case *state.StartGang:
 		var members []string
 		for _, m := range c.Members {
@@ -54,6 +60,8 @@ func (s *story) tell(c state.Command) {
 		s.say("%s has %s", c.Name, strings.Join(rooms, "; "))
 	case *state.DeleteReservation:
 		s.say("%s is over", c.Name)
+	case *state.StopReplica:
+		s.say("stop %d.%d: %s", c.Job, c.Index, c.Message)
 	case *state.Delete:
 		s.say("delete %d", c.Job)
 	}

@@ -77,19 +77,20 @@ func (sk *sketch) harms() (pledgedGrants []fit.Grant, harms bool) {
 			continue
 		}
 		claims = claims || pl.claim
-		_, failures := sk.beside(pl, over, sk.seats)
-		if failures == 0 {
+		_, broken := sk.beside(pl, over, sk.seats)
+		if len(broken) == 0 {
 			continue
 		}
-		if without, anyway := sk.beside(pl, over, sk.seats[:len(sk.seats)-1]); anyway < failures {
+		without, anyway := sk.beside(pl, over, sk.seats[:len(sk.seats)-1])
+		if slices.ContainsFunc(broken, func(o *pledge) bool { return !slices.Contains(anyway, o) }) {
 			return without.grantsOn(last), true
 		}
 	}
 	return nil, false
 }
 
-// beside seats the pledges that count when one does, beside some seats, and counts those that do not fit.
-func (sk *sketch) beside(pl *pledge, over []*pledge, seats []seat) (then *sketch, failures int) {
+// beside seats the pledges that count when one does, beside some seats, and lists those that do not fit.
+func (sk *sketch) beside(pl *pledge, over []*pledge, seats []seat) (then *sketch, broken []*pledge) {
 	then = sk.sch.sketch(func(r *run) bool { return pl.gone(r) || sk.gone != nil && sk.gone(r) })
 	n := sk.seats[len(sk.seats)-1].node
 	for _, s := range seats {
@@ -101,10 +102,10 @@ func (sk *sketch) beside(pl *pledge, over []*pledge, seats []seat) (then *sketch
 			only = nil
 		}
 		if o.from <= pl.from && pl.from < o.until && !then.seatAll(o.need, o.nodes, only) {
-			failures++
+			broken = append(broken, o)
 		}
 	}
-	return then, failures
+	return then, broken
 }
 
 // grantsOn lists what other jobs have been seated on beside a seat, as far as nothing else would do for them.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/controller"
 	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
@@ -48,30 +49,31 @@ func (h *history) tell(t *testing.T) {
 }
 
 func TestRandomHistoriesKeepTheRules(t *testing.T) {
-	forSeeds(t, func(t *testing.T, seed uint64) {
-		h := newHistory(t, seed)
-		r := &referee{pool: h.pool}
-		h.tell(t)
-		h.proposed = r.judge
-		for i := range 200 {
-			for range 1 + h.IntN(2) {
-				h.step()
-			}
-			h.settle()
-			r.check()
-			if r.checkFixedPoint(); i%10 == 9 {
-				h.evictionsEnd()
-			}
+	forSeeds(t, func(t *testing.T, seed uint64) { keepTheRules(t, newHistory(t, seed)) })
+}
+
+func keepTheRules(t *testing.T, h *history) {
+	r := &referee{pool: h.pool, rich: h.rich}
+	h.tell(t)
+	h.proposed = r.judge
+	for i := range 200 {
+		for range 1 + h.IntN(2) {
+			h.step()
 		}
-		h.everythingFinishes(r)
-	})
+		h.settle()
+		r.check()
+		if r.checkFixedPoint(); i%10 == 9 {
+			h.evictionsEnd()
+		}
+	}
+	h.everythingFinishes(r)
 }
 
 // evictionsEnd lets nothing happen but that victims stop.
 func (h *history) evictionsEnd() {
 	for rounds := 0; h.reap() > 0; rounds++ {
 		if h.settle(); rounds == 50 {
-			h.t.Fatal("the evictions never end")
+			h.t.Fatal("the evictions never end", h.describe())
 		}
 	}
 }
@@ -81,6 +83,7 @@ func (h *history) everythingFinishes(r *referee) {
 	for _, name := range []string{"x1", "x2", "y1", "y2"} {
 		big := node(name, 16, 64*api.GiB, api.Labels{"zone": name[:1]})
 		big.Host.GPUs = make([]fit.GPU, 4)
+		big.Host.Counted = state.NewCounts(api.Counted{"ip": 8}, 0)
 		h.must(h.apply(big))
 	}
 	for q := range h.state.Clone().Queues() {
@@ -88,6 +91,14 @@ func (h *history) everythingFinishes(r *referee) {
 	}
 	for booking := range h.state.Clone().Reservations() {
 		h.must(h.apply(&state.DeleteReservation{Name: booking.Name}))
+	}
+	for v := range h.state.Clone().Services() {
+		h.must(h.apply(&state.DeleteService{Name: v.Name}))
+	}
+	for j := range h.state.Clone().Unfinished() { // what these wait for may never be there
+		if placing := j.Spec.Placing; len(placing.Near) > 0 || j.Spec.Gang != nil && len(placing.Spread)+len(placing.Apart)+len(j.Spec.Counted) > 0 {
+			_ = h.apply(&state.Cancel{Job: j.ID})
+		}
 	}
 	for range 200 {
 		unfinished := slices.Collect(h.state.Clone().Unfinished())
@@ -111,14 +122,13 @@ func (h *history) everythingFinishes(r *referee) {
 // then, restored from a snapshot. A replica follows by the log alone. All three must agree.
 func TestReplayGivesTheSameState(t *testing.T) {
 	forSeeds(t, func(t *testing.T, seed uint64) {
-		if !bytes.Equal(replay(t, seed, 0), replay(t, seed, 1+int(seed%7))) {
+		if !bytes.Equal(replay(newHistory(t, seed), 0), replay(newHistory(t, seed), 1+int(seed%7))) {
 			t.Error("a change of leader changed the result")
 		}
 	})
 }
 
-func replay(t *testing.T, seed uint64, restartEvery int) []byte {
-	h := newHistory(t, seed)
+func replay(h *history, restartEvery int) []byte {
 	replica := h.restored(h.state)
 	h.logged = func(c state.Command) {
 		entry, err := state.Batch{Now: h.now, Commands: []state.Command{c}}.Encode()
@@ -133,6 +143,9 @@ func replay(t *testing.T, seed uint64, restartEvery int) []byte {
 		for range 1 + h.IntN(2) {
 			h.step()
 		}
+		h.settle()
+		// A new controller looks at once at the updates that wait for room, which an old one puts off.
+		h.controller = controller.New(h.state, h.scheduler.MakesRoom)
 		if h.settle(); restartEvery == 0 {
 			continue
 		}
@@ -145,7 +158,7 @@ func replay(t *testing.T, seed uint64, restartEvery int) []byte {
 		}
 		if i%20 == 0 {
 			if clone != nil && !bytes.Equal(h.snapshot(clone), cloned) {
-				t.Fatal("a clone changed with its original")
+				h.t.Fatal("a clone changed with its original")
 			}
 			clone = h.state.Clone()
 			cloned = h.snapshot(clone)
@@ -153,17 +166,20 @@ func replay(t *testing.T, seed uint64, restartEvery int) []byte {
 	}
 	h.must(h.apply(&state.NewEpoch{Epoch: 2}))
 	if h.settle(); !bytes.Equal(h.snapshot(h.state), h.snapshot(replica)) {
-		t.Fatal("the replica differs from the leader")
+		h.t.Fatal("the replica differs from the leader")
 	}
 	return h.snapshot(h.state)
 }
 
 // Jobs of one priority keep coming to one queue, and end at or before their limits. Nothing is more urgent than a promise then.
-func TestPromisedStartsAreKept(t *testing.T) {
+func TestPromisedStartsAreKept(t *testing.T) { promisesAreKept(t, newHistory) }
+
+func promisesAreKept(t *testing.T, begin func(failer, uint64) *history) {
 	kept := 0
 	forSeeds(t, func(t *testing.T, seed uint64) {
-		h := newHistory(t, 2*seed)
+		h := begin(t, 2*seed)
 		h.lead(state.New())
+		h.must(h.apply(new(state.NewPolicy(&api.Policy{Resources: api.Counted{"licence": 3}}))))
 		h.tell(t)
 		h.leaves = []string{api.DefaultQueue}
 		h.must(h.setQueue(&api.Queue{Name: api.DefaultQueue, Order: pick(h, api.OrderFIFO, api.OrderFair, api.OrderFairTasks)}))
@@ -175,6 +191,7 @@ func TestPromisedStartsAreKept(t *testing.T) {
 		for range 200 {
 			job := h.randomJob()
 			job.Array, job.MinTasks, job.Priority, job.Retries, job.Time = api.Array{}, 0, 0, 0, api.Duration(time.Duration(1+h.IntN(10))*time.Minute)
+			job.Near, job.Class = nil, "" // what it is to be near may end, and a scavenger takes time to
 			switch tasks := h.running(); {
 			case h.IntN(3) == 0:
 				_ = h.submit(job)

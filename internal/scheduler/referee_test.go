@@ -1,6 +1,7 @@
 package scheduler_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,12 +19,46 @@ type referee struct {
 	// before is the shares as they were before the evictions for one taker, and reclaimed the queues that have lost to it.
 	before    [state.Kinds]models
 	reclaimed []string
+	// rich is set where the model of shares does not know all that counts.
+	rich bool
 }
 
 func (r *referee) require(ok bool, format string, args ...any) {
 	if !ok {
-		r.t.Fatal(r.now.String(), ": ", fmt.Sprintf(format, args...))
+		r.t.Fatal(r.now.String(), ": ", fmt.Sprintf(format, args...), r.describe())
 	}
+}
+
+// describe lists the pool's settings, nodes and jobs, for a failure.
+func (p *pool) describe() string {
+	var b strings.Builder
+	show := func(object api.Object) {
+		text, _ := json.Marshal(object)
+		b.WriteString("\n" + strings.ReplaceAll(string(text), `"`, ""))
+	}
+	show(p.state.Policy.Manifest())
+	for q := range p.state.Queues() {
+		show(q.Manifest())
+	}
+	for r := range p.state.Reservations() {
+		show(r.Manifest())
+		fmt.Fprint(&b, r.Rooms)
+	}
+	for n := range p.state.Nodes() {
+		fmt.Fprintf(&b, "\nnode %s %v is %s, with %s free", n.ID, n.Labels, n.State(), n.Free())
+	}
+	for j := range p.state.Unfinished() {
+		m := p.state.Manifest(j, false)
+		m.Kind, m.Name, m.Command, m.Chdir, m.Umask, m.RetryDelay = "", "", nil, "", "", nil
+		show(m)
+		for t := range j.Tasks(api.Running) {
+			fmt.Fprintf(&b, "\n  task %d on %s, CPUs %q, GPUs %q, signal %d", t.Position, t.Node, t.CPUs, t.GPUs, t.Stop)
+		}
+		if j.HasPending() {
+			fmt.Fprintf(&b, "\n  %s", p.why(j).Message)
+		}
+	}
+	return b.String()
 }
 
 func (r *referee) models() (all [state.Kinds]models) {
@@ -64,7 +99,10 @@ func (r *referee) judgeStart(j *state.Job, members ...state.Start) {
 		amount = amount.Plus(j.RequestOf(m.Position))
 		r.require(r.suits(j, r.state.Node(m.Node)), "job %d starts on %s, which is not for it", j.ID, m.Node)
 	}
-	limit := refusal(r.models(), j, amount, reserved)
+	if r.judgePlacement(j, members); j.Spec.Scavenges() {
+		return
+	}
+	limit := refusal(r.models(), j, amount, reserved || r.rich)
 	r.require(limit == "", "job %d starts with %s, beyond %s", j.ID, amount, limit)
 }
 
@@ -97,6 +135,10 @@ func (r *referee) judgeEviction(c *state.Evict) {
 	}
 	if taker.Spec.Queue == victim.Spec.Queue {
 		r.require(r.state.Policy.Preempt && victim.Spec.Priority < taker.Spec.Priority, "job %d preempts job %d", id, victim.ID)
+		return
+	}
+	if r.rich {
+		r.require(r.state.Policy.Reclaim, "job %d reclaims from job %d", id, victim.ID)
 		return
 	}
 	overused := false

@@ -85,7 +85,10 @@ func fields[T any](s *story, words []string, into *T) *T {
 		text = "{" + text + "}"
 	}
 	s.must(yaml.Unmarshal([]byte(text), &all))
-	resources := map[string]any{}
+	resources, _ := all["resources"].(map[string]any)
+	if resources == nil {
+		resources = map[string]any{}
+	}
 	for _, name := range []string{"cpus", "mem", "gpus"} {
 		if amount, given := all[name]; given {
 			resources[name], all["resources"] = amount, resources
@@ -101,10 +104,13 @@ func fields[T any](s *story, words []string, into *T) *T {
 }
 
 func labels(text string) api.Labels {
-	if key, value, ok := strings.Cut(text, "="); ok {
-		return api.Labels{key: value}
+	all := api.Labels{}
+	for label := range strings.SplitSeq(text, ",") {
+		if key, value, ok := strings.Cut(label, "="); ok {
+			all[key] = value
+		}
 	}
-	return nil
+	return all
 }
 
 func (s *story) do(verb string, args []string) error {
@@ -142,9 +148,10 @@ func (s *story) do(verb string, args []string) error {
 		s.showUsage()
 	case "why-queue":
 		return s.showWhyQueue(name, args[1] == "shares")
-	case "node": // CPUs, memory, a label or -, and GPUs
+	case "node": // CPUs, memory, labels or -, GPUs, and what equip reads
 		register := node(name, parse(s, strconv.Atoi, args[1]), parse(s, api.ParseSize, args[2]), labels(args[3]))
 		register.Host.GPUs = make([]fit.GPU, parse(s, strconv.Atoi, cmp.Or(args[4], "0")))
+		s.equip(&register.Host, args[5:])
 		return s.apply(register)
 	case "label":
 		return s.apply(&state.LabelNode{ID: id, Labels: labels(args[1])})
@@ -163,6 +170,9 @@ func (s *story) do(verb string, args []string) error {
 	case "silent-node", "lose-node":
 		return s.apply(&state.MarkSilent{ID: id, Lost: verb == "lose-node"})
 	default:
+		if known, err := s.doToService(verb, args); known {
+			return err
+		}
 		return s.doToJob(verb, parse(s, api.ParseTarget, args[0]), args[1:])
 	}
 	return nil
@@ -202,6 +212,10 @@ func (s *story) doToJob(verb string, target api.Target, args []string) error {
 		return s.update(j, func(job *api.Job) { fields(s, args, job) })
 	case "why":
 		s.showWhy(j)
+	case "choice":
+		s.showChoice(j)
+	case "ruled-out":
+		s.say("%v", s.why(j).RuledOut)
 	case "show":
 		s.showJob(j)
 	case "env":

@@ -213,7 +213,7 @@ func (c *SettleService) apply(s *State) error {
 // plainJob returns a job that has not ended, and that users steer as a job.
 func (s *State) plainJob(id api.JobID) (*Job, error) {
 	j, err := s.openJob(id)
-	if err == nil && j.Spec.Service != "" && !j.CancelledWhole {
+	if err == nil && j.Spec.Service != "" {
 		return nil, api.Conflict.Errorf("job %d runs the replicas of service %s: use muster scale, apply or delete service", id, j.Spec.Service)
 	}
 	return j, err

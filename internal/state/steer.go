@@ -72,7 +72,10 @@ type Cancel struct {
 }
 
 func (c *Cancel) apply(s *State) error {
-	j, err := s.plainJob(c.Job)
+	j, err := s.openJob(c.Job)
+	if err == nil && !j.CancelledWhole { // the replicas of a service that has been deleted may be hurried
+		_, err = s.plainJob(c.Job)
+	}
 	if err != nil {
 		return err
 	}
