@@ -11,6 +11,9 @@ FUZZTIME   ?= 10s
 VERSION           := $(shell packaging/version)
 SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 
+# go-nvml wraps every function of its library, and the compiler would warn of each deprecated one at every build.
+export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+
 .PHONY: all build install uninstall packages test test-vm test-packages chaos fuzz lint demo bench clean
 
 all: build

@@ -154,10 +154,10 @@ func TestGPUs(t *testing.T) {
 	f.pci("0000:40:00.0", class3D, 0x1ed5, 0x0100)
 	f["proc/driver/nvidia/gpus/0000:10:00.0/information"] = "Model: \t\t NVIDIA A100\nIRQ: 1"
 	want := []GPU{
-		{"0000:10:00.0", "NVIDIA", "NVIDIA A100", 1},
-		{"0000:20:00.0", "AMD", "MI300X", -1},
-		{"0000:30:00.0", "Intel", "8086:0bd5", 0},
-		{"0000:40:00.0", "1ed5", "1ed5:0100", -1},
+		{PCI: "0000:10:00.0", Vendor: "NVIDIA", Model: "NVIDIA A100", NUMA: 1},
+		{PCI: "0000:20:00.0", Vendor: "AMD", Model: "MI300X", NUMA: -1},
+		{PCI: "0000:30:00.0", Vendor: "Intel", Model: "8086:0bd5", NUMA: 0},
+		{PCI: "0000:40:00.0", Vendor: "1ed5", Model: "1ed5:0100", NUMA: -1},
 	}
 	equal(t, "without pci.ids", discover(t, f.write(t)).GPUs, want)
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // PCI vendor ids.
@@ -42,7 +43,7 @@ func (m *Machine) readGPUs(root string) error {
 			continue
 		}
 		d.vendor, d.product = number(d.dir, "vendor"), number(d.dir, "device")
-		driverDir := filepath.Join(root, "proc/driver/nvidia/gpus", d.address)
+		driverDir := filepath.Join(root, nvidiaDir, d.address)
 		if _, err := os.Stat(driverDir); err == nil {
 			d.vendor = nvidia
 		}
@@ -53,13 +54,17 @@ func (m *Machine) readGPUs(root string) error {
 		if err != nil {
 			return err
 		}
+		information := text(driverDir, "information")
 		model := cmp.Or(
 			names.product(d),
-			field(text(driverDir, "information"), "Model"),
+			field(information, "Model"),
 			text(d.dir, "product_name"), // amdgpu
 			fmt.Sprintf("%s:%s", hexID(d.vendor), hexID(d.product)),
 		)
-		m.GPUs = append(m.GPUs, GPU{PCI: d.address, Vendor: names.vendor(d), Model: model, NUMA: node})
+		m.GPUs = append(m.GPUs, GPU{
+			PCI: d.address, Vendor: names.vendor(d), Model: model, NUMA: node, Mem: int64(max(number(d.dir, "mem_info_vram_total"), 0)),
+			Bridges: d.bridges(), Devices: d.nodes(information), Fault: d.unserved(root, information),
+		})
 	}
 	return nil
 }
@@ -88,6 +93,17 @@ func (d device) computes() bool {
 		return d.class == class3D
 	}
 	return true
+}
+
+// bridges reads the device's link, as in ../../../devices/pci0000:00/0000:00:01.5/0000:06:00.0.
+func (d device) bridges() []string {
+	target, _ := os.Readlink(d.dir) // A copy may have lost it.
+	way := strings.Split(filepath.Dir(target), "/")
+	host := slices.IndexFunc(way, func(dir string) bool { return strings.HasPrefix(dir, "pci") && strings.Contains(dir, ":") })
+	if host < 0 {
+		return nil
+	}
+	return way[host:]
 }
 
 // nearestNode returns the node that the kernel names, else the only one with

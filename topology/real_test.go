@@ -107,7 +107,9 @@ func unpack(t *testing.T, name string) string {
 
 func TestRealMachines(t *testing.T) {
 	const even, odd = "0,2,4,6,8,10,12,14,16,18,20,22", "1,3,5,7,9,11,13,15,17,19,21,23"
-	v100 := func(pci string, node int) GPU { return GPU{pci, "NVIDIA", "10de:unknown", node} }
+	v100 := func(pci string, node int) GPU {
+		return GPU{PCI: pci, Vendor: "NVIDIA", Model: "10de:unknown", NUMA: node}
+	}
 	for name, want := range map[string]struct {
 		shape      [3]int
 		model      string
@@ -131,7 +133,8 @@ func TestRealMachines(t *testing.T) {
 		},
 		"vm-nvidia-p100": {
 			[3]int{1, 8, 8}, "Intel(R) Xeon(R) CPU E5-2695 v4 @ 2.10GHz", 30601816, map[int]string{0: "0-7"},
-			1, []Cache{{3, "unified", 16 << 20, "0-7"}}, []GPU{{"0000:06:00.0", "NVIDIA", "10de:15f8", 0}},
+			1, []Cache{{3, "unified", 16 << 20, "0-7"}},
+			[]GPU{{PCI: "0000:06:00.0", Vendor: "NVIDIA", Model: "10de:15f8", Bridges: []string{"pci0000:00", "0000:00:01.5"}}},
 		},
 		"power9-6xv100-cpuless-nodes": {
 			[3]int{2, 8, 32}, "POWER9, altivec supported", 358162944,

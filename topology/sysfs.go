@@ -16,6 +16,8 @@ const (
 	cpuDir  = "sys/devices/system/cpu"
 	nodeDir = "sys/devices/system/node"
 	pciDir  = "sys/bus/pci/devices"
+	// nvidiaDir has a folder for each GPU that NVIDIA's driver serves, named by its address.
+	nvidiaDir = "proc/driver/nvidia/gpus"
 )
 
 // copyAdvice goes with files that are empty: those of /proc and /sys misreport

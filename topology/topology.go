@@ -56,15 +56,22 @@ type Cache struct {
 // A GPU is a graphics processor that can compute. The display adapters of
 // management controllers and of virtual machines are none.
 type GPU struct {
-	PCI    string `json:"pci"`    // as in "0000:06:00.0"
-	Vendor string `json:"vendor"` // "NVIDIA", "AMD", "Intel", another name, or a hex id
-	Model  string `json:"model"`  // a name, or hex ids as in "10de:15f8"
-	NUMA   int    `json:"numa"`   // the ID of the nearest node, or -1 if unknown
+	PCI    string `json:"pci"`           // as in "0000:06:00.0"
+	Vendor string `json:"vendor"`        // "NVIDIA", "AMD", "Intel", another name, or a hex id
+	Model  string `json:"model"`         // a name, or hex ids as in "10de:15f8"
+	NUMA   int    `json:"numa"`          // the ID of the nearest node, or -1 if unknown
+	Mem    int64  `json:"mem,omitempty"` // bytes; 0 if the kernel does not say
+	// Bridges is the way down to it: the host bridge, as in "pci0000:00", then the address of each port. It may be unknown.
+	Bridges []string `json:"bridges,omitempty"`
+	// Devices are the paths of the device nodes that reach this GPU and no other.
+	Devices []string `json:"devices,omitempty"`
+	// Fault says why programs on the host cannot use it, if that is known.
+	Fault string `json:"fault,omitempty"`
 }
 
 // Discover describes this host if root is "" or "/", and otherwise the machine
-// whose proc and sys have been copied into the folder root. It prints nothing
-// and downloads nothing.
+// whose proc and sys have been copied into the folder root. It only reads
+// files: it prints nothing, downloads nothing and starts no program.
 func Discover(root string) (*Machine, error) {
 	if root == "" {
 		root = "/"

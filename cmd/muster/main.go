@@ -6,12 +6,17 @@ import (
 	"os"
 
 	"github.com/muster/muster/cmd/muster/internal/cli"
+	"github.com/muster/muster/internal/gpus"
+	"github.com/muster/muster/internal/gpus/probe"
 	"github.com/muster/muster/internal/keeper"
 )
 
 func main() {
 	if len(os.Args) > 1 && os.Args[1] == keeper.Command {
 		os.Exit(keeper.Main(os.Args[2:]))
+	}
+	if len(os.Args) > 1 && os.Args[1] == gpus.Command {
+		os.Exit(probe.Main(os.Args[2:]))
 	}
 	os.Exit(cli.Main(os.Args[1:]))
 }
