@@ -1,7 +1,7 @@
 // Package agent runs one node of a muster pool.
 //
-// The node starts its keeper by running its own binary again, so [Run] works
-// only in a program whose main hands that call on, as the muster command does.
+// The node starts its keeper, and asks NVIDIA's driver, by running its own binary again,
+// so [Run] works only in a program whose main hands those calls on, as the muster command does.
 package agent
 
 import (
@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -42,7 +43,8 @@ func runAs(ctx context.Context, cfg Config, socket *server.Socket) error {
 		return err
 	}
 	a := &agent{cfg: cfg, moves: make(chan move)}
-	if a.host, err = describeHost(cfg); err != nil {
+	s, err := surveyHost(cfg)
+	if err != nil {
 		return err
 	}
 	lock, err := lockDir(cfg.DataDir)
@@ -55,14 +57,24 @@ func runAs(ctx context.Context, cfg Config, socket *server.Socket) error {
 		return err
 	}
 	defer a.server.Close()
-	if err := a.openRunner(); err != nil {
+	a.host = s.host
+	cards, scratchDir := a.offerGPUs(ctx, s), a.offerScratch(s.resources.scratch)
+	if err := a.openRunner(cards.devices(), scratchDir); err != nil {
 		return err
 	}
-	err = a.serve(ctx)
+	serving, stop := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { a.watchGPUs(serving, cards, func() { stop(errNewHardware) }) })
+	err = a.serve(serving)
+	stop(nil)
+	watching.Wait()
 	if errors.Is(err, consensus.ErrRemoved) {
 		a.runner.Abandon() // the pool has given its tasks up, and may be running them elsewhere
 	}
-	return errors.Join(err, a.runner.Close())
+	if err = errors.Join(err, a.runner.Close()); err == nil && errors.Is(context.Cause(serving), errNewHardware) {
+		return errNewHardware
+	}
+	return err
 }
 
 // lockDir makes the data directory, and keeps other agents out of it until the file is closed.
@@ -81,13 +93,13 @@ func lockDir(dir string) (*os.File, error) {
 	return lock, nil
 }
 
-func (a *agent) openRunner() (err error) {
+func (a *agent) openRunner(gpuDevices [][]string, scratchDir string) (err error) {
 	cpus := make([]int, len(a.host.CPUs))
 	for i, c := range a.host.CPUs {
 		cpus[i] = c.ID
 	}
 	a.runner, err = runner.Open(runner.Config{
-		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, GPUDevices: make([][]string, len(a.host.GPUs)),
+		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, GPUDevices: gpuDevices, ScratchDir: scratchDir,
 		Enforce: runner.Enforce(a.cfg.Enforce), Logger: a.cfg.Logger,
 	})
 	if err != nil {
@@ -95,7 +107,7 @@ func (a *agent) openRunner() (err error) {
 	}
 	// The runner stays, for any tasks from before the node became submit-only.
 	if a.cfg.SubmitOnly {
-		a.host.SubmitOnly, a.host.CPUs, a.host.Mem, a.host.GPUs = true, nil, 0, nil
+		a.host.SubmitOnly, a.host.CPUs, a.host.Mem, a.host.NUMA = true, nil, 0, nil
 		return nil
 	}
 	var why string

@@ -2,15 +2,18 @@ package agent
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/consensus"
 )
@@ -37,6 +40,15 @@ type Config struct {
 	Mem  api.Size `json:"mem,omitzero"`
 	// ReservedCPUs lists CPUs that no task gets, as in "0-1".
 	ReservedCPUs string `json:"reservedCpus,omitempty"`
+	// Resources are what else the node offers, by name: whole numbers of things that it counts, "scratch" as a
+	// size (default: most of the free disk in ScratchDir) and, where Enforce is "none", a number of made-up "gpus".
+	Resources map[string]string `json:"resources,omitempty"`
+	// ScratchDir holds the tasks' scratch folders; the default is scratch in DataDir. Every user must be able to reach it.
+	ScratchDir string `json:"scratchDir,omitempty"`
+	// Oversell is how many CPUs of fractions may be booked on each CPU, from 1 (the default) to 100.
+	Oversell float64 `json:"oversell,omitempty"`
+	// NUMA is the least strict policy by which tasks are placed on this node; the default is none.
+	NUMA api.NUMAPolicy `json:"numa,omitempty"`
 	// Enforce is "auto" (the default: confine tasks as far as this host
 	// allows), "required" (or refuse to start) or "none" (only book).
 	Enforce string `json:"enforce,omitempty"`
@@ -68,6 +80,11 @@ func (c Config) complete() (Config, error) {
 	if c.DataDir, err = filepath.Abs(cmp.Or(c.DataDir, dataDir)); err != nil {
 		return c, err
 	}
+	if c.ScratchDir != "" {
+		if c.ScratchDir, err = filepath.Abs(c.ScratchDir); err != nil {
+			return c, err
+		}
+	}
 	c.Listen = cmp.Or(c.Listen, ":7411")
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	switch c.Enforce = cmp.Or(c.Enforce, "auto"); {
@@ -75,8 +92,10 @@ func (c Config) complete() (Config, error) {
 		return c, fmt.Errorf("enforce is %q; it must be auto, required or none", c.Enforce)
 	case c.CPUs < 0:
 		return c, fmt.Errorf("cpus is %d; it must be at least 1", c.CPUs)
-	case c.SubmitOnly && (c.CPUs != 0 || c.Mem != 0 || c.ReservedCPUs != ""):
-		return c, errors.New("a submit-only node offers nothing, so cpus, mem and reservedCpus mean nothing on it: leave them out")
+	case c.SubmitOnly && len(c.offerKeys()) > 0:
+		return c, fmt.Errorf("a submit-only node offers nothing, so leave out %s", strings.Join(c.offerKeys(), ", "))
+	case c.Oversell != 0 && !(c.Oversell >= 1 && c.Oversell <= leader.MaxOversell): // NaN included
+		return c, fmt.Errorf("oversell is %v; it must be from 1 to %d", c.Oversell, leader.MaxOversell)
 	case c.Mem != 0 && c.Mem < api.MiB:
 		return c, fmt.Errorf("mem is %d bytes: give a unit, such as 64G", int64(c.Mem))
 	}
@@ -88,7 +107,16 @@ func (c Config) complete() (Config, error) {
 			return c, err
 		}
 	}
-	return c, (&api.Node{Name: c.Name, Labels: c.Labels}).Validate()
+	return c, cmp.Or(c.NUMA.Validate(), (&api.Node{Name: c.Name, Labels: c.Labels}).Validate())
+}
+
+// offerKeys lists the settings that are given, of those that say what the node offers.
+func (c Config) offerKeys() []string {
+	given := map[string]bool{
+		"cpus": c.CPUs != 0, "mem": c.Mem != 0, "reservedCpus": c.ReservedCPUs != "",
+		"resources": len(c.Resources) > 0, "scratchDir": c.ScratchDir != "", "oversell": c.Oversell != 0, "numa": c.NUMA != "",
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(given)), func(key string) bool { return !given[key] })
 }
 
 func isPort(text string) bool {
@@ -100,7 +128,7 @@ func isPort(text string) bool {
 func (c Config) Check() error {
 	c, err := c.complete()
 	if err == nil {
-		_, err = describeHost(c)
+		_, err = surveyHost(c)
 	}
 	pool, _ := c.pool()
 	return cmp.Or(err, pool.CheckAddresses())

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -19,28 +20,57 @@ import (
 	"github.com/muster/muster/topology"
 )
 
-// describeHost works out what this node offers the pool.
-func describeHost(cfg Config) (wire.Host, error) {
+// A survey is what the settings and the kernel's files say that this node offers. Making one changes nothing.
+type survey struct {
+	// host lacks the GPUs, their labels and the default scratch, which take longer to find.
+	host      wire.Host
+	found     []topology.GPU
+	resources resources
+}
+
+func surveyHost(cfg Config) (s survey, err error) {
+	if s.resources, err = parseResources(cfg); err != nil {
+		return s, err
+	}
+	if cfg.ScratchDir != "" {
+		if err := checkScratchDir(cfg.ScratchDir); err != nil {
+			return s, fmt.Errorf("--scratch-dir %s will not do: %w", cfg.ScratchDir, err)
+		}
+	}
 	machine, err := topology.Discover("")
 	if err != nil {
-		return wire.Host{}, err
+		return s, err
 	}
-	allowed, err := cgroup.AllowedCPUs()
+	cpus, err := cgroup.AllowedCPUs()
 	if err != nil {
-		return wire.Host{}, err
+		return s, err
 	}
-	host := wire.Host{Release: Version(), Mem: cmp.Or(int64(cfg.Mem), machine.Mem), Labels: cfg.Labels, GPUs: make([]wire.GPU, len(machine.GPUs))}
-	if host.Mem > machine.Mem && cfg.Enforce != "none" {
-		return host, fmt.Errorf("--mem is %s, but this host has %s; only --enforce none may offer more", cfg.Mem, api.Size(machine.Mem).Rounded())
+	if s.host, err = describeHost(cfg, machine, cpus, allowedMems()); err != nil {
+		return s, err
 	}
-	if host.CPUs, err = offeredCPUs(cfg, machine.CPUs, allowed); err != nil {
+	s.found, s.host.Counted = machine.GPUs, s.resources.counted
+	if uid := uint32(os.Geteuid()); uid != 0 {
+		s.host.OnlyUser = &wire.User{UID: uid}
+		s.host.OnlyUser.Name, err = server.UserName(uid)
+	}
+	return s, err
+}
+
+// describeHost works out the CPUs and the memory that the node offers, of those that the agent is allowed.
+func describeHost(cfg Config, machine *topology.Machine, cpus []int, mems cpuset.CPUSet) (host wire.Host, err error) {
+	nodes, usable := usableMemory(machine, mems)
+	host = wire.Host{
+		Release: Version(), Mem: cmp.Or(int64(cfg.Mem), usable), Labels: cfg.Labels,
+		NUMAPolicy: string(cfg.NUMA), Oversell: int64(math.Round(cfg.Oversell * fit.Whole)),
+	}
+	if host.Mem > usable && cfg.Enforce != "none" {
+		return host, fmt.Errorf("--mem is %s, but this host has %s; only --enforce none may offer more", cfg.Mem, api.Size(usable).Rounded())
+	}
+	if host.CPUs, err = offeredCPUs(cfg, machine.CPUs, cpus); err != nil {
 		return host, err
 	}
-	if uid := uint32(os.Geteuid()); uid != 0 {
-		host.OnlyUser = &wire.User{UID: uid}
-		host.OnlyUser.Name, err = server.UserName(uid)
-	}
-	return host, err
+	host.NUMA = offeredNUMA(nodes, host.CPUs, host.Mem)
+	return host, nil
 }
 
 // offeredCPUs is the allowed CPUs that are not reserved, cut or padded to cfg.CPUs, by id.

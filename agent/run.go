@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"reflect"
 	"time"
@@ -28,7 +29,10 @@ func Run(ctx context.Context, cfg Config) error {
 			defer stop()
 			next <- awaitChange(running, cfg, reloads, log)
 		}(cfg)
-		err := runAs(running, cfg, &socket)
+		err := errNewHardware
+		for errors.Is(err, errNewHardware) {
+			err = runAs(running, cfg, &socket)
+		}
 		stop()
 		switch changed := <-next; {
 		case ctx.Err() != nil:

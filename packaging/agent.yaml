@@ -36,13 +36,31 @@
 # CPUs that no task gets, as in 0-1,8. Default: none.
 #reservedCpus: "0"
 
+# What else the node offers: numbers of things that jobs book by name, and the
+# disk for scratch folders. Default: 90% of the disk that is free in scratchDir.
+#resources:
+#  ip: 16
+#  scratch: 500G
+
+# Where tasks get their scratch folders. Every user must be able to reach it.
+# Default: scratch in dataDir.
+#scratchDir: /var/lib/muster/scratch
+
+# How many CPUs of fractions may be booked on each CPU, from 1 to 100.
+# Default: 1.
+#oversell: 4
+
+# The least strict NUMA policy for tasks here: none, best-effort, restricted or
+# single-numa-node. Default: none.
+#numa: best-effort
+
 # How tasks are held to their limits. "auto" uses what the host allows,
 # "required" refuses to start unless all is enforced, and "none" only books.
 # Default: auto.
 #enforce: required
 
-# If true, the node runs no tasks, as suits a login host; cpus, mem and
-# reservedCpus must then be left out. Default: false.
+# If true, the node runs no tasks, as suits a login host; the keys from cpus
+# to numa must then be left out. Default: false.
 #submitOnly: false
 
 # The pool's log, the node's key and the output of its tasks. Use a local disk.

@@ -1,9 +1,8 @@
 package leader
 
 import (
-	"errors"
 	"fmt"
-	"net"
+	"reflect"
 	"strings"
 	"syscall"
 	"time"
@@ -11,18 +10,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/consensus"
-	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
 
-// Bounds on what a node, which may be a mere worker, can put in the state.
+// Bounds on the text that a node, which may be a mere worker, can put in the state.
 const (
-	// MaxCPUs is above the number of every CPU.
-	MaxCPUs = 1 << 16
-	// MaxGPUs is above the number of every GPU.
-	MaxGPUs    = 1 << 10
 	maxMessage = 1000
 	maxWord    = 100
 	maxWords   = 16
@@ -32,45 +25,12 @@ func clip(s string, most int) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(s[:min(len(s), most)], "\x00", ""), "?")
 }
 
-// addressOf is the host of an advertised address, or "" if that is unfit for a line of a hostfile.
-func addressOf(advertised string) string {
-	host, _, _ := net.SplitHostPort(advertised)
-	if strings.HasPrefix(host, "-") || strings.Trim(strings.ToLower(host), "abcdefghijklmnopqrstuvwxyz0123456789.-_:%") != "" {
-		return ""
-	}
-	return host
-}
-
-func hostOf(peer consensus.Member, hello wire.Hello) (state.Host, error) {
-	name, h := peer.Name, hello.Host
-	host := state.Host{Name: name, Release: clip(h.Release, maxWord), BootID: clip(hello.BootID, maxWord), Mem: api.Size(h.Mem), Labels: h.Labels}
-	host.Address, host.GPUs = addressOf(peer.Addr), make([]fit.GPU, len(h.GPUs))
-	if host.SubmitOnly = h.SubmitOnly; h.SubmitOnly {
-		h.CPUs, host.Mem, host.GPUs = nil, 0, nil
-	} else if len(h.CPUs) == 0 || h.Mem <= 0 {
-		return host, errors.New("it offers no CPU or no memory")
-	} else if len(h.GPUs) > MaxGPUs {
-		return host, fmt.Errorf("it offers %d GPUs; the limit is %d", len(h.GPUs), MaxGPUs)
-	}
-	for i, c := range h.CPUs {
-		if c.ID < 0 || c.ID >= MaxCPUs || i > 0 && c.ID <= h.CPUs[i-1].ID {
-			return host, fmt.Errorf("its CPU %d is out of order, or not below %d", c.ID, MaxCPUs)
-		}
-		host.CPUs = append(host.CPUs, state.CPU{ID: c.ID, Core: c.Core, Cache: c.Cache, NUMA: c.NUMA})
-	}
-	for _, feature := range h.Unenforced[:min(len(h.Unenforced), maxWords)] {
-		host.Unenforced = append(host.Unenforced, clip(feature, maxWord))
-	}
-	if u := h.OnlyUser; u != nil {
-		host.OnlyUser = &state.User{Name: clip(u.Name, maxWord), UID: u.UID}
-	}
-	return host, (&api.Node{Name: name, Labels: h.Labels}).Validate()
-}
-
 // record puts a node's report in the round.
 func (l *Leader) record(s *session, report wire.Report) {
-	if u := report.Used; u != nil {
-		l.scheduler.Measure(s.node, state.Resources{CPUs: api.CPUs(u.MilliCPUs), Mem: api.Size(u.Mem)})
+	// Those of a hello count once the node is registered, and those of a stream that has been replaced are stale.
+	if n := l.head.Node(s.node); n != nil && l.sessions[s.node] == s {
+		l.recordUse(n, report.Used)
+		l.recordGPUs(n, report.GPUs)
 	}
 	if report.AskLease != 0 {
 		s.request = leaseRequest{report.AskLease, time.Now()}
@@ -103,6 +63,37 @@ func (l *Leader) record(s *session, report wire.Report) {
 			Outcome: Outcome(a, j.Spec), Stopped: a.Stopped, At: state.Time(a.Ended), Used: l.measured(t, a.Usage),
 		})
 	}
+}
+
+func (l *Leader) recordUse(n *state.Node, used *wire.Used) {
+	if used != nil {
+		l.scheduler.Measure(n.ID, useOf(n, *used))
+	}
+}
+
+// useOf holds what a node says that its tasks use to what it has.
+func useOf(n *state.Node, used wire.Used) state.Resources {
+	has := n.Installed()
+	return state.Resources{CPUs: within(api.CPUs(used.MilliCPUs), 0, has.CPUs), Mem: within(api.Size(used.Mem), 0, has.Mem)}
+}
+
+// recordGPUs takes a change of health. Only a hello can change the number of GPUs.
+func (l *Leader) recordGPUs(n *state.Node, reported []wire.GPU) {
+	if len(reported) == 0 || len(reported) != len(n.GPUs) {
+		return
+	}
+	host := n.Host
+	if host.GPUs = gpusOf(reported, &host); reflect.DeepEqual(host.GPUs, n.GPUs) {
+		return
+	}
+	for i, gpu := range host.GPUs {
+		if was := n.GPUs[i].Fault; gpu.Fault == "" && was != "" {
+			l.log.Info("a GPU is well again", "node", n.Name, "gpu", i)
+		} else if gpu.Fault != was {
+			l.log.Warn("a GPU is taken out", "node", n.Name, "gpu", i, "why", gpu.Fault)
+		}
+	}
+	l.applyChecked(&state.RegisterNode{ID: n.ID, Host: host})
 }
 
 // measured holds what a node says of an attempt to what the node could have given it.

@@ -31,6 +31,15 @@ func TestClaimsOfANodeAreBounded(t *testing.T) {
 	if err := l.head.Apply(1, &state.RegisterNode{ID: "n", Host: host}); err != nil {
 		t.Fatal(err)
 	}
+	for used, want := range map[wire.Used]state.Resources{
+		{MilliCPUs: 500, Mem: 7}:                       {CPUs: 500, Mem: 7},
+		{MilliCPUs: -1, Mem: -1}:                       {},
+		{MilliCPUs: math.MaxInt64, Mem: math.MaxInt64}: {CPUs: 2 * api.CPU, Mem: api.GiB},
+	} {
+		if got := useOf(l.head.Node("n"), used); got != want {
+			t.Errorf("%+v counts as %+v, want %+v", used, got, want)
+		}
+	}
 	for usage, want := range map[wire.Usage]state.Measurement{
 		{CPUTime: 5, PeakMem: 7}:                         {CPUTime: 5, PeakMem: 7},
 		{CPUTime: -1, PeakMem: -1}:                       {},

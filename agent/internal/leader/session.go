@@ -72,6 +72,7 @@ func (l *Leader) welcome(s *session, host state.Host, hello wire.Hello) {
 		s.link.Close()
 		return
 	}
+	l.recordUse(l.head.Node(s.node), hello.Report.Used)
 	s.unknown = map[wire.Key]bool{}
 	for _, key := range hello.Report.Started {
 		if _, _, current := l.attempt(s, key); !current {

@@ -2,9 +2,12 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +32,7 @@ Each flag is also a key of the YAML or JSON file of --config. Flags override the
 file, and SIGHUP reads it again.`,
 		Example: `  muster agent
   muster agent --join "$TOKEN" --label zone=a --reserved-cpus 0-1
+  muster agent --resource ip=16 --oversell 4 --numa restricted
   muster agent --config /etc/muster/agent.yaml`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -67,9 +71,38 @@ file, and SIGHUP reads it again.`,
 	flags.Func("cpus", "the `number` of CPUs to offer (default: all)", into(&given.CPUs, positive(parseInt)))
 	flags.Func("mem", "the memory to offer, a `size` (default: the host's)", into(&given.Mem, positive(api.ParseSize)))
 	flags.StringVar(&given.ReservedCPUs, "reserved-cpus", "", "keep this `list` of CPUs, such as 0-1, from tasks")
+	flags.Func("resource", "offer `NAME=N` of something counted, or scratch=SIZE; with --enforce none also gpus=N (repeatable)", intoOffers(&given.Resources))
+	wordFlag(flags, &given.ScratchDir, "scratch-dir", "the `folder` for tasks' scratch folders (default: scratch in the data directory)")
+	flags.Func("oversell", "book this `factor` of each CPU to fractions, from 1 to 100 (default 1)", into(&given.Oversell, parseOversell))
+	choiceFlag(cmd, &given.NUMA, "numa", "", "the least strict NUMA `policy` for tasks here (default none)", api.NUMANone, api.NUMABestEffort, api.NUMARestricted, api.NUMASingleNode)
 	flags.BoolVar(&given.SubmitOnly, "submit-only", false, "be a login host: answer commands, and take no tasks")
 	choiceFlag(cmd, &given.Enforce, "enforce", "", "the `mode` of holding tasks to their limits (default auto)", enforceModes()...)
 	return cmd
+}
+
+// intoOffers is the setter of a flag that takes NAME=AMOUNT, repeated or with commas between. The agent reads the amounts.
+func intoOffers(dst *map[string]string) func(string) error {
+	return func(s string) error {
+		if *dst == nil {
+			*dst = map[string]string{}
+		}
+		for pair := range strings.SplitSeq(s, ",") {
+			name, amount, ok := strings.Cut(strings.TrimSpace(pair), "=")
+			if !ok {
+				return fmt.Errorf("%q is not a resource: write NAME=N", pair)
+			}
+			(*dst)[name] = amount
+		}
+		return nil
+	}
+}
+
+func parseOversell(s string) (float64, error) {
+	factor, err := strconv.ParseFloat(strings.TrimSpace(s), 64)
+	if err != nil || factor < 1 {
+		return 0, errors.New("it must be a number of at least 1, such as 1.5")
+	}
+	return factor, nil
 }
 
 // agentConfig is the settings of a file, if there is one, with those of the flags over them.
@@ -84,7 +117,9 @@ func (a *app) agentConfig(path string, flags agent.Config) (agent.Config, error)
 	defer r.Close()
 	var file struct {
 		agent.Config
-		Label api.Labels `json:"label"` // as the flag spells it
+		// These are as the flags spell them.
+		Label    api.Labels        `json:"label"`
+		Resource map[string]string `json:"resource"`
 	}
 	if err := manifest.ReadSettings(name, r, &file); err != nil {
 		return flags, err
@@ -98,6 +133,10 @@ func (a *app) agentConfig(path string, flags agent.Config) (agent.Config, error)
 	for _, more := range []api.Labels{file.Labels, file.Label, flags.Labels} {
 		maps.Copy(labels, more)
 	}
+	resources := map[string]string{}
+	for _, more := range []map[string]string{file.Resources, file.Resource, flags.Resources} {
+		maps.Copy(resources, more)
+	}
 	return agent.Config{
 		Name:         cmp.Or(flags.Name, file.Name),
 		DataDir:      cmp.Or(flags.DataDir, file.DataDir),
@@ -109,6 +148,10 @@ func (a *app) agentConfig(path string, flags agent.Config) (agent.Config, error)
 		CPUs:         cmp.Or(flags.CPUs, file.CPUs),
 		Mem:          cmp.Or(flags.Mem, file.Mem),
 		ReservedCPUs: cmp.Or(flags.ReservedCPUs, file.ReservedCPUs),
+		Resources:    resources,
+		ScratchDir:   cmp.Or(flags.ScratchDir, file.ScratchDir),
+		Oversell:     cmp.Or(flags.Oversell, file.Oversell),
+		NUMA:         cmp.Or(flags.NUMA, file.NUMA),
 		Enforce:      cmp.Or(flags.Enforce, file.Enforce),
 		SubmitOnly:   file.SubmitOnly,
 	}, nil

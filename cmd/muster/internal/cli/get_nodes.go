@@ -17,8 +17,12 @@ func (f *getFlags) nodesView(s subject) (view, error) {
 			return err
 		}
 		nodes = slices.DeleteFunc(nodes, func(n api.Node) bool { return !f.selection.Labels.Matches(n.Labels) })
-		gpus := slices.ContainsFunc(nodes, func(n api.Node) bool { return n.Status.Capacity.GPUs > 0 })
-		return listing[api.Node]{items: all(nodes), columns: nodeColumns(gpus), single: len(s.names) == 1, none: "no node matches"}.print(a, *f.format)
+		gpus := slices.ContainsFunc(nodes, func(n api.Node) bool { return len(n.Status.GPUs) > 0 })
+		err = listing[api.Node]{items: all(nodes), columns: nodeColumns(gpus), single: len(s.names) == 1, none: "no node matches"}.print(a, *f.format)
+		if err != nil || len(s.names) != 1 || len(nodes) == 0 || f.format.forPrograms() {
+			return err
+		}
+		return printNodeRoom(a.stdout, nodes[0].Status)
 	}, nil
 }
 
@@ -68,6 +72,11 @@ func nodeNotes(s *api.NodeStatus) string {
 	}
 	if s.SubmitOnly {
 		notes = append(notes, "submit-only")
+	}
+	if faulty := slices.DeleteFunc(slices.Clone(s.GPUs), func(g api.NodeGPU) bool { return g.Fault == "" }); len(faulty) == 1 {
+		notes = append(notes, fmt.Sprintf("GPU %d is out: %s", faulty[0].Index, faulty[0].Fault))
+	} else if len(faulty) > 1 {
+		notes = append(notes, fmt.Sprintf("%d GPUs are out, the first because %s", len(faulty), faulty[0].Fault))
 	}
 	if len(s.StuckTasks) > 0 {
 		notes = append(notes, "cannot kill "+firstFew(s.StuckTasks))

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/gpus"
 	"github.com/muster/muster/topology"
 )
 
@@ -18,50 +19,54 @@ func (a *app) topologyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "topology",
 		Short: "Describe this host's CPUs, caches, memory and GPUs; needs no agent",
+		Long: `Draw this host as a tree: sockets, NUMA nodes, last-level caches, cores and GPUs.
+-o wide gives each core a line. It needs no agent.`,
 		Example: `  muster topology
   muster topology --root ./copy-of-n7 -o json`,
 		Args: noArguments,
 	}
 	f := formatFlag(cmd)
 	wordFlag(cmd.Flags(), &root, "root", "a `folder` that holds a copy of another host's proc/ and sys/")
-	cmd.RunE = func(*cobra.Command, []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		machine, err := topology.Discover(root)
 		if err != nil {
 			return err
 		}
-		if f.forPrograms() {
-			return printObject(a.stdout, *f, machine)
+		h := hardware{machine, gpus.Of(machine.GPUs)}
+		if root == "" || root == "/" {
+			if h.GPUs, err = gpus.NewDriver().Describe(cmd.Context(), machine.GPUs); err != nil {
+				a.noticef("%v", err)
+			}
 		}
-		_, err = io.WriteString(a.stdout, summarize(machine))
+		if f.forPrograms() {
+			return printObject(a.stdout, *f, h)
+		}
+		_, err = io.WriteString(a.stdout, h.summary()+"\n"+h.draw(*f == formatWide))
 		return err
 	}
 	return cmd
 }
 
-func summarize(m *topology.Machine) string {
+// hardware is a machine, with what their driver adds to its GPUs.
+type hardware struct {
+	*topology.Machine
+	GPUs []gpus.GPU `json:"gpus"`
+}
+
+func (h hardware) summary() string {
 	var b strings.Builder
 	line := func(title, format string, args ...any) {
 		fmt.Fprintf(&b, "%-9s %s\n", title, printable(fmt.Sprintf(format, args...)))
 	}
-	line("Model", "%s", cmp.Or(m.Model, "unknown"))
-	line("CPUs", "%s, %s, %s", counted(m.Sockets, "socket"), counted(m.Cores, "core"), counted(m.Threads, "thread"))
-	line("Memory", "%s", api.Size(m.Mem).Rounded())
-	line("Caches", "%s", cmp.Or(summarizeCaches(m.Caches), "unknown"))
-	for _, n := range m.NUMA {
-		cpus := "no CPUs"
-		if n.CPUs > 0 {
-			cpus = fmt.Sprintf("%s (%s)", counted(n.CPUs, "CPU"), n.CPUSet)
-		}
-		line(fmt.Sprint("NUMA ", n.ID), "%s, %s", cpus, api.Size(n.Mem).Rounded())
-	}
-	for i, gpu := range m.GPUs {
-		near := ""
-		if gpu.NUMA >= 0 {
-			near = fmt.Sprint(", NUMA ", gpu.NUMA)
-		}
-		line(fmt.Sprint("GPU ", i), "%s %s at %s%s", gpu.Vendor, gpu.Model, gpu.PCI, near)
-	}
-	if len(m.GPUs) == 0 {
+	line("Model", "%s", cmp.Or(h.Model, "unknown"))
+	line("CPUs", "%s, %s, %s", counted(h.Sockets, "socket"), counted(h.Cores, "core"), counted(h.Threads, "thread"))
+	line("Memory", "%s in %s", api.Size(h.Mem).Rounded(), counted(len(h.NUMA), "NUMA node"))
+	line("Caches", "%s", cmp.Or(summarizeCaches(h.Caches), "unknown"))
+	if labels := ownLabels(gpus.Labels(h.GPUs)); labels != "" {
+		line("GPUs", "%d, which label the node %s", len(h.GPUs), labels)
+	} else if len(h.GPUs) > 0 {
+		line("GPUs", "%d", len(h.GPUs))
+	} else {
 		line("GPUs", "none")
 	}
 	return b.String()
