@@ -153,7 +153,7 @@ var harmless = []uint64{13, 31, 43, 45, 68, 109}
 // listen returns at once where there is nothing to hear, and else only when the driver fails.
 func listen(lib nvml.Interface, addresses []string, out io.Writer) error {
 	if lib.Init() != nvml.SUCCESS {
-		return nil // a reading says why
+		return nil //nolint:nilerr // a reading says why
 	}
 	set, ret := lib.EventSetCreate()
 	if ret != nvml.SUCCESS {
