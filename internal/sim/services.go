@@ -45,12 +45,10 @@ func (r *replay) applyService(v *Service) error {
 	if err := m.Validate(); err != nil {
 		return err
 	}
-	who := scheduler.Submitter{User: r.owner(&m.Job), Admin: true}
-	spec, env, err := scheduler.Admit(r.state, &m.Job, who, nil)
+	set, err := scheduler.AdmitService(r.state, m, scheduler.Submitter{User: r.owner(&m.Job), Admin: true})
 	if err != nil {
 		return err
 	}
-	set := r.state.NewSetService(m, spec, env, who.User)
 	if m.Status != nil {
 		defer r.reopen(set.Spec.Queue)()
 	}
