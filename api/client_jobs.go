@@ -50,7 +50,7 @@ type JobQuery struct {
 	Limit int
 }
 
-// Jobs lists jobs by rising id. A single id that does not exist is an error.
+// Jobs lists jobs by rising id. A single id that does not exist is an error. The job of a service is listed only if named so.
 func (c *Client) Jobs(ctx context.Context, q JobQuery) ([]Job, error) {
 	query := url.Values{}
 	for _, t := range q.Jobs {
@@ -93,6 +93,11 @@ func (c *Client) Why(ctx context.Context, id JobID) (Why, error) {
 	return call[Why](ctx, c, get("/jobs/"+id.String()+"/why", nil))
 }
 
+// WhyTask explains the state of one of a job's tasks, with what chose its node if it runs.
+func (c *Client) WhyTask(ctx context.Context, id JobID, index int) (Why, error) {
+	return call[Why](ctx, c, get(Process{Job: id, Index: index}.path("why"), nil))
+}
+
 // TaskQuery chooses the tasks of a job to list.
 type TaskQuery struct {
 	// State keeps only tasks in that state.
@@ -114,6 +119,10 @@ const MaxTaskPage = 10_000
 
 // Tasks lists a job's tasks by rising index.
 func (c *Client) Tasks(ctx context.Context, id JobID, q TaskQuery) ([]Task, error) {
+	return call[[]Task](ctx, c, get("/jobs/"+id.String()+"/tasks", q.values()))
+}
+
+func (q TaskQuery) values() url.Values {
 	query := url.Values{}
 	setText(query, "state", string(q.State))
 	setFlag(query, "started", q.Started)
@@ -121,7 +130,7 @@ func (c *Client) Tasks(ctx context.Context, id JobID, q TaskQuery) ([]Task, erro
 	setFlag(query, "attempts", q.Attempts)
 	setFlag(query, "quick", q.Quick)
 	setNumber(query, "limit", q.Limit)
-	return call[[]Task](ctx, c, get("/jobs/"+id.String()+"/tasks", query))
+	return query
 }
 
 // Act does something to a selection of jobs, and reports on each.

@@ -253,6 +253,6 @@ type Why struct {
 	ExpectedStart time.Time `json:"expectedStart,omitzero"`
 	// RuledOut counts, for a task that finds no node, the nodes that each rule has ruled out.
 	RuledOut []RuledOut `json:"ruledOut,omitempty"`
-	// Choice is, for a task that runs, what chose its node.
+	// Choice is what chose the node of a task, or of a gang's first. An array has one only for each task.
 	Choice *Choice `json:"choice,omitempty"`
 }

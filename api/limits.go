@@ -48,6 +48,8 @@ const (
 	// MaxReplicas bounds the replicas of a service, and MaxBalancers the balancers of a pool.
 	MaxReplicas  = 10_000
 	MaxBalancers = 1000
+	// MaxDeletionCost bounds a replica's deletion cost, upward and downward.
+	MaxDeletionCost = 1<<31 - 1
 	// MaxReservations bounds the reservations of a pool, and MaxSlots the slots of one.
 	MaxReservations = 1000
 	MaxSlots        = 100_000

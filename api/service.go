@@ -51,6 +51,14 @@ type ServiceStatus struct {
 	Resources Amounts `json:"resources"`
 }
 
+// ServiceWhy explains the state of a service.
+type ServiceWhy struct {
+	Service string       `json:"service"`
+	State   ServiceState `json:"state"`
+	// Why has neither State nor Choice. Its Job is that of the latest revision.
+	Why
+}
+
 // CheckServiceName accepts a name that commands cannot take for a job's id, and that leaves the dot to a replica's index.
 func CheckServiceName(name string) error {
 	if len(name) > maxName || !serviceName().MatchString(name) || strings.EqualFold(name, "last") {

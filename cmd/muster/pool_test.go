@@ -67,6 +67,14 @@ func (p *testPool) ready() error {
 	return err
 }
 
+func (p *testPool) idle() error {
+	nodes, err := p.client.Nodes(context.Background())
+	if err == nil && len(nodes) > 0 && nodes[0].Status.Tasks > 0 {
+		err = fmt.Errorf("%d tasks are left", nodes[0].Status.Tasks)
+	}
+	return err
+}
+
 func (p *testPool) log() string {
 	data, _ := os.ReadFile(filepath.Join(p.dir, "log"))
 	return string(data)
@@ -77,8 +85,11 @@ func (p *testPool) stop() error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	every := api.Selection{Jobs: []api.Target{{From: 1, To: math.MaxInt32}}}
+	services, err := p.client.Services(ctx)
+	for _, v := range services {
+		err = errors.Join(err, p.client.DeleteService(ctx, v.Name))
+	}
 	var left []api.Job
-	var err error
 	for first := true; err == nil && (first || len(left) > 0); first = false {
 		if _, err = p.client.Act(ctx, api.Cancel, api.Action{Selection: every, Signal: int(syscall.SIGKILL)}); err == nil {
 			left, err = p.client.Jobs(ctx, api.JobQuery{Brief: true})
@@ -86,6 +97,9 @@ func (p *testPool) stop() error {
 		if len(left) > 0 {
 			_, _ = p.client.Wait(ctx, left[0].ID, api.Duration(100*time.Millisecond)) // the next round tells
 		}
+	}
+	if err == nil {
+		err = await(p.idle) // replicas are not among the jobs
 	}
 	p.client.Close()
 	kill := context.AfterFunc(ctx, func() { _ = p.agent.Process.Kill() })

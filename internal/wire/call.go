@@ -22,6 +22,8 @@ type AttemptsCall struct {
 	Job  uint64 `cbor:"1,keyasint"`
 	From int    `cbor:"2,keyasint"`
 	To   int    `cbor:"3,keyasint"`
+	// Live leaves out those whose ends have been acknowledged, which spares the node its disk.
+	Live bool `cbor:"4,keyasint,omitempty"`
 }
 
 // OutputCall reads a process's output from Offset on. The first Reply comes at

@@ -108,6 +108,10 @@ func (c *call) perform(tx *leader.Tx, verb api.Verb, a api.Action, ch choice) er
 	if err != nil {
 		return err
 	}
+	// What is left of a service that was deleted or replaced may be killed, and forgotten.
+	if err := refuseReplicas(j, steerService); err != nil && (!j.CancelledWhole || verb != api.Cancel && verb != api.Delete) {
+		return err
+	}
 	cancel := &state.Cancel{Job: j.ID, Tasks: state.Array{Array: ch.tasks}, Signal: a.Signal, By: c.caller.Name}
 	switch verb {
 	case api.Cancel:

@@ -20,8 +20,10 @@ type file struct {
 	queues       []entry[*api.Queue]
 	policy       *entry[*api.Policy]
 	reservations []entry[*api.Reservation]
-	jobs         []entry[*api.Job]
-	// owners has the user of each of jobs.
+	balancers    []entry[*api.Balancer]
+	services     []owned[*api.Service]
+	jobs         []owned[*api.Job]
+	// owners has those whose groups may matter.
 	owners []state.User
 }
 
@@ -29,6 +31,12 @@ type file struct {
 type entry[O api.Object] struct {
 	at     int
 	object O
+}
+
+// owned is an entry with the user that it names, or else the caller.
+type owned[O api.Object] struct {
+	entry[O]
+	owner state.User
 }
 
 func applyObjects(c *call) error {
@@ -64,8 +72,12 @@ func (f *file) add(at int, o api.Object) (name string, err error) {
 		return "", api.Invalid.Errorf("an object is null")
 	case *api.Job:
 		owner, err := f.call.prepare(o)
-		f.jobs, f.owners = append(f.jobs, entry[*api.Job]{at, o}), append(f.owners, owner)
+		f.jobs, f.owners = append(f.jobs, owned[*api.Job]{entry[*api.Job]{at, o}, owner}), append(f.owners, owner)
 		return "", err
+	case *api.Service:
+		return "service " + o.Name, f.addService(at, o)
+	case *api.Balancer:
+		f.balancers, name = append(f.balancers, entry[*api.Balancer]{at, o}), "balancer "+o.Name
 	case *api.Node:
 		f.nodes, name = append(f.nodes, entry[*api.Node]{at, o}), "node "+o.Name
 	case *api.Queue:
@@ -78,7 +90,7 @@ func (f *file) add(at int, o api.Object) (name string, err error) {
 	if err := o.Validate(); err != nil {
 		return "", api.Invalid.Errorf("%v", err)
 	}
-	return name, f.call.caller.needAdmin("change nodes, queues, reservations and the policy")
+	return name, f.call.caller.needAdmin("change nodes, queues, reservations, balancers and the policy")
 }
 
 func (f *file) failed(at int, err error) error {
@@ -89,7 +101,7 @@ func (f *file) failed(at int, err error) error {
 }
 
 func (f *file) apply(tx *leader.Tx) ([]api.Applied, error) {
-	for _, step := range []func(*leader.Tx) error{f.applyNodes, f.applyTree, f.applyReservations, f.applyJobs} {
+	for _, step := range []func(*leader.Tx) error{f.applyNodes, f.applyTree, f.applyReservations, f.applyBalancers, f.applyServices, f.applyJobs} {
 		if err := step(tx); err != nil {
 			return nil, err
 		}
@@ -128,11 +140,11 @@ func (f *file) applyNodes(tx *leader.Tx) error {
 
 func (f *file) applyJobs(tx *leader.Tx) error {
 	earlier := map[string]api.JobID{}
-	for i, e := range f.jobs {
-		if err := f.call.submit(tx, e.object, f.owners[i], nil, earlier); err != nil {
+	for _, e := range f.jobs {
+		if err := f.call.submit(tx, e.object, e.owner, nil, earlier); err != nil {
 			return f.failed(e.at, err)
 		}
-		_, id := tx.State.UserJobs(f.owners[i].UID)
+		_, id := tx.State.UserJobs(e.owner.UID)
 		if _, twice := earlier[e.object.Name]; twice {
 			earlier[e.object.Name] = 0
 		} else {

@@ -72,7 +72,7 @@ func warnings(s *state.State, q *state.Queue, pool state.Resources) (found []str
 	if k := pool.Short(r.Guarantee); k != state.Kinds {
 		add("its guarantee is %s, and the whole pool has %s", k.Format(r.Guarantee.Of(k)), k.Format(pool.Of(k)))
 	}
-	if !r.Require.IsZero() && !hasNode(s, q.Name) {
+	if !r.Require.IsZero() && !hasNode(s, q.Name, func(*state.Node) bool { return true }) {
 		add("no node that runs tasks matches its require (%s) and those above it, so its jobs will wait", r.Require)
 	}
 	defaults := state.Resources{CPUs: r.DefaultCPUs, Mem: r.DefaultMem}
@@ -87,10 +87,11 @@ func warnings(s *state.State, q *state.Queue, pool state.Resources) (found []str
 	return found
 }
 
-func hasNode(s *state.State, queue string) bool {
+// hasNode reports whether a queue may use any of the nodes that are allowed.
+func hasNode(s *state.State, queue string, allowed func(*state.Node) bool) bool {
 	path := slices.Collect(s.Path(queue))
 	for n := range s.Nodes() {
-		if !n.SubmitOnly && !slices.ContainsFunc(path, func(q *state.Queue) bool { return !q.Rules.Require.Matches(n.Labels) }) {
+		if !n.SubmitOnly && allowed(n) && !slices.ContainsFunc(path, func(q *state.Queue) bool { return !q.Rules.Require.Matches(n.Labels) }) {
 			return true
 		}
 	}

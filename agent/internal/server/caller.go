@@ -42,7 +42,11 @@ func (c caller) needOwner(j *state.Job) error {
 	if c.owns(j) {
 		return nil
 	}
-	return api.Forbidden.Errorf("permission denied: job %d belongs to %s (uid %d), and only they and admins may do this", j.ID, j.Owner.Name, j.Owner.UID)
+	what := "job " + j.ID.String()
+	if j.Spec.Service != "" {
+		what = "service " + j.Spec.Service
+	}
+	return api.Forbidden.Errorf("permission denied: %s belongs to %s (uid %d), and only they and admins may do this", what, j.Owner.Name, j.Owner.UID)
 }
 
 func (c caller) needAdmin(toDo string) error {

@@ -19,11 +19,11 @@ type choice struct {
 }
 
 // choose lists a selection's jobs by id, and the named ones that do not
-// exist. A job that has ended is chosen only if it is named, or with ended.
+// exist. A job that has ended is chosen only if it is named, or with ended; that of a service, only if it is named.
 func choose(s *state.State, sel api.Selection, who caller, ended bool) (chosen []choice, missing []api.Outcome) {
 	add := func(jobs iter.Seq[*state.Job], tasks api.Array, named bool) {
 		for j := range jobs {
-			if (named || ended || j.Ended == 0) && matches(sel, j) {
+			if (named || (ended || j.Ended == 0) && j.Spec.Service == "") && matches(sel, j) {
 				chosen = append(chosen, choice{j, tasks, named})
 			}
 		}

@@ -43,9 +43,7 @@ func listJobs(c *call) error {
 		}
 	}
 	replyEach(c, jobs, func(j *state.Job) *api.Job {
-		job := view.Manifest(j, !brief && c.caller.owns(j))
-		job.Status = jobStatus(view, j, causes.of(j))
-		return job
+		return describeJob(view, j, !brief && c.caller.owns(j), causes.of(j))
 	})
 	return nil
 }
@@ -55,12 +53,19 @@ func getJob(c *call) error {
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
-	job, causes := view.Manifest(j, c.caller.owns(j)), newCauses(view)
+	causes := newCauses(view)
 	if err := causes.ask(c, j); err != nil {
 		return err
 	}
-	job.Status = jobStatus(view, j, causes.of(j))
-	return reply(c, job)
+	return reply(c, describeJob(view, j, c.caller.owns(j), causes.of(j)))
+}
+
+func describeJob(view *state.State, j *state.Job, secrets bool, why cause) *api.Job {
+	job := view.Manifest(j, secrets)
+	if job.Status = jobStatus(view, j, why); j.Spec.Service != "" {
+		job.Array = api.Array{} // those are only the indexes that replicas may get
+	}
+	return job
 }
 
 func waitJob(c *call) error {
@@ -68,6 +73,9 @@ func waitJob(c *call) error {
 	c.query.parse("timeout", &timeout)
 	_, j, err := c.job()
 	if err = cmp.Or(err, c.query.finish()); err != nil {
+		return err
+	}
+	if err := refuseReplicas(j, "they do not end by themselves, so there is nothing to wait for"); err != nil {
 		return err
 	}
 	ctx := c.ctx

@@ -30,18 +30,34 @@ type place struct {
 func (p place) name() string {
 	if p.job.Spec.Array.IsZero() {
 		return fmt.Sprintf("job %d", p.job.ID)
+	} else if p.job.Spec.Service != "" {
+		return fmt.Sprintf("replica %s.%d", p.job.Spec.Service, p.process.Key.Index)
 	}
 	return fmt.Sprintf("task %d.%d", p.job.ID, p.process.Key.Index)
 }
 
 // process reads which process a request is about. Attempt 0 stands for the latest.
 func (c *call) process() (wire.Process, error) {
+	index, err := c.index()
+	key := wire.Key{Index: index, Attempt: c.query.number("attempt", 31)}
+	return wire.Process{Key: key, Exec: c.query.text("exec")}, err
+}
+
+func (c *call) index() (int, error) {
 	index, err := strconv.ParseUint(c.r.PathValue("index"), 10, 31)
 	if err != nil {
-		return wire.Process{}, api.Invalid.Errorf("%q is not the index of a task", c.r.PathValue("index"))
+		return 0, api.Invalid.Errorf("%q is not the index of a task", c.r.PathValue("index"))
 	}
-	key := wire.Key{Index: int(index), Attempt: c.query.number("attempt", 31)}
-	return wire.Process{Key: key, Exec: c.query.text("exec")}, nil
+	return int(index), nil
+}
+
+// positionOf finds a task. A service's job has only those indexes that a replica has had.
+func positionOf(j *state.Job, index int) (int, error) {
+	position, known := j.Spec.Array.Position(index)
+	if _, recorded := j.Task(position); !known || !recorded && j.Spec.Service != "" {
+		return 0, api.NotFound.Errorf("job %d has no task %d", j.ID, index)
+	}
+	return position, nil
 }
 
 // locate finds an attempt. With wait, it waits for one that may yet start.
@@ -50,9 +66,9 @@ func (c *call) locate(p wire.Process, wait bool) (place, error) {
 	if err != nil {
 		return place{}, err
 	}
-	position, known := j.Spec.Array.Position(p.Key.Index)
-	if !known {
-		return place{}, api.NotFound.Errorf("job %d has no task %d", j.ID, p.Key.Index)
+	position, err := positionOf(j, p.Key.Index)
+	if err != nil {
+		return place{}, err
 	}
 	decided := func(j *state.Job) bool {
 		t, _ := j.Task(position)
@@ -68,7 +84,9 @@ func (c *call) locate(p wire.Process, wait bool) (place, error) {
 	p.Key.Job, p.Key.Attempt = uint64(j.ID), cmp.Or(p.Key.Attempt, t.Attempt)
 	at := place{process: p, job: j}
 	switch {
-	case recorded && t.Attempt == p.Key.Attempt:
+	case recorded && t.Attempt == 0: // a replica has a record before it starts
+		return at, api.NotFound.Errorf("%s has not started; it is %s", at.name(), t.State)
+	case recorded && t.Attempt == p.Key.Attempt && t.Node != "":
 		at.node, at.running, at.lost = view.Node(t.Node), t.State == api.Running, t.Outcome.Reason == api.ReasonLost
 		return at, nil
 	case recorded && t.Attempt < p.Key.Attempt:

@@ -18,7 +18,7 @@ const (
 	anyone access = iota
 	// users are all whom the pool can name. Each acts only on their own jobs, unless an admin.
 	users
-	// owners are admins, and the owner of the job in the path.
+	// owners are admins, and the owner of the job or the service in the path.
 	owners
 	admins
 )
@@ -39,11 +39,22 @@ func poolRoutes() []route {
 		{"GET /v1/jobs/{job}/wait", anyone, waitJob},
 		{"GET /v1/jobs/{job}/why", anyone, whyJob},
 		{"GET /v1/jobs/{job}/tasks", anyone, listTasks},
+		{"GET /v1/jobs/{job}/tasks/{index}/why", anyone, whyTask},
 		{"GET /v1/jobs/{job}/tasks/{index}/output", owners, readOutput},
 		{"POST /v1/jobs/{job}/tasks/{index}/input", owners, sendInput},
 		{"POST /v1/jobs/{job}/tasks/{index}/exec", owners, execInTask},
 		{"POST /v1/actions/{verb}", users, act},
-		{"POST /v1/apply", users, applyObjects}, // any kind but Job is for admins
+		{"POST /v1/apply", users, applyObjects}, // any kind but Job and Service is for admins
+		{"GET /v1/services", anyone, listServices},
+		{"GET /v1/services/{service}", anyone, getService},
+		{"DELETE /v1/services/{service}", owners, deleteService},
+		{"POST /v1/services/{service}/scale", owners, scaleService},
+		{"GET /v1/services/{service}/why", anyone, whyService},
+		{"GET /v1/services/{service}/tasks", anyone, listReplicas},
+		{"POST /v1/services/{service}/tasks/{index}/rank", owners, rankReplica},
+		{"GET /v1/balancers", anyone, listBalancers},
+		{"GET /v1/balancers/{name}", anyone, getBalancer},
+		{"DELETE /v1/balancers/{name}", admins, deleteBalancer},
 		{"GET /v1/policy", anyone, getPolicy},
 		{"GET /v1/queues", anyone, listQueues},
 		// A queue's name has slashes, so it comes last in every path.
@@ -144,6 +155,8 @@ func (c *call) authorize(needed access) error {
 		return c.caller.needAdmin("do this")
 	case c.caller.Unlisted:
 		return api.Forbidden.Errorf("this node is a worker, and its token does not let it speak for %s: use a full member's socket", c.caller.Name)
+	case needed == owners && c.r.PathValue("service") != "":
+		// changeService checks, in its turn: a service can change hands, and a request that is repeated may find it gone.
 	case needed == owners:
 		_, j, err := c.job()
 		if err != nil {

@@ -54,15 +54,17 @@ func (c *call) prepare(job *api.Job) (state.User, error) {
 // submit adds a prepared job. earlier holds the jobs that it may wait for by name.
 func (c *call) submit(tx *leader.Tx, job *api.Job, owner state.User, attach *state.Attach, earlier map[string]api.JobID) error {
 	for i, a := range job.After {
-		if a.Job.Name == "" {
+		if up := tx.State.Job(a.Job.ID); up != nil && up.Spec.Service != "" {
+			return refuseReplicas(up, "no job can wait for those")
+		} else if a.Job.Name == "" {
 			continue
 		}
 		if job.After[i].Job = (api.JobRef{ID: earlier[a.Job.Name]}); job.After[i].Job.ID == 0 {
 			return api.Invalid.Errorf("after: %q is neither a job id nor the name of exactly one earlier job in the same file", a.Job.Name)
 		}
 	}
-	if n, _ := tx.State.UserJobs(owner.UID); n >= tx.State.Policy.WaitingJobs {
-		return api.TooLarge.Errorf("%s has %d unfinished jobs, which is the limit (limits.waitingJobs in the policy); an array counts as one job", owner.Name, n)
+	if err := checkJobCount(tx.State, owner); err != nil {
+		return err
 	}
 	spec, env, err := c.admit(tx, job, owner, nil)
 	if err != nil {
@@ -71,9 +73,20 @@ func (c *call) submit(tx *leader.Tx, job *api.Job, owner state.User, attach *sta
 	return tx.Apply(&state.Submit{Spec: spec, Env: tx.State.NewEnv(spec, env), Owner: owner, Held: job.Hold, Attach: attach})
 }
 
+func checkJobCount(s *state.State, owner state.User) error {
+	if n, _ := s.UserJobs(owner.UID); n >= s.Policy.WaitingJobs {
+		return api.TooLarge.Errorf("%s has %d unfinished jobs, which is the limit (limits.waitingJobs in the policy); an array counts as one job", owner.Name, n)
+	}
+	return nil
+}
+
+func (c *call) submitter(owner state.User) scheduler.Submitter {
+	return scheduler.Submitter{User: owner, Groups: c.groups[owner.Name], Admin: c.caller.Admin}
+}
+
 // admit turns a job into a spec and its environment. old is nil for a new job.
 func (c *call) admit(tx *leader.Tx, job *api.Job, owner state.User, old *state.Job) (*state.Spec, []string, error) {
-	who := scheduler.Submitter{User: owner, Groups: c.groups[owner.Name], Admin: c.caller.Admin}
+	who := c.submitter(owner)
 	if old == nil {
 		return scheduler.Admit(tx.State, job, who, nil)
 	}
@@ -102,6 +115,9 @@ func replaceJob(c *call) error {
 func (c *call) replace(tx *leader.Tx, id api.JobID, job *api.Job) error {
 	j, err := tx.State.FindJob(id)
 	if err != nil {
+		return err
+	}
+	if err := refuseReplicas(j, steerService); err != nil {
 		return err
 	}
 	if err := job.Validate(); err != nil {

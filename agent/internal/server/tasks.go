@@ -60,21 +60,31 @@ func (c *call) gather(view *state.State, j *state.Job, from, to int) (records ma
 	return records, silent
 }
 
+// taskQuery reads all the parameters of a list of tasks.
+func (c *call) taskQuery() (api.TaskQuery, error) {
+	in := &c.query
+	q := api.TaskQuery{
+		State: api.State(in.text("state")), Started: in.flag("started"), From: in.number("from", 63), Attempts: in.flag("attempts"), Quick: in.flag("quick"),
+		Limit: min(cmp.Or(in.number("limit", 31), api.MaxTaskPage), api.MaxTaskPage),
+	}
+	if known := []api.State{"", api.Pending, api.Running, api.Paused}; !q.State.Ended() && !slices.Contains(known, q.State) {
+		return q, api.Invalid.Errorf("state is %q; it must be pending, running, paused, succeeded, failed or cancelled", q.State)
+	}
+	return q, in.finish()
+}
+
 func listTasks(c *call) error {
-	q := &c.query
-	want, started, from, attempts := api.State(q.text("state")), q.flag("started"), q.number("from", 63), q.flag("attempts")
-	quick := q.flag("quick")
-	limit := min(cmp.Or(q.number("limit", 31), api.MaxTaskPage), api.MaxTaskPage)
 	view, j, err := c.job()
-	if err = cmp.Or(err, q.finish()); err != nil {
+	q, errQuery := c.taskQuery()
+	if err = cmp.Or(err, errQuery); err != nil {
 		return err
 	}
-	if known := []api.State{"", api.Pending, api.Running, api.Paused}; !want.Ended() && !slices.Contains(known, want) {
-		return api.Invalid.Errorf("state is %q; it must be pending, running, paused, succeeded, failed or cancelled", want)
+	if j.Spec.Service != "" {
+		return c.replyReplicas(view, replicasOf(view, j), q)
 	}
 	array, tasks := j.Spec.Array, []api.Task{}
 	causes := newCauses(view)
-	if !quick && !started && (want == "" || want == api.Pending) {
+	if !q.Quick && !q.Started && (q.State == "" || q.State == api.Pending) {
 		if err := causes.ask(c, j); err != nil {
 			return err
 		}
@@ -82,10 +92,10 @@ func listTasks(c *call) error {
 	waits := causes.of(j).reason
 	var records map[int][]record
 	gathered := -1 // the last position whose records have been asked for
-	for p := sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= from }); p < array.Len() && limit > 0; p++ {
+	for p := sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= q.From }); p < array.Len() && q.Limit > 0; p++ {
 		_, recorded := j.Task(p)
 		ran := recorded || j.Succeeded.Has(p)
-		if started && !ran || want != "" && j.TaskState(p) != want {
+		if q.Started && !ran || q.State != "" && j.TaskState(p) != q.State {
 			continue
 		}
 		if p > gathered && ran {
@@ -100,17 +110,22 @@ func listTasks(c *call) error {
 		case j.Waiting.Has(p):
 			latest.Reason = waits
 		}
-		for _, r := range history {
-			if attempts && r.Key.Attempt < latest.Attempt {
-				past := pastAttempt(view, j, r)
-				past.Role = latest.Role
-				tasks = append(tasks, past)
-			}
-		}
-		tasks = append(tasks, latest)
-		limit--
+		tasks = append(tasks, withEarlier(view, j, latest, history, q.Attempts)...)
+		q.Limit--
 	}
 	return reply(c, tasks)
+}
+
+// withEarlier is a task's latest attempt, after the others if they are wanted.
+func withEarlier(view *state.State, j *state.Job, latest api.Task, history []record, wanted bool) (attempts []api.Task) {
+	for _, r := range history {
+		if wanted && r.Key.Attempt < latest.Attempt {
+			past := pastAttempt(view, j, r)
+			past.Role = latest.Role
+			attempts = append(attempts, past)
+		}
+	}
+	return append(attempts, latest)
 }
 
 // latestAttempt is what the state says of a task, with the details that only its node has.

@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -88,23 +89,71 @@ func replyInspected[Answer any](c *call, look func(*state.State, *scheduler.Sche
 	return reply(c, answer)
 }
 
+// explain asks the scheduler, in depth, if the state alone cannot tell.
+func (c *call) explain(view *state.State, j *state.Job) (api.Why, error) {
+	if why, known := scheduler.Why(view, j, state.At(time.Now())); known {
+		return why, nil
+	}
+	return inspect(c, func(_ *state.State, sch *scheduler.Scheduler) (api.Why, error) {
+		return sch.Explainer().Why(j.ID, true)
+	})
+}
+
 func whyJob(c *call) error {
 	view, j, err := c.job()
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
-	why, known := scheduler.Why(view, j, state.At(time.Now()))
-	if !known {
-		why, err = inspect(c, func(_ *state.State, sch *scheduler.Scheduler) (api.Why, error) {
-			return sch.Explainer().Why(j.ID, true)
+	if name := j.Spec.Service; name != "" && !j.CancelledWhole {
+		return reply(c, api.Why{
+			Job: j.ID, State: j.State(), Reason: api.Reason(j.State()), Message: "its tasks are replicas of service " + name, Remedy: "muster why " + name,
 		})
-		if err != nil {
-			return err
-		}
+	}
+	why, err := c.explain(view, j)
+	if err != nil {
+		return err
 	}
 	if why.Reason = cmp.Or(why.Reason, api.Reason(why.State)); why.Reason == api.ReasonHeld {
 		why.Message += c.sinceRestored(view, j)
 	}
+	if j.Spec.Gang == nil && j.Spec.Array.Len() > 1 { // each task has its own
+		why.Choice = nil
+	}
+	return reply(c, why)
+}
+
+func whyTask(c *call) error {
+	view, j, err := c.job()
+	index, errIndex := c.index()
+	if err = cmp.Or(err, errIndex, c.query.finish()); err != nil {
+		return err
+	}
+	position, err := positionOf(j, index)
+	if err != nil {
+		return err
+	}
+	t, _ := j.Task(position)
+	task := latestAttempt(view, j, position, nil)
+	why := api.Why{Job: j.ID, Reason: task.Reason, Message: task.Message}
+	switch delay := delayOf(t, state.At(time.Now())); {
+	case task.State.Ended():
+	case t.State == api.Running && view.Node(t.Node).Unreachable != 0:
+		why.Reason, why.Message = api.ReasonUnreachable, fmt.Sprintf("its node %s has been unreachable since %s", task.Node, view.Node(t.Node).Unreachable)
+	case t.State == api.Running:
+		why.Message = cmp.Or(why.Message, fmt.Sprintf("%s on %s", task.State, task.Node))
+	case j.Gated.Has(position):
+		why.Reason, why.Message = api.ReasonDependency, "it waits for the task of the same index in another job"
+	case delay != cause{}:
+		why.Reason, why.Message, why.ExpectedStart = delay.reason, delay.message, t.NotBefore.Time()
+	default:
+		if why, err = c.explain(view, j); err != nil {
+			return err
+		}
+	}
+	if why.Choice = nil; task.State != api.Pending {
+		why.Choice = t.Choice.Shown()
+	}
+	why.State, why.Reason = task.State, cmp.Or(why.Reason, api.Reason(task.State))
 	return reply(c, why)
 }
 

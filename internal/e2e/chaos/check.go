@@ -32,6 +32,7 @@ var rules = []struct {
 	{"needless kill", (*dossier).killsHaveCauses},
 	{"needless retry", (*dossier).retriesHaveCauses},
 	{"split gang", (*dossier).gangsRunTogether},
+	{"wrong replicas", (*dossier).servicesReturn},
 	{"left behind", (*dossier).nothingIsLeft},
 	{"crash", (*dossier).nothingCrashes},
 	{"unhealed", (*dossier).poolHeals},

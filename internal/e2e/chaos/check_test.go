@@ -95,6 +95,16 @@ func (e *evidence) addGang() []attempt {
 	return e.Attempts[len(e.Attempts)-4:]
 }
 
+// addService adds one that was applied with 1 replica and then with 2, which run.
+func (e *evidence) addService() *service {
+	for replicas := 1; replicas <= 2; replicas++ {
+		at := instant(replicas) * sec
+		e.ServiceChanges = append(e.ServiceChanges, serviceChange{request{span: span{at, at + 1}, Answer: acknowledged}, "web", replicas})
+	}
+	e.Services = []service{{"web", 2, api.ServiceStatus{State: api.ServiceRunning, Ready: 2}, 2}}
+	return &e.Services[0]
+}
+
 var causeless = []string{"false failure", "needless kill"}
 
 var checkCases = []struct {
@@ -121,6 +131,15 @@ var checkCases = []struct {
 		e.Jobs[len(e.Jobs)-1].ID = 9
 	}, []string{"duplicate job"}},
 	{"two clients were told one id", func(e *evidence) { e.Submissions[failing].ID = 1 }, []string{"lost job", "reused id"}},
+
+	{"a service has its replicas", func(e *evidence) { e.addService() }, nil},
+	{"a replica is missing", func(e *evidence) { e.addService().Status.Ready = 1 }, []string{"wrong replicas"}},
+	{"a replica that was given up lives on", func(e *evidence) { e.addService().Processes = 3 }, []string{"wrong replicas"}},
+	{"a service is gone", func(e *evidence) { e.addService(); e.Services = nil }, []string{"wrong replicas"}},
+	{"a service's last change was undone", func(e *evidence) {
+		v := e.addService()
+		v.Replicas, v.Status.Ready, v.Processes = 1, 1, 1
+	}, []string{"wrong replicas"}},
 
 	{"a cancelled job succeeded", func(e *evidence) { e.Submissions[plain].Cancel = &request{Answer: acknowledged} }, []string{"wrong cancel"}},
 	{"an unanswered cancel had no effect", func(e *evidence) { e.Submissions[plain].Cancel = &request{Answer: unanswered} }, nil},

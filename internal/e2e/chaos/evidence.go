@@ -18,8 +18,10 @@ type evidence struct {
 	Faults      []injection
 	NoQuorum    []span
 	Submissions []submission
-	Attempts    []attempt
-	Events      []event
+	// ServiceChanges are in the order of their answers.
+	ServiceChanges []serviceChange
+	Attempts       []attempt
+	Events         []event
 	// Stalls are the times that no leader came forth, though no fault was in force.
 	Stalls []span
 	// Unreachable counts the times that the pool was seen to start calling a node so.
@@ -28,6 +30,8 @@ type evidence struct {
 	// The rest is from after the faults were healed and the pool had time to finish.
 	Jobs  []job
 	Nodes []api.Node
+	// Services is from before they were deleted.
+	Services []service
 	// Digests holds that of the replicated state, for each node that says that it votes.
 	Digests map[string]string
 	// Leftovers describes processes and cgroups that should have been gone.

@@ -22,6 +22,7 @@ import (
 func (p *pool) gather() *evidence {
 	ctx, via := p.t.Context(), p.nodes[0]
 	must(p.t, os.WriteFile(filepath.Join(p.dir, hurryFile), nil, 0o644))
+	p.retireServices(via)
 	var (
 		nodes     []api.Node
 		digests   map[string]string

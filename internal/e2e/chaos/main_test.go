@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) == 3 && os.Args[1] == taskCommand:
 		err = runTask(os.Args[2])
-	case len(os.Args) == 2 && os.Args[1] == lingerCommand:
+	case len(os.Args) >= 2 && os.Args[1] == lingerCommand:
 		linger()
 	case home != "":
 		os.Exit(m.Run())

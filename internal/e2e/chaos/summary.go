@@ -75,6 +75,7 @@ func figures(e *evidence) []figure {
 		{"attempts lost", lost, true},
 		{"fenced kills", fenced, true},
 		{"gangs restarted", restarted, true},
+		{"service changes acknowledged", count(e.ServiceChanges, func(c serviceChange) bool { return c.Answer == acknowledged }), true},
 		{"attempts reclaimed", evicted(flatQueue), true},
 		{"attempts preempted or reclaimed", evicted(rankedQueue), true},
 		{"voters replaced", logged(loggedDemotion), true},

@@ -66,6 +66,7 @@ var workKinds = []workKind{
 		time.Sleep(c.upTo(500 * time.Millisecond))
 		c.submit(api.Job{Queue: rankedQueue, Priority: 1}, script{Lasts: c.upTo(200 * time.Millisecond)})
 	}},
+	{"service", 1, (*client).changeService},
 	{"detaching", 2, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(8 * time.Second), Detach: true}) }},
 	{"cancelled", 3, func(c *client) {
 		s := c.submit(api.Job{Retries: c.dice.IntN(2)}, script{Lasts: c.upTo(8 * time.Second), Detach: c.dice.IntN(2) == 0})

@@ -23,7 +23,8 @@ func (a *app) applyCommand() *cobra.Command {
 		Long: `Add or replace the objects of YAML or JSON manifests: all of them, or none.
 
 A job is always added as a new one. It runs in the caller's folder unless it
-names another, and does not get the caller's environment.`,
+names another, and does not get the caller's environment. The same goes for a
+service, whose replicas are replaced a few at a time if what they run changes.`,
 		Example: `  muster apply -f pipeline.yaml
   muster apply -f policy.yaml --dry-run
   muster get job 12 -o yaml | muster apply -f -`,

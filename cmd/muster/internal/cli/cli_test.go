@@ -58,7 +58,7 @@ func TestEveryFieldHasAFlag(t *testing.T) {
 			"kind": "", "id": "", "status": "", "command": "", "script": "", "args": "", "resources": "", "roles": "", "labels": "label"}},
 		{reflect.TypeFor[api.Resources](), a.runCommand(), map[string]string{"-": "resource"}},
 		{reflect.TypeFor[api.JobChange](), a.updateCommand(), map[string]string{"name": "rename", "queue": "to-queue", "labels": "label"}},
-		{reflect.TypeFor[agent.Config](), a.agentCommand(), map[string]string{"-": "", "socket": "", "labels": "label"}},
+		{reflect.TypeFor[agent.Config](), a.agentCommand(), map[string]string{"-": "", "socket": "", "labels": "label", "resources": "resource"}},
 	} {
 		for field := range c.fields.Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -115,9 +115,9 @@ func TestUsageCSVHasNoFormula(t *testing.T) {
 func TestAgentConfig(t *testing.T) {
 	want := agent.Config{
 		Name: "flag", DataDir: "/data", Socket: "/s", Listen: ":1", Advertise: "h:1", Join: "t", CPUs: 8, Mem: 64 * api.GiB,
-		Labels: api.Labels{"zone": "flag", "rack": "010"}, ReservedCPUs: "0", Enforce: "none",
+		Labels: api.Labels{"zone": "flag", "rack": "010"}, ReservedCPUs: "0", Enforce: "none", Resources: map[string]string{"ip": "2"},
 	}
-	const common = "name: file\nsocket: /s\nlisten: :1\nadvertise: h:1\njoin: t\ncpus: 8\nmem: 64G\n"
+	const common = "name: file\nsocket: /s\nlisten: :1\nadvertise: h:1\njoin: t\ncpus: 8\nmem: 64G\nresource: ip=2\n"
 	for _, text := range []string{
 		common + "dataDir: /data\nreservedCpus: 0\nenforce: none\nlabels: {zone: a, rack: 010}",
 		common + "data-dir: /data\nreserved-cpus: 0\nenforce: None\nlabel: [zone=a, rack=010]",

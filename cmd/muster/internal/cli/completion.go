@@ -87,6 +87,23 @@ func (a *app) completeReservations(cmd *cobra.Command, args []string, _ string) 
 	return completeNames(cmd, args, a.client().Reservations, func(r api.Reservation) (string, string) { return r.Name, string(r.Status.State) })
 }
 
+func (a *app) completeServices(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return completeNames(cmd, args, a.client().Services, func(v api.Service) (string, string) { return v.Name, string(v.Status.State) })
+}
+
+func (a *app) completeBalancers(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return completeNames(cmd, args, a.client().Balancers, func(b api.Balancer) (string, string) { return b.Name, "weight " + optional(b.Weight) })
+}
+
+// withServices adds the names of services to a completion of jobs.
+func (a *app) withServices(jobs cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		words, directive := jobs(cmd, args, typed)
+		services, _ := a.completeServices(cmd, args, typed)
+		return append(words, services...), directive
+	}
+}
+
 // completeNames offers the objects that args does not name yet.
 func completeNames[T any](cmd *cobra.Command, args []string, list func(context.Context) ([]T, error), describe func(T) (name, state string)) ([]cobra.Completion, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
@@ -118,9 +135,15 @@ func (a *app) completeSubject(kinds ...string) cobra.CompletionFunc {
 		if len(args) == 0 {
 			return kinds, cobra.ShellCompDirectiveNoFileComp
 		}
-		switch s, _ := parseSubject(args, kindJob, kindTask, kindQueue, kindReservation, kindNode); s.kind {
-		case kindJob, kindTask:
+		switch s, _ := parseSubject(args, kindJob, kindTask, kindService, kindQueue, kindReservation, kindBalancer, kindNode); s.kind {
+		case kindJob:
 			return a.completeJobs(true)(cmd, s.names, typed)
+		case kindTask:
+			return a.withServices(a.completeJobs(true))(cmd, s.names, typed)
+		case kindService:
+			return a.completeServices(cmd, s.names, typed)
+		case kindBalancer:
+			return a.completeBalancers(cmd, s.names, typed)
 		case kindQueue:
 			return a.completeQueues(cmd, s.names, typed)
 		case kindReservation:

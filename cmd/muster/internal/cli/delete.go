@@ -12,20 +12,22 @@ func (a *app) deleteCommand() *cobra.Command {
 	var action api.Action
 	cmd := &cobra.Command{
 		Use:   "delete KIND NAME...",
-		Short: "Forget jobs and their output, or remove queues, reservations or nodes",
-		Long: `Forget jobs and their output, or remove queues, reservations or nodes.
+		Short: "Forget jobs and their output, or remove other objects",
+		Long: `Forget jobs and their output, or remove services, queues, reservations,
+balancers or nodes.
 
-A job that has not ended is cancelled first. A queue must have neither jobs nor
-children. The tasks in a reservation run on. A node must have no tasks; see
-"muster node remove --force" for one that has.`,
+A job that has not ended is cancelled first, and a service's replicas are
+stopped. A queue must have neither jobs nor children. The tasks in a reservation
+run on. A node must have no tasks; see "muster node remove --force" for one that has.`,
 		Example: `  muster delete job 12 14-20
   muster delete jobs --name scratch
+  muster delete service web
   muster delete queue research/vision
   muster delete node n3`,
 		Args:              needs(1, unlimited, "a kind and a name, as in: muster delete job 12"),
-		ValidArgsFunction: a.completeSubject("job", "queue", "reservation", "node"),
+		ValidArgsFunction: a.completeSubject("job", "service", "queue", "reservation", "balancer", "node"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := parseSubject(args, kindJob, kindQueue, kindReservation, kindNode)
+			s, err := parseSubject(args, kindJob, kindService, kindQueue, kindReservation, kindBalancer, kindNode)
 			switch {
 			case err != nil:
 				return err
@@ -37,6 +39,10 @@ children. The tasks in a reservation run on. A node must have no tasks; see
 				slices.Sort(s.names)
 				slices.Reverse(s.names) // children first
 				return a.eachNamed(s.kind, s.names, "", func(name string) error { return a.client().DeleteQueue(cmd.Context(), name) })
+			case s.kind == kindService:
+				return a.eachNamed(s.kind, s.names, "", func(name string) error { return a.client().DeleteService(cmd.Context(), name) })
+			case s.kind == kindBalancer:
+				return a.eachNamed(s.kind, s.names, "", func(name string) error { return a.client().DeleteBalancer(cmd.Context(), name) })
 			case s.kind == kindReservation:
 				return a.eachNamed(s.kind, s.names, "", func(name string) error { return a.client().DeleteReservation(cmd.Context(), name) })
 			}

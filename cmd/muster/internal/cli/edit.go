@@ -19,17 +19,18 @@ import (
 func (a *app) editCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "edit KIND [NAME]",
-		Short: "Change a job, queue, reservation, node or the policy in an editor",
-		Long: `Change a job, queue, reservation, node or the policy in $VISUAL, else $EDITOR,
-else vi. If the result is refused, the edited file is kept.`,
+		Short: "Change a job, a service or another object in an editor",
+		Long: `Change a job, service, queue, reservation, balancer, node or the policy in
+$VISUAL, else $EDITOR, else vi. If the result is refused, the edited file is kept.`,
 		Example: `  muster edit job 12
+  muster edit service web
   muster edit queue research/vision
   muster edit node n1
   EDITOR=nano muster edit policy`,
 		Args:              needs(1, 2, "a kind and a name, as in: muster edit job 12"),
-		ValidArgsFunction: a.completeSubject("job", "queue", "reservation", "node", "policy"),
+		ValidArgsFunction: a.completeSubject("job", "service", "queue", "reservation", "balancer", "node", "policy"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := parseSubject(args, kindJob, kindQueue, kindReservation, kindNode, kindPolicy)
+			s, err := parseSubject(args, kindJob, kindService, kindQueue, kindReservation, kindBalancer, kindNode, kindPolicy)
 			if err != nil {
 				return err
 			}
@@ -57,11 +58,27 @@ func (a *app) editable(ctx context.Context, s subject) (api.Object, error) {
 		if err != nil {
 			return nil, err
 		}
-		if job.Status.State.Ended() {
+		if name := job.Status.Service; name != "" {
+			return nil, fmt.Errorf("job %d runs the replicas of service %s: use `muster edit service %[2]s`", id, name)
+		} else if job.Status.State.Ended() {
 			return nil, fmt.Errorf("job %d has ended, and cannot change: make a new one with `muster get job %[1]d -o yaml` and `muster apply`", id)
 		}
 		job.Status = nil
 		return job, nil
+	case kindService:
+		service, err := a.client().Service(ctx, s.names[0])
+		if err != nil {
+			return nil, err
+		}
+		service.Status = nil
+		return service, nil
+	case kindBalancer:
+		balancer, err := a.client().Balancer(ctx, s.names[0])
+		if err != nil {
+			return nil, err
+		}
+		balancer.Status = nil
+		return balancer, nil
 	case kindQueue:
 		queue, err := a.client().Queue(ctx, s.names[0])
 		if err != nil {
@@ -170,6 +187,10 @@ func objectName(o api.Object) string {
 	switch o := o.(type) {
 	case *api.Job:
 		return "job/" + o.ID.String()
+	case *api.Service:
+		return "service/" + o.Name
+	case *api.Balancer:
+		return "balancer/" + o.Name
 	case *api.Queue:
 		return "queue/" + o.Name
 	case *api.Reservation:

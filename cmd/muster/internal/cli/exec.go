@@ -15,24 +15,18 @@ import (
 func (a *app) execCommand() *cobra.Command {
 	var pty bool
 	cmd := &cobra.Command{
-		Use:   "exec [--pty] ID[.TASK] -- COMMAND [ARG...]",
+		Use:   "exec [--pty] {ID | SERVICE}[.TASK] -- COMMAND [ARG...]",
 		Short: "Run a command inside a running task",
 		Long: `Run a command inside a running task, with its user, environment, folder and
-limits, and exit as the command did. An array or a gang needs a task, unless
-only one runs the program.`,
+limits, and exit as the command did. An array, a gang or a service needs a task,
+unless only one runs the program.`,
 		Example: `  muster exec 12 -- ps x
-  muster exec --pty 12.3 -- bash`,
+  muster exec --pty 12.3 -- bash
+  muster exec web.2 -- env`,
 		Args:              needs(2, unlimited, "a job and a command, as in: muster exec 12 -- ps x"),
-		ValidArgsFunction: firstArgument(a.completeJobs(false)),
+		ValidArgsFunction: firstArgument(a.withServices(a.completeJobs(false))),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			t, err := parseOne(args[0])
-			if err != nil {
-				return err
-			}
-			if t.Tasks.Len() > 1 {
-				return usagef("%s names %d tasks, but exec takes one", t, t.Tasks.Len())
-			}
-			p, err := a.taskToEnter(cmd.Context(), t)
+			p, err := a.taskToEnter(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}
@@ -43,12 +37,22 @@ only one runs the program.`,
 	return cmd
 }
 
-func (a *app) taskToEnter(ctx context.Context, t api.Target) (api.Process, error) {
+func (a *app) taskToEnter(ctx context.Context, arg string) (api.Process, error) {
+	if namesService(arg) {
+		return a.replicaToEnter(ctx, arg)
+	}
+	t, err := parseOne(arg)
+	if err != nil {
+		return api.Process{}, err
+	}
+	if t.Tasks.Len() > 1 {
+		return api.Process{}, usagef("%s names %d tasks, but exec takes one", t, t.Tasks.Len())
+	}
 	job, err := a.jobAndTasks(ctx, t)
 	if err != nil {
 		return api.Process{}, err
 	}
-	if !job.HasIndexes() || job.Launch == api.LaunchFirst || !t.Tasks.IsZero() {
+	if !hasIndexes(job) || job.Launch == api.LaunchFirst || !t.Tasks.IsZero() {
 		return api.Process{Job: job.ID, Index: t.Tasks.Index(0)}, nil
 	}
 	running, err := a.client().Tasks(ctx, job.ID, api.TaskQuery{State: api.Running, Limit: 2})

@@ -29,8 +29,9 @@ func (a *app) getCommand() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "get KIND [NAME...]",
-		Short: "List jobs, tasks, queues, reservations, nodes or the policy",
-		Long: `List jobs, the tasks of a job, queues, reservations, nodes or the policy.
+		Short: "List jobs, tasks, services, queues, reservations, balancers, nodes or the policy",
+		Long: `List jobs, services, the tasks of either, queues, reservations, balancers,
+nodes or the policy.
 
 With -o json or -o yaml, one name prints one object and anything else an array.
 Any but a task prints as its manifest plus status, and can be applied again.`,
@@ -38,11 +39,13 @@ Any but a task prints as its manifest plus status, and can be applied again.`,
   muster get jobs --all --user ada --limit 20
   muster get job 12 -o yaml
   muster get tasks 12 --state failed
+  muster get services
+  muster get tasks web
   muster get queues
   muster get nodes -o wide --watch
   muster get policy`,
-		Args:              needs(1, unlimited, "a kind: jobs, tasks, queues, reservations, nodes or policy"),
-		ValidArgsFunction: a.completeSubject("jobs", "tasks", "queues", "reservations", "nodes", "policy"),
+		Args:              needs(1, unlimited, "a kind: jobs, tasks, services, queues, reservations, balancers, nodes or policy"),
+		ValidArgsFunction: a.completeSubject("jobs", "tasks", "services", "queues", "reservations", "balancers", "nodes", "policy"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			show, err := f.view(cmd, args)
 			if err != nil {
@@ -66,7 +69,7 @@ Any but a task prints as its manifest plus status, and can be applied again.`,
 }
 
 func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
-	s, err := parseSubject(args, kindJob, kindTask, kindQueue, kindReservation, kindNode, kindPolicy)
+	s, err := parseSubject(args, kindJob, kindTask, kindService, kindQueue, kindReservation, kindBalancer, kindNode, kindPolicy)
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +79,10 @@ func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
 		build, foreign = f.jobsView, []string{"state", "attempts"}
 	case kindTask:
 		build, foreign = f.tasksView, []string{"user", "queue", "name", "selector"}
+	case kindService:
+		build, foreign = f.servicesView, []string{"name", "all", "limit", "state", "attempts"}
+	case kindBalancer:
+		build = f.balancersView
 	case kindQueue:
 		build = f.queuesView
 	case kindReservation:
@@ -115,9 +122,11 @@ func (f *getFlags) policyView(subject) (view, error) {
 	}, nil
 }
 
+// watchInterval is the pause between two looks at what is being watched.
+const watchInterval = 500 * time.Millisecond
+
 // watch prints a view, and again each time that it differs. A table on a terminal replaces the last.
 func (a *app) watch(ctx context.Context, show view, f format) error {
-	const interval = 500 * time.Millisecond
 	const clearScreen = "\x1b[H\x1b[2J"
 	var first, between string
 	switch {
@@ -130,7 +139,7 @@ func (a *app) watch(ctx context.Context, show view, f format) error {
 		between = "\n"
 	}
 	var shown string
-	for lead := first; ; time.Sleep(interval) {
+	for lead := first; ; time.Sleep(watchInterval) {
 		var results, notices bytes.Buffer
 		draft := *a
 		draft.stdout, draft.stderr = &results, &notices

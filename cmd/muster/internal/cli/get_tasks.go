@@ -17,18 +17,16 @@ const tableTasks = 1000
 
 func (f *getFlags) tasksView(s subject) (view, error) {
 	if len(s.names) != 1 {
-		return nil, usagef("get tasks needs one job, as in: muster get tasks 12")
+		return nil, usagef("get tasks needs one job or service, as in: muster get tasks 12")
+	} else if namesService(s.names[0]) {
+		return f.replicasView(s)
 	}
 	t, err := parseOne(s.names[0])
 	if err != nil {
 		return nil, err
 	}
-	limit := f.limit
-	if limit == 0 && !f.all && !f.format.forPrograms() {
-		limit = tableTasks
-	}
 	q := api.TaskQuery{State: f.state, Attempts: f.attempts, Limit: api.MaxTaskPage}
-	if limit > 0 {
+	if limit := f.taskLimit(); limit > 0 {
 		q.Limit = min(q.Limit, limit+1) // one more tells whether any are left out
 	}
 	return func(ctx context.Context, a *app) error {
@@ -36,32 +34,45 @@ func (f *getFlags) tasksView(s subject) (view, error) {
 		if err != nil {
 			return err
 		}
-		more := false
-		err = listing[api.Task]{
-			columns: taskColumns(job),
-			single:  !s.plural && !t.Tasks.IsZero() && t.Tasks.Len() == 1 && !f.attempts,
-			none:    fmt.Sprintf("no task of job %d matches", job.ID),
-			items: func(yield func(api.Task, error) bool) {
-				count, index := 0, -1
-				for task, err := range a.tasks(ctx, job.ID, t.Tasks, q) {
-					if err == nil && task.Index != index {
-						count, index = count+1, task.Index
-					}
-					if more = limit > 0 && count > limit; more || !yield(task, err) {
-						return
-					}
-				}
-			},
-		}.print(a, *f.format)
-		if more && f.limit == 0 {
-			a.noticef("these are the first %d tasks: --all shows every one, and --state narrows them", limit)
-		}
-		return err
+		gpus := job.Resources.GPUs > 0 || slices.ContainsFunc(job.Roles, func(r api.Role) bool { return r.Resources.GPUs > 0 })
+		return f.printTasks(a, listing[api.Task]{
+			items: a.tasks(ctx, job.ID, t.Tasks, q), columns: taskColumns(gpus, len(job.Roles) > 0),
+			single: !s.plural && !t.Tasks.IsZero() && t.Tasks.Len() == 1 && !f.attempts,
+			none:   fmt.Sprintf("no task of job %d matches", job.ID),
+		})
 	}, nil
 }
 
-func taskColumns(job *api.Job) []column[api.Task] {
-	gpus := job.Resources.GPUs > 0 || slices.ContainsFunc(job.Roles, func(r api.Role) bool { return r.Resources.GPUs > 0 })
+// taskLimit is 0 for none.
+func (f *getFlags) taskLimit() int {
+	if f.limit == 0 && !f.all && !f.format.forPrograms() {
+		return tableTasks
+	}
+	return f.limit
+}
+
+// printTasks prints up to the limit, for which the attempts of a task count as one.
+func (f *getFlags) printTasks(a *app, l listing[api.Task]) error {
+	tasks, limit, more := l.items, f.taskLimit(), false
+	l.items = func(yield func(api.Task, error) bool) {
+		count, index := 0, -1
+		for task, err := range tasks {
+			if err == nil && task.Index != index {
+				count, index = count+1, task.Index
+			}
+			if more = limit > 0 && count > limit; more || !yield(task, err) {
+				return
+			}
+		}
+	}
+	err := l.print(a, *f.format)
+	if more && f.limit == 0 {
+		a.noticef("these are the first %d tasks: --all shows every one, and --state narrows them", limit)
+	}
+	return err
+}
+
+func taskColumns(gpus, roles bool) []column[api.Task] {
 	usage := func(cell func(*api.Usage) string) func(api.Task) string {
 		return func(t api.Task) string {
 			if t.Usage == nil {
@@ -77,7 +88,7 @@ func taskColumns(job *api.Job) []column[api.Task] {
 		{"REASON", false, func(t api.Task) string { return string(t.Reason) }},
 		{"EXIT", false, func(t api.Task) string { return optional(t.ExitCode) }},
 		{"NODE", false, func(t api.Task) string { return t.Node }},
-		{"ROLE", len(job.Roles) == 0, func(t api.Task) string { return t.Role }},
+		{"ROLE", !roles, func(t api.Task) string { return t.Role }},
 		{"GPUS", !gpus, gpusOf},
 		{"PID", true, func(t api.Task) string { return unlessZero(t.PID) }},
 		{"CPUSET", true, func(t api.Task) string { return t.CPUSet }},

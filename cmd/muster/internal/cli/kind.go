@@ -19,6 +19,8 @@ const (
 
 	kindQueue       kind = "queue"
 	kindReservation kind = "reservation"
+	kindService     kind = "service"
+	kindBalancer    kind = "balancer"
 )
 
 func (k kind) plural() string {

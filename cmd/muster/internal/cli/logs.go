@@ -20,17 +20,22 @@ type logsFlags struct {
 func (a *app) logsCommand() *cobra.Command {
 	var f logsFlags
 	cmd := &cobra.Command{
-		Use:   "logs ID[.TASK]",
-		Short: "Print a job's output",
+		Use:   "logs {ID | SERVICE}[.TASK]",
+		Short: "Print the output of a job or a service",
 		Long: `Print the output of a job's latest attempt: its stdout on stdout, and its stderr
 on stderr. For an array or a gang, print that of every task that has started,
-in index order.`,
+in index order. For a service, print that of every replica, with its name before
+each line; -f follows them side by side, through updates.`,
 		Example: `  muster logs 12
   muster logs last -f
-  muster logs 12.3 --attempt 1`,
-		Args:              needs(1, 1, "one job or task, such as 12, 12.3 or last"),
-		ValidArgsFunction: firstArgument(a.completeJobs(true)),
+  muster logs 12.3 --attempt 1
+  muster logs web -f`,
+		Args:              needs(1, 1, "one job, service or task, such as 12, 12.3, last or web.2"),
+		ValidArgsFunction: firstArgument(a.withServices(a.completeJobs(true))),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if namesService(args[0]) {
+				return a.serviceLogs(cmd.Context(), args[0], f)
+			}
 			t, err := parseOne(args[0])
 			if err != nil {
 				return err
@@ -55,6 +60,9 @@ func (a *app) logs(ctx context.Context, t api.Target, f logsFlags) error {
 	if job.Output != "" {
 		return a.pointToOutput(ctx, job, only, f.attempt)
 	}
+	if name := job.Status.Service; name != "" && f.follow && !job.Status.State.Ended() {
+		return fmt.Errorf("job %d runs the replicas of service %s: follow them with `muster logs %[2]s -f`", job.ID, name)
+	}
 	t.Last, t.From, t.To = false, job.ID, job.ID
 	out := &outputWriter{app: a}
 	found, failed := false, false
@@ -64,7 +72,7 @@ func (a *app) logs(ctx context.Context, t api.Target, f logsFlags) error {
 		}
 		ran, err := a.taskLogs(ctx, task, f, out)
 		// One node that is away must not hide the output on the others.
-		if code := api.CodeOf(err); job.HasIndexes() && (code == api.Unavailable || code == api.NotFound) {
+		if code := api.CodeOf(err); hasIndexes(job) && (code == api.Unavailable || code == api.NotFound) {
 			a.noticef("task %d.%d: %v", job.ID, task.Index, err)
 			failed = true
 		} else if err != nil {
@@ -113,7 +121,7 @@ func (a *app) taskLogs(ctx context.Context, task api.Task, f logsFlags, out *out
 func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, attempt int) error {
 	names := api.OutputNames{Job: job.ID.String(), Name: job.Name, User: job.User, Index: "%a", Attempt: "%t", Node: "%N"}
 	node := "the node of each task"
-	if !job.HasIndexes() || !only.IsZero() && only.Len() == 1 {
+	if !hasIndexes(job) || !only.IsZero() && only.Len() == 1 {
 		names.Index = strconv.Itoa(only.Index(0))
 		node = "the node that runs it"
 		var last api.Task
@@ -130,10 +138,14 @@ func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, a
 			names.Attempt, names.Node = strconv.Itoa(last.Attempt), last.Node
 		}
 	}
-	file := names.Expand(job.Output)
-	if !path.IsAbs(file) {
-		file = path.Join(cmp.Or(job.Chdir, "/"), file)
-	}
-	a.noticef("job %d writes its output to %s, on %s", job.ID, file, node)
+	a.noticef("job %d writes its output to %s, on %s", job.ID, outputPath(job, names), node)
 	return nil
+}
+
+func outputPath(job *api.Job, names api.OutputNames) string {
+	file := names.Expand(job.Output)
+	if path.IsAbs(file) {
+		return file
+	}
+	return path.Join(cmp.Or(job.Chdir, "/"), file)
 }

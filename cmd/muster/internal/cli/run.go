@@ -170,14 +170,14 @@ func (fg *foreground) explainWait(ctx context.Context) {
 
 // describeEnd says how a job ended.
 func describeEnd(id api.JobID, s *api.JobStatus) string {
-	return describeState(id, s.State, s.Reason, s.Message)
+	return describeState("job "+id.String(), s.State, s.Reason, s.Message)
 }
 
 // describeState names the state once, though the reason and the message may repeat it.
-func describeState(id api.JobID, state api.State, reason api.Reason, message string) string {
-	text := fmt.Sprintf("job %d %s", id, state)
+func describeState(name string, state api.State, reason api.Reason, message string) string {
+	text := fmt.Sprintf("%s %s", name, state)
 	if !state.Ended() {
-		text = fmt.Sprintf("job %d is %s", id, state)
+		text = fmt.Sprintf("%s is %s", name, state)
 	}
 	if reason != "" && string(reason) != string(state) {
 		text += fmt.Sprintf(" (%s)", reason)

@@ -14,8 +14,9 @@ import (
 
 func (a *app) signalCommand() *cobra.Command {
 	var action api.Action
-	cmd := a.verbCommand(verb{api.Signal, "signalled", "Send a signal to the running tasks of jobs", `  muster signal USR1 12
+	cmd := a.verbCommand(verb{api.Signal, "signalled", "Send a signal to the running tasks of jobs or services", `  muster signal USR1 12
   muster signal 12.3 sighup
+  muster signal HUP web
   muster signal -s 10 --all-processes --name train`}, &action, func(args []string) ([]string, error) {
 		if action.Signal != 0 {
 			return args, nil
@@ -28,7 +29,7 @@ func (a *app) signalCommand() *cobra.Command {
 		}
 		return nil, usagef("signal needs a signal's name, such as USR1, before or after the jobs; give a number with -s")
 	})
-	cmd.Use = "signal SIGNAL [ID...]"
+	cmd.Use, cmd.ValidArgsFunction = "signal SIGNAL [ID... | SERVICE[.TASK]...]", a.withServices(cmd.ValidArgsFunction)
 	cmd.Flags().FuncP("signal", "s", "the `signal`, by name or number, in place of the argument", into(&action.Signal, parseSignal))
 	cmd.Flags().BoolVar(&action.AllProcesses, "all-processes", false, "reach every process of each task, not only the first")
 	return cmd

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -21,14 +22,26 @@ func parseTargets(args []string) ([]api.Target, error) {
 			words = strings.Split(arg, ",")
 		}
 		for _, word := range words {
-			t, err := api.ParseTarget(word)
+			t, err := parseTarget(word)
 			if err != nil {
-				return nil, usageError{err}
+				return nil, err
 			}
 			targets = append(targets, t)
 		}
 	}
 	return targets, nil
+}
+
+// parseTarget is for where no service will do.
+func parseTarget(word string) (api.Target, error) {
+	t, err := api.ParseTarget(word)
+	switch {
+	case err == nil:
+		return t, nil
+	case namesService(word):
+		return t, usagef("%v; for a service there are scale, edit service and delete service", err)
+	}
+	return t, usageError{err}
 }
 
 // parseJobs is parseTargets where single tasks make no sense.
@@ -44,14 +57,11 @@ func parseJobs(args []string) ([]api.Target, error) {
 
 // parseOne reads a target within one job.
 func parseOne(arg string) (api.Target, error) {
-	t, err := api.ParseTarget(arg)
-	switch {
-	case err != nil:
-		return t, usageError{err}
-	case !t.Single():
-		return t, usagef("%s is a range, but this takes one job", t)
+	t, err := parseTarget(arg)
+	if err == nil && !t.Single() {
+		err = usagef("%s is a range, but this takes one job", t)
 	}
-	return t, nil
+	return t, err
 }
 
 // jobsOf lists the jobs of a target, ended or not, without their environments
@@ -101,7 +111,7 @@ func (a *app) jobAndTasks(ctx context.Context, t api.Target) (*api.Job, error) {
 		return nil, err
 	}
 	job := &jobs[0]
-	if t.Tasks.IsZero() {
+	if t.Tasks.IsZero() || job.Status.Service != "" { // which indexes replicas have is for the pool to say
 		return job, nil
 	}
 	indexes := job.Array
@@ -125,6 +135,14 @@ func firstIndexes(n int) api.Array {
 	return indexes
 }
 
+func onlyIndex(index int) api.Array {
+	indexes, _ := api.ParseArray(strconv.Itoa(index)) // the pool has given it
+	return indexes
+}
+
+// hasIndexes reports whether a job, as the pool lists it, may have other tasks than that of index 0.
+func hasIndexes(job *api.Job) bool { return job.HasIndexes() || job.Status.Service != "" }
+
 // programTasks is the tasks to look at where none are named. It is zero, for all, unless only the first runs the program.
 func programTasks(job *api.Job) api.Array {
 	if job.Launch == api.LaunchFirst {
@@ -136,6 +154,10 @@ func programTasks(job *api.Job) api.Array {
 // tasks lists a job's tasks page by page; the limit of q is the size of a page.
 // Unless only is zero, it keeps those indexes.
 func (a *app) tasks(ctx context.Context, id api.JobID, only api.Array, q api.TaskQuery) iter.Seq2[api.Task, error] {
+	return pageTasks(only, q, func(q api.TaskQuery) ([]api.Task, error) { return a.client().Tasks(ctx, id, q) })
+}
+
+func pageTasks(only api.Array, q api.TaskQuery, fetch func(api.TaskQuery) ([]api.Task, error)) iter.Seq2[api.Task, error] {
 	last := api.MaxIndex
 	if !only.IsZero() {
 		q.From, last = only.Index(0), only.Index(only.Len()-1)
@@ -143,7 +165,7 @@ func (a *app) tasks(ctx context.Context, id api.JobID, only api.Array, q api.Tas
 	}
 	return func(yield func(api.Task, error) bool) {
 		for q := q; q.From <= last; {
-			page, err := a.client().Tasks(ctx, id, q)
+			page, err := fetch(q)
 			if err != nil {
 				yield(api.Task{}, err)
 				return

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -69,6 +70,9 @@ A job must match everything that is given.`,
 }
 
 func (a *app) act(ctx context.Context, v verb, action api.Action, args []string) (err error) {
+	if v.name == api.Signal && slices.ContainsFunc(args, namesService) {
+		return a.signalReplicas(ctx, args, action)
+	}
 	parse := parseJobs
 	if v.name == api.Cancel || v.name == api.Signal {
 		parse = parseTargets

@@ -38,7 +38,9 @@ not succeed: with its exit code, or 125 if it never ran.`,
 					return err
 				}
 				for _, job := range named {
-					if !seen[job.ID] {
+					if name := job.Status.Service; name != "" {
+						return fmt.Errorf("job %d runs the replicas of service %s, which do not end by themselves: see `muster get service %[2]s --watch`", job.ID, name)
+					} else if !seen[job.ID] {
 						seen[job.ID], jobs = true, append(jobs, job)
 					}
 				}

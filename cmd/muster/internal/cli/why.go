@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,17 +14,19 @@ import (
 
 func (a *app) whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "why {ID | queue NAME}",
-		Short: "Explain why a job waits or how it ended, or a queue's share",
+		Use:   "why {ID[.TASK] | SERVICE[.TASK] | queue NAME}",
+		Short: "Explain why a job or a service waits, where a task runs, how it ended, or a queue's share",
 		Example: `  muster why 12
+  muster why 12.3
+  muster why web
   muster why last -o json
   muster why queue research/vision`,
-		Args: needs(1, 2, "one job, by its id or as last; or queue and its name"),
+		Args: needs(1, 2, "one job, task or service; or queue and its name"),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			if len(args) > 0 && args[0] == string(kindQueue) {
 				return firstArgument(a.completeQueues)(cmd, args[1:], typed)
 			}
-			words, directive := firstArgument(a.completeJobs(true))(cmd, args, typed)
+			words, directive := firstArgument(a.withServices(a.completeJobs(true)))(cmd, args, typed)
 			if len(args) == 0 {
 				words = append(words, string(kindQueue))
 			}
@@ -32,15 +35,19 @@ func (a *app) whyCommand() *cobra.Command {
 	}
 	f := formatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, err := parseSubject(args, kindJob, kindQueue)
-		if err != nil { // a job needs no word for its kind
-			s = subject{kind: kindJob, names: args}
+		s, err := parseSubject(args, kindJob, kindService, kindQueue)
+		if err != nil { // a job or a service needs no word for its kind
+			if s = (subject{kind: kindJob, names: args}); namesService(args[0]) && len(args) == 1 {
+				s.kind = kindService
+			}
 		}
 		switch {
 		case len(s.names) != 1:
-			return usagef("why takes one %s, as in: muster why 12, or muster why queue default", s.kind)
+			return usagef("why takes one %s, as in: muster why 12, muster why web, or muster why queue default", s.kind)
 		case s.kind == kindQueue:
 			return a.whyQueue(cmd.Context(), s.names[0], *f)
+		case s.kind == kindService:
+			return a.whyService(cmd.Context(), s.names[0], *f)
 		}
 		return a.whyJob(cmd.Context(), s.names[0], *f)
 	}
@@ -48,18 +55,72 @@ func (a *app) whyCommand() *cobra.Command {
 }
 
 func (a *app) whyJob(ctx context.Context, arg string, f format) error {
-	id, err := a.wholeJob(ctx, arg)
+	t, err := parseOne(arg)
 	if err != nil {
 		return err
 	}
-	why, err := a.client().Why(ctx, id)
+	if t.Tasks.Len() > 1 {
+		return usagef("%s names %d tasks, but why takes one", t, t.Tasks.Len())
+	}
+	ids, err := a.jobIDs(ctx, t)
+	if err != nil {
+		return err
+	}
+	if !t.Tasks.IsZero() {
+		return a.whyTask(ctx, fmt.Sprintf("task %d.%s", ids[0], t.Tasks), ids[0], t.Tasks.Index(0), f)
+	}
+	why, err := a.client().Why(ctx, ids[0])
+	if err != nil {
+		return err
+	}
+	return a.printWhy("job "+ids[0].String(), why, f)
+}
+
+func (a *app) whyTask(ctx context.Context, name string, job api.JobID, index int, f format) error {
+	why, err := a.client().WhyTask(ctx, job, index)
+	if err != nil {
+		return err
+	}
+	return a.printWhy(name, why, f)
+}
+
+func (a *app) whyService(ctx context.Context, arg string, f format) error {
+	set, err := parseReplicas(arg)
+	switch {
+	case err != nil:
+		return err
+	case set.indexes.Len() > 1:
+		return usagef("%s names %d replicas, but why takes one", set, set.indexes.Len())
+	case set.single():
+		tasks, err := a.replicas(ctx, set, api.TaskQuery{Quick: true})
+		if err != nil {
+			return err
+		}
+		return a.whyTask(ctx, "replica "+set.String(), tasks[0].Job, tasks[0].Index, f)
+	}
+	why, err := a.client().WhyService(ctx, set.service)
 	if err != nil {
 		return err
 	}
 	if f.forPrograms() {
 		return printObject(a.stdout, f, why)
 	}
-	lines := []string{describeState(id, why.State, why.Reason, why.Message)}
+	why.Why.State = api.State(why.State)
+	return a.printWhy("service "+set.service, why.Why, f)
+}
+
+func (a *app) printWhy(name string, why api.Why, f format) error {
+	if f.forPrograms() {
+		return printObject(a.stdout, f, why)
+	}
+	lines := []string{describeState(name, why.State, why.Reason, why.Message)}
+	// The messages of these reasons count the nodes themselves.
+	if len(why.RuledOut) > 0 && !slices.Contains([]api.Reason{api.ReasonResources, api.ReasonNUMA, api.ReasonSpread, api.ReasonAffinity}, why.Reason) {
+		lines = append(lines, describeRuledOut(why.RuledOut))
+	}
+	if why.Choice != nil {
+		lines = append(lines, describeChoice(why.Choice)...)
+	}
 	if !why.ExpectedStart.IsZero() {
 		lines = append(lines, describeStart(why.ExpectedStart))
 	}
@@ -67,6 +128,34 @@ func (a *app) whyJob(ctx context.Context, arg string, f format) error {
 		lines = append(lines, "remedy: "+why.Remedy)
 	}
 	return a.resultLines(lines)
+}
+
+func describeRuledOut(rules []api.RuledOut) string {
+	var parts []string
+	for _, r := range rules {
+		parts = append(parts, fmt.Sprintf("%d by %s", r.Nodes, r.Rule))
+	}
+	return "nodes ruled out: " + strings.Join(parts, ", ")
+}
+
+func describeChoice(c *api.Choice) []string {
+	rank := func(tier int, total float64) string {
+		if c.Balancer == "" {
+			return "score " + decimal(total)
+		}
+		return fmt.Sprintf("tier %d, score %s", tier, decimal(total))
+	}
+	line := fmt.Sprintf("its node: %s (prefer %s + numa %s + %s %s)", rank(c.Tier, c.Total), decimal(c.Prefer), decimal(c.NUMA), c.Placement, decimal(c.Fit))
+	if c.Compared > 1 {
+		line += fmt.Sprintf(", the best of %d", c.Compared)
+	}
+	if c.Balancer != "" {
+		line += ", with the tiers of balancer " + c.Balancer
+	}
+	if second := c.RunnerUp; second != nil {
+		return []string{line, fmt.Sprintf("runner-up: %s, %s", second.Node, rank(second.Tier, second.Total))}
+	}
+	return []string{line}
 }
 
 func describeStart(at time.Time) string {
