@@ -19,7 +19,7 @@ const (
 	// High has a hundred times that weight, up to the kernel's bound.
 	High
 	// Idle runs when no other wants to, and gives way at once. Before Linux 5.15 it merely
-	// has the lowest weight. On v1 its memory is also the first to be reclaimed.
+	// has the lowest weight. On v1 its memory is reclaimed first, where the kernel still has soft limits.
 	Idle
 )
 
