@@ -14,9 +14,12 @@ func Describe(s *state.State, v *state.Service, now state.Time) (status *api.Ser
 	r, wanted := newRollout(s, v, now), s.Job(v.Wanted().Job)
 	live := slices.Concat(r.fresh, r.stale, r.trials)
 	status = &api.ServiceStatus{
-		State: api.ServiceRunning, Revision: v.Wanted().Number, Job: wanted.ID, Resources: wanted.Spec.Request(0, 0).Amounts(wanted.Spec.Counted...),
+		State: api.ServiceRunning, Revision: v.Wanted().Number, Job: wanted.ID,
 		Running: count(live, func(x *Replica) bool { return x.runs() && !x.cutOff() }), Ready: count(live, isReady),
 		Pending: count(live, func(x *Replica) bool { return !x.runs() }), Updated: count(live, func(x *Replica) bool { return x.Job == wanted }),
+	}
+	if !wanted.Spec.Scavenges() {
+		status.Resources = wanted.Spec.Request(0, 0).Amounts(wanted.Spec.Counted...)
 	}
 	if b := s.BalancerFor(wanted.Spec); b != nil {
 		status.Balancer = b.Name

@@ -137,7 +137,7 @@ func (r *rollout) grow() {
 }
 
 // makeWay stops one replica before its successor has started, where there is no other way. It reports whether one waits for room that none would make.
-func (r *rollout) makeWay(makesRoom MakesRoom) (blocked bool) {
+func (r *rollout) makeWay(makesRoom func(job api.JobID, leaving state.TaskRef, anyway bool) bool) (blocked bool) {
 	starting := func(x *Replica) bool { return !x.Ready && (x.runs() || x.Failures > 0) }
 	// At most one is ever missing for this.
 	if len(r.stale) == 0 || r.retiring > 0 || slices.ContainsFunc(r.fresh, starting) || count(r.fresh, isReady)+len(r.stale) < r.Replicas {

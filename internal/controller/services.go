@@ -10,7 +10,8 @@ import (
 )
 
 // MakesRoom reports whether a task of a job would start if a running one were gone, and would not otherwise. With anyway, the second part is not asked.
-type MakesRoom func(job api.JobID, leaving state.TaskRef, anyway bool) bool
+// If it is not known, it will be after the scheduler's next pass.
+type MakesRoom func(job api.JobID, leaving state.TaskRef, anyway bool) (makes, known bool)
 
 // blockedPause is the least time between two looks at a service whose update waits for room, since each takes a search.
 const blockedPause = time.Second
@@ -81,14 +82,21 @@ func (c *Controller) replicate(now state.Time) (commands []state.Command) {
 		r := newRollout(c.state, v, now)
 		r.shrink()
 		// The rest waits for a look at which nothing else is to be done: by then the scheduler has had its turn.
-		if r.grow(); len(r.commands) == 0 && r.makeWay(c.makesRoom) {
+		known := true
+		ask := func(job api.JobID, leaving state.TaskRef, anyway bool) (makes bool) {
+			makes, known = c.makesRoom(job, leaving, anyway)
+			return makes
+		}
+		if r.grow(); len(r.commands) == 0 && r.makeWay(ask) {
 			c.blocked[name] = now
 		}
 		if len(r.commands) == 0 {
 			r.settle()
 		}
-		if commands = append(commands, r.commands...); r.nextTurn(now) != 0 {
-			c.turns[name] = r.nextTurn(now)
+		if commands = append(commands, r.commands...); !known {
+			c.turns[name] = atOnce
+		} else if next := r.nextTurn(now); next != 0 {
+			c.turns[name] = next
 		}
 	}
 	return commands

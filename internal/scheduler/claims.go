@@ -38,9 +38,14 @@ func (p *pass) evictFor(c *class) bool {
 	return true
 }
 
-func (p *pass) claim(j *state.Job, u *user, nd *need, nodes []state.NodeID) {
+func (p *pass) claimHold(j *state.Job, nd *need, nodes []state.NodeID) hold {
 	held := hold{from: p.now, until: never, job: j.ID, claim: true, inside: p.state.Booking(j.Spec.Reservation)}
 	held.pledge = p.pledge(held, nd, nodes, func(r *run) bool { return r.leaving })
+	return held
+}
+
+func (p *pass) claim(j *state.Job, u *user, nd *need, nodes []state.NodeID) {
+	held := p.claimHold(j, nd, nodes)
 	for _, room := range p.rooms(nd, nodes) {
 		held.amount = room.Amount
 		p.hold(p.hosts[room.Node], held)
@@ -54,15 +59,22 @@ func (p *pass) settleClaims() {
 	if p.claimants.Len() == 0 {
 		return
 	}
-	for _, id := range p.claimants.Keys() {
+	ids := p.claimants.Keys()
+	unsettled := make([][]*pledge, len(ids))
+	for i, id := range ids {
+		unsettled[i] = p.pledgeClaims(p.state.Job(id))
+	}
+	defer p.dropLapsedPledges()
+	for i, id := range ids {
 		j := p.state.Job(id)
 		var kept []state.Room
 		if j.Spec.Gang != nil {
+			lapse(unsettled[i][0])
 			if due := p.due(j); len(due) > 0 && j.Running == 0 && p.settleClaim(j, due[0], j.Claims) {
 				kept = j.Claims
 			}
 		} else {
-			kept = p.settleEach(j)
+			kept = p.settleEach(j, unsettled[i])
 		}
 		if p.err == nil && !slices.Equal(p.state.Job(id).Claims, kept) {
 			p.do(&state.Claim{Job: id, Rooms: kept})
@@ -70,9 +82,63 @@ func (p *pass) settleClaims() {
 	}
 }
 
-func (p *pass) settleEach(j *state.Job) (kept []state.Room) {
+// pledgeClaims pledges a job's claims until each has its turn, and returns the pledges, of which any may be nil.
+// Amounts add up in any order, but a claim that is settled earlier could take just the NUMA node or the GPU that was freed for this one.
+func (p *pass) pledgeClaims(j *state.Job) (pledges []*pledge) {
+	size := 1
+	if j.Spec.Gang != nil {
+		size = len(j.Claims)
+	}
+	for claims := range slices.Chunk(j.Claims, size) {
+		nd := p.needOf(j, entry{})
+		if j.Spec.Gang == nil {
+			nd.single(0, claims[0].Amount)
+		}
+		var held hold
+		if nodes := p.claimedNodes(nd, claims); nodes != nil {
+			if held = p.claimHold(j, nd, nodes); held.pledge != nil {
+				for _, room := range p.rooms(nd, nodes) {
+					p.hold(p.hosts[room.Node], held)
+				}
+			}
+		}
+		pledges = append(pledges, held.pledge)
+	}
+	return pledges
+}
+
+func lapse(pl *pledge) {
+	if pl != nil {
+		pl.until = 0
+	}
+}
+
+func (p *pass) dropLapsedPledges() {
+	p.ruling = slices.DeleteFunc(p.ruling, func(pl *pledge) bool { return pl.until == 0 })
+	p.held = slices.DeleteFunc(p.held, func(h *host) bool {
+		h.holds = slices.DeleteFunc(h.holds, func(held hold) bool { return held.pledge != nil && held.pledge.until == 0 })
+		return len(h.holds) == 0
+	})
+}
+
+// claimedNodes returns those of some claims, or nil if they are no longer for a need.
+func (p *pass) claimedNodes(nd *need, claims []state.Room) (nodes []state.NodeID) {
+	if nd.spec.Scavenges() || !slices.EqualFunc(claims, nd.parts, func(claim state.Room, part part) bool { return claim.Amount == part.amount }) {
+		return nil
+	}
+	for _, claim := range claims {
+		if h := p.hosts[claim.Node]; h == nil || !h.open || nd.suits(&h.node) != fits {
+			return nil
+		}
+		nodes = append(nodes, claim.Node)
+	}
+	return nodes
+}
+
+func (p *pass) settleEach(j *state.Job, unsettled []*pledge) (kept []state.Room) {
 	waiting := map[state.Resources]int{}
-	for _, room := range j.Claims {
+	for n, room := range j.Claims {
+		lapse(unsettled[n])
 		j = p.state.Job(j.ID)
 		due := p.due(j)
 		tasks := 0 // several variants may ask for the same
@@ -93,16 +159,9 @@ func (p *pass) settleEach(j *state.Job) (kept []state.Room) {
 // settleClaim reports whether the claim stands: it does while the runs that are leaving would make it good.
 func (p *pass) settleClaim(j *state.Job, e entry, claims []state.Room) (stands bool) {
 	nd, u := p.needOf(j, e), p.queues[j.Spec.Queue].user(j.Owner.UID)
-	inside := p.state.Booking(j.Spec.Reservation)
-	if !slices.EqualFunc(claims, nd.parts, func(claim state.Room, part part) bool { return claim.Amount == part.amount }) || inside != nil && inside.Start > p.now {
+	inside, nodes := p.state.Booking(j.Spec.Reservation), p.claimedNodes(nd, claims)
+	if nodes == nil || inside != nil && inside.Start > p.now {
 		return false
-	}
-	nodes := make([]state.NodeID, len(claims))
-	for i, claim := range claims {
-		if h := p.hosts[claim.Node]; h == nil || !h.open || nd.suits(&h.node) != fits || nd.spec.Scavenges() {
-			return false
-		}
-		nodes[i] = claim.Node
 	}
 	good := func(v view) bool {
 		return p.limitInside(inside, u, nd.total).reason == "" && p.hasRoomOn(u.queue, nd, nodes, v)

@@ -98,7 +98,7 @@ func (p *pass) try(c *class, with powers) *plan { return p.tryOn(c, with, nil) }
 
 // tryOn looks for a plan on some nodes or, for nil, on all.
 func (p *pass) tryOn(c *class, with powers, only []*host) (found *plan) {
-	t := &trial{pass: p, powers: with, class: c, only: only, view: view{overPromises: true, evicted: true}}
+	t := &trial{pass: p, powers: with, class: c, only: only, view: view{overPromises: true, evicted: true, late: true}}
 	// It may pass the job that its own queue has promised room only if that could preempt it in turn.
 	if pr := c.queue().promise; pr != nil && pr.job != c.first.job && (!with.preempt || !c.evictable || c.first.priority >= pr.priority) {
 		t.view.bound = c.queue()

@@ -59,7 +59,7 @@ func (p *pass) pledgeInTheWay(c *class) *pledge {
 }
 
 func (p *pass) withGap(found cause, c *class) cause {
-	if gap := p.gap(c); gap > 0 {
+	if gap := p.gap(c); gap > 0 && c.need.spec.Service == "" {
 		found.remedy = fmt.Sprintf("with a time limit under %s it would start now: muster update --time", api.Duration(gap))
 	}
 	return found

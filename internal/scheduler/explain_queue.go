@@ -85,7 +85,7 @@ func (e *Explainer) waits(q *queue, first *class) *api.Finding {
 	switch {
 	case first != nil:
 		why, _ := e.Why(first.first.job, false) // a job in line exists
-		return &api.Finding{Reason: why.Reason, Remedy: why.Remedy, Message: fmt.Sprintf("%s, and job %d is first: %s", tasksWait(q.waiting), why.Job, why.Message)}
+		return &api.Finding{Reason: why.Reason, Remedy: why.Remedy, Message: fmt.Sprintf("%s, and %s is first: %s", tasksWait(q.waiting), e.sch.state.Job(why.Job).Title(), why.Message)}
 	case q.waiting > 0 && q.demand == q.booked:
 		return &api.Finding{Reason: api.ReasonResources, Message: tasksWait(q.waiting) + " to scavenge room that is unused"}
 	case q.waiting > 0:

@@ -153,7 +153,7 @@ func (p *pass) scavengerWaits(nd *need, c census) cause {
 	h := p.hosts[c.example.ID]
 	unused, measured := p.unused(h)
 	found := cause{
-		reason: api.ReasonResources, remedy: "wait for the nodes to be less busy, or submit it with class: batch",
+		reason: api.ReasonResources, remedy: "wait for the nodes to be less busy, or set class: batch, with " + nd.changedBy(""),
 		message: fmt.Sprintf("a scavenger needs %s unused, and no node has that (%s); the nearest is %s, with %s", nd.total, c, h.node.Name, unused.Beyond(h.scavenged)),
 	}
 	if _, unsettled := p.takesScavenger(h, nd.total); unsettled != nil {

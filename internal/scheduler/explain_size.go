@@ -22,9 +22,20 @@ func (nd *need) subject() string {
 	return fmt.Sprintf("the gang of %d tasks", nd.tasks())
 }
 
+// changedBy is the command that changes its job, with some flags where that takes any.
+func (nd *need) changedBy(flags string) string {
+	switch {
+	case nd.spec.Service != "":
+		return "muster edit service " + nd.spec.Service
+	case flags == "":
+		return "muster edit job"
+	}
+	return "muster update " + flags
+}
+
 // neverFits explains a need for which no node is large enough. Its message is empty if one is.
 func (nd *need) neverFits(s *state.State, c census) cause {
-	found := cause{reason: api.ReasonNoNode, remedy: "ask for less, with muster update --cpus, --mem or --gpus"}
+	found := cause{reason: api.ReasonNoNode, remedy: "ask for less, with " + nd.changedBy("--cpus, --mem or --gpus")}
 	switch c.best {
 	case tooSmall:
 		found.message = nd.tooLarge(c.example)

@@ -108,7 +108,7 @@ func (p *pass) blocked(j *state.Job, c *class, census census) cause {
 		return p.insideReservation(inside, c)
 	}
 	if p.inEmptyPool(nd, false) == nil {
-		return p.impossible(nd)
+		return p.impossible(nd, census)
 	}
 	if k := p.reach(c.queue()).Short(nd.total); k != state.Kinds {
 		return p.outOfReach(c, k)
@@ -157,7 +157,7 @@ func noNode(s *state.State, nd *need, c census) cause {
 	case c.best == unmatched && nd.require == "":
 		found.message = "every node has its part of the gang already"
 	case c.best == unmatched:
-		found.message, found.remedy = "no node matches "+nd.require, "label one with muster node label, or change the job with muster update --require"
+		found.message, found.remedy = "no node matches "+nd.require, "label one with muster node label, or change the job with "+nd.changedBy("--require")
 		if nd.require != nd.spec.Require.String() {
 			found.message += ", which includes what queue " + nd.spec.Queue + " requires"
 		}
@@ -165,7 +165,7 @@ func noNode(s *state.State, nd *need, c census) cause {
 		found.message = fmt.Sprintf("its spread, near or apart goes by the label %s, which no node that suits it has", nd.missingLabel(n))
 		found.remedy = "label them with muster node label"
 	case c.best == burstOnly:
-		found.message, found.remedy = "every node that suits it is a burst node", "submit it with burst: true"
+		found.message, found.remedy = "every node that suits it is a burst node", "set burst: true, with "+nd.changedBy("")
 	case c.best < takesNoWork:
 		found = nd.neverFits(s, c)
 	case c.best == takesNoWork:
@@ -235,7 +235,7 @@ func (p *pass) insideReservation(r *state.Reservation, c *class) cause {
 }
 
 // impossible explains a need that would not fit even once all had ended that ever does.
-func (p *pass) impossible(nd *need) cause {
+func (p *pass) impossible(nd *need, c census) cause {
 	var whole, besideServices []offer
 	var standing []string
 	p.openHosts(nd, func(h *host) bool {
@@ -261,7 +261,7 @@ func (p *pass) impossible(nd *need) cause {
 	default:
 		return cause{
 			reason: api.ReasonResources, remedy: "add nodes, or scale a service down",
-			message: fmt.Sprintf("%s needs %s, which does not fit beside the replicas of services, and those do not end", nd.subject(), nd.total),
+			message: fmt.Sprintf("%s needs %s, which does not fit beside the replicas of services, and those do not end (nodes: %s)", nd.subject(), nd.total, c),
 		}
 	}
 	return cause{

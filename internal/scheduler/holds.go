@@ -40,6 +40,8 @@ type view struct {
 	asOf state.Time
 	// evicted counts as gone the runs that are leaving, or doomed.
 	evicted bool
+	// late is set where the need may start only once the grace of its victims is over.
+	late bool
 	// cleared counts as gone all that may be evicted, as they will be for a booking.
 	cleared bool
 }
@@ -160,8 +162,12 @@ func (p *pass) hasRoomOn(leaf *queue, nd *need, nodes []state.NodeID, v view) bo
 func (p *pass) roomLater(h *host, nd *need, start state.Time, v view) state.Resources {
 	room, until := state.NoLimit, nd.until(start)
 	for _, held := range h.holds {
+		from := held.from
+		if v.late && held.reservation != nil {
+			from = from.Add(-p.state.Policy.Grace)
+		}
 		switch later := v; {
-		case held.from <= start || held.from >= until || !v.heeds(held):
+		case held.from <= start || from >= until || !v.heeds(held):
 		case held.reservation == nil:
 			room = room.Min(p.roomAt(h, held.from, v))
 		case held.reservation.Buffer:

@@ -6,8 +6,13 @@ import (
 )
 
 // MakesRoom reports whether a task of a job would start if a running one were gone, and would not otherwise.
-// With anyway, the second part is not asked. Like an [Explainer], it may be used only between passes.
-func (sch *Scheduler) MakesRoom(job api.JobID, leaving state.TaskRef, anyway bool) bool {
+// With anyway, the second part is not asked. Like an [Explainer], it may be used only between passes,
+// and known is false until the next has worked out the holds for the nodes and reservations as they are.
+func (sch *Scheduler) MakesRoom(job api.JobID, leaving state.TaskRef, anyway bool) (makes, known bool) {
+	if sch.last.layoutAfter != sch.layout {
+		sch.stale = true
+		return false, false
+	}
 	p, j, r := sch.last, sch.state.Job(job), sch.runs[taskKey{leaving.Job, leaving.Position}]
 	nd, u := p.needOf(j, entry{}), p.queues[j.Spec.Queue].user(j.Owner.UID)
 	v := view{inside: p.state.Booking(j.Spec.Reservation), overPromises: true, overBuffers: !r.host.open, evicted: true}
@@ -35,7 +40,6 @@ func (sch *Scheduler) MakesRoom(job api.JobID, leaving state.TaskRef, anyway boo
 		return found
 	}
 	p.bound()
-	makes := false
 	p.afterLeaving(func() {
 		if anyway || !starts() && len(j.Claims) == 0 {
 			t := &trial{pass: p}
@@ -44,5 +48,5 @@ func (sch *Scheduler) MakesRoom(job api.JobID, leaving state.TaskRef, anyway boo
 			t.rollBack(0)
 		}
 	})
-	return makes
+	return makes, true
 }

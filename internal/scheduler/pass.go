@@ -19,6 +19,8 @@ type pass struct {
 	// started and rearranged say whether it has started anything, or changed who holds what in another way.
 	started, rearranged bool
 	contended           bool
+	// layoutAfter is the layout that it has left.
+	layoutAfter int
 
 	// held lists the nodes that have holds. reserved is what reservations in force keep unused, and standing the whole of those without an end.
 	held               []*host
@@ -78,6 +80,7 @@ func (p *pass) run() error {
 		q.activate(-q.active)
 	}
 	p.scavenge()
+	p.layoutAfter = p.layout
 	return p.err
 }
 

@@ -40,7 +40,7 @@ func (sch *Scheduler) queueStatus(q *queue, jobs int) *api.QueueStatus {
 		var names []string
 		for j := range sch.state.Unfinished() {
 			if state.Within(j.Spec.Queue, q.name) {
-				if names = append(names, fmt.Sprintf("job %d (%s)", j.ID, j.State())); len(names) == min(jobs, few) {
+				if names = append(names, fmt.Sprintf("%s (%s)", j.Title(), j.State())); len(names) == min(jobs, few) {
 					break
 				}
 			}

@@ -106,7 +106,7 @@ func crowded(t *testing.T, seed uint64) *sim.Workload {
 }
 
 func TestCrowdedReplaysEndAlike(t *testing.T) {
-	for seed := range uint64(5) {
+	for seed := range uint64(12) {
 		w := crowded(t, seed)
 		options := sim.Options{Until: new(api.Duration(24 * time.Hour))}
 		first, result := story(t, w, options)

@@ -92,7 +92,11 @@ func (n *Node) Free() Resources {
 func (n *Node) Machine() *fit.Machine { return n.machine }
 
 // Bursts reports whether the node takes only work that asks for burst nodes.
-func (n *Node) Bursts() bool { return n.Labels[api.RoleLabel] == api.BurstRole }
+func (n *Node) Bursts() bool { return n.bursts }
+
+func (n *Node) setLabels(labels api.Labels) {
+	n.Labels, n.bursts = labels, labels[api.RoleLabel] == api.BurstRole
+}
 
 func (n *Node) arrange() {
 	cpus := mapped(n.CPUs, func(c CPU) fit.CPU { return fit.CPU{ID: c.ID, Core: c.Core, Cache: c.Cache, NUMA: c.NUMA} })

@@ -179,6 +179,14 @@ func (j *Job) TaskState(position int) api.State {
 	return t.State
 }
 
+// Title is how messages name the job: by its service, if it has one.
+func (j *Job) Title() string {
+	if j.Spec.Service != "" {
+		return "service " + j.Spec.Service
+	}
+	return "job " + j.ID.String()
+}
+
 // HasPending reports whether any task is still to start.
 func (j *Job) HasPending() bool { return len(j.Waiting) > 0 || len(j.Gated) > 0 || j.Retrying > 0 }
 

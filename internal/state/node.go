@@ -28,6 +28,7 @@ type Node struct {
 
 	machine   *fit.Machine
 	soundGPUs api.GPUs
+	bursts    bool
 	writer    *byte
 }
 
@@ -102,7 +103,8 @@ func (c *RegisterNode) apply(s *State) error {
 	}
 	labels[api.NameLabel] = c.Host.Name
 	restarted := n.BootID != c.Host.BootID
-	n.Host, n.Labels, n.Unreachable = c.Host, labels, 0
+	n.Host, n.Unreachable = c.Host, 0
+	n.setLabels(labels)
 	n.arrange()
 	if restarted {
 		s.loseTasks(n.ID, "node "+n.Name+" restarted", 0)
@@ -145,9 +147,10 @@ type LabelNode struct {
 
 func (c *LabelNode) apply(s *State) error {
 	return s.changeNode(c.ID, func(n *Node) {
-		n.Labels = api.Labels{}
-		maps.Copy(n.Labels, c.Labels)
-		n.Labels[api.NameLabel] = n.Name
+		labels := api.Labels{}
+		maps.Copy(labels, c.Labels)
+		labels[api.NameLabel] = n.Name
+		n.setLabels(labels)
 	})
 }
 

@@ -87,6 +87,7 @@ func Read(from io.Reader) (*State, error) {
 			return s, nil
 		case r.Node != nil:
 			r.Node.arrange()
+			r.Node.setLabels(r.Node.Labels)
 			s.nodes.Set(r.Node.ID, r.Node)
 		case r.Job != nil:
 			job = r.Job
