@@ -9,9 +9,12 @@ import (
 )
 
 // RoleLabel with the value BurstRole marks a node that takes only work which says burst: true.
-const RoleLabel, BurstRole = "role", "burst"
+const (
+	RoleLabel = "role"
+	BurstRole = "burst"
+)
 
-// ScratchDir, as a job's Chdir, stands for each task's scratch folder.
+// ScratchDir stands, as a job's Chdir, for each task's scratch folder.
 const ScratchDir = "@scratch"
 
 // Preference adds Weight × 100 to the score of the nodes that match. A negative weight steers away from them.

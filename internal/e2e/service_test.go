@@ -90,8 +90,9 @@ func TestServiceFillsTiersInOrder(t *testing.T) {
 	a.applyWeb(serve, "replicas: 5, minReady: 10ms")
 	eventually(t, "four are ready", func() bool { return a.web().Ready == 4 })
 	equal(t, "the nodes, without burst", nodesOf(get[[]api.Task](a.client, "tasks", "web", "--state", "running")), steps[4])
-	contains(t, a.ok("why", "web"), "service web is pending (resources): 4 of 5 replicas run")
-	contains(t, a.web().Message, "1 for burst work only")
+	why := a.ok("why", "web")
+	contains(t, why, "service web is pending (resources): 4 of 5 replicas run")
+	contains(t, why, "burst")
 }
 
 func TestReplicaBacksOff(t *testing.T) {

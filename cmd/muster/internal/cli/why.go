@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
+	"regexp"
 	"strings"
 	"time"
 
@@ -114,8 +114,7 @@ func (a *app) printWhy(name string, why api.Why, f format) error {
 		return printObject(a.stdout, f, why)
 	}
 	lines := []string{describeState(name, why.State, why.Reason, why.Message)}
-	// The messages of these reasons count the nodes themselves.
-	if len(why.RuledOut) > 0 && !slices.Contains([]api.Reason{api.ReasonResources, api.ReasonNUMA, api.ReasonSpread, api.ReasonAffinity}, why.Reason) {
+	if len(why.RuledOut) > 0 && !countsNodes(why.Message) {
 		lines = append(lines, describeRuledOut(why.RuledOut))
 	}
 	if why.Choice != nil {
@@ -128,6 +127,11 @@ func (a *app) printWhy(name string, why api.Why, f format) error {
 		lines = append(lines, "remedy: "+why.Remedy)
 	}
 	return a.resultLines(lines)
+}
+
+// countsNodes reports whether a message says itself what ruled nodes out, as in "(2 busy, 1 too small)".
+func countsNodes(message string) bool {
+	return regexp.MustCompile(`\((nodes: )?\d+ [a-z]`).MatchString(message)
 }
 
 func describeRuledOut(rules []api.RuledOut) string {

@@ -65,7 +65,7 @@ func TestPlacementSurvivesARoundTrip(t *testing.T) {
 func TestSlipsAreNotCountedResources(t *testing.T) {
 	for slip, meant := range map[string]string{
 		"cpu": "cpus", "CPU": "cpus", "cpsu": "cpus", "cores": "cpus", "vcpus": "cpus", "memory": "mem", "RAM": "mem", "mme": "mem",
-		"gpu": "gpus", "gpuss": "gpus", "scrach": "scratch", "scartch": "scratch", "ephemeral-storage": "scratch",
+		"gpu": "gpus", "gpuss": "gpus", "scrach": "scratch", "scrtach": "scratch", "ephemeral-storage": "scratch",
 	} {
 		wantError(t, "kind: Job\nresources:\n  "+slip+": 2", `m.yaml:3: unknown field "resources.`+slip+`": the nearest known one is "`+meant+`"`)
 	}
