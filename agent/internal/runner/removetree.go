@@ -61,9 +61,10 @@ func (r *removal) removeFolder(ctx context.Context, parent int, name string, dep
 		return naming(name, err)
 	}
 	defer dir.Close()
-	if depth == 0 {
+	switch depth {
+	case 0:
 		r.top = int(dir.Fd())
-	} else if depth == deepest {
+	case deepest:
 		return naming(name, unix.Renameat(parent, name, r.top, rand.Text()))
 	}
 	// A listing may miss entries while others come and go, so it is read until a pass finds nothing to delete.
