@@ -46,12 +46,16 @@ func (nd *need) arrangeOn(offers []offer, sk *sketch) []state.NodeID {
 	if len(nd.parts) == 1 {
 		return nil
 	}
-	return nd.fill(slices.SortedStableFunc(slices.Values(offers), func(a, b offer) int {
+	nodes := nd.fill(slices.SortedStableFunc(slices.Values(offers), func(a, b offer) int {
 		if nd.total.GPUs == 0 { // it keeps away from free GPUs
 			a.room.GPUs, b.room.GPUs = min(b.room.GPUs, 1), min(a.room.GPUs, 1)
 		}
 		return cmp.Or(cmp.Compare(b.preferred, a.preferred), compareAmounts(b.room, a.room))
 	}), sk)
+	if nodes == nil && nd.smallest() != nd.largest().amount { // unlike members may fit where the largest take the tightest room
+		return nd.fill(slices.SortedStableFunc(slices.Values(offers), func(a, b offer) int { return compareAmounts(a.room, b.room) }), sk)
+	}
+	return nodes
 }
 
 func (nd *need) largestFirst() []int {
