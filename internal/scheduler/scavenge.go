@@ -174,7 +174,7 @@ func (p *pass) spotsFor(c *class, hosts []*host) []*host {
 		}
 	}
 	slices.SortFunc(found, func(a, b candidate) int {
-		return cmp.Or(b.rank.compare(a.rank), cmp.Compare(b.fit, a.fit), cmp.Compare(a.id, b.id))
+		return cmp.Or(b.compare(a.rank), cmp.Compare(b.fit, a.fit), cmp.Compare(a.id, b.id))
 	})
 	hosts = make([]*host, len(found))
 	for i := range found {
