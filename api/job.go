@@ -202,6 +202,8 @@ type JobStatus struct {
 	Resources Amounts `json:"resources"`
 	// Service is set where the tasks are the replicas of one of its revisions. Such a job is listed only if named by its id.
 	Service string `json:"service,omitempty"`
+	// Usage is nil until an attempt has ended that its node could measure.
+	Usage *JobUsage `json:"usage,omitempty"`
 	// Nodes names where tasks run now or, once the job has ended, where they ran: the first few.
 	Nodes     []string  `json:"nodes,omitempty"`
 	Submitted time.Time `json:"submitted"`

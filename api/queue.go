@@ -8,7 +8,7 @@ import (
 )
 
 // Queue is a part of the pool. Queues form a tree, and only its leaves take jobs. A queue's
-// limits hold for all beneath it together; Order and Defaults pass down to queues that set none.
+// limits hold for all beneath it together; Order, Defaults and Resize pass down to queues that set none.
 type Queue struct {
 	Kind string `json:"kind"`
 	// Name is a path, such as research/vision. Missing parents are made with defaults.
@@ -37,6 +37,8 @@ type Queue struct {
 	// MaxPriority is the highest priority that needs no admin. It is [DefaultMaxPriority] unless this queue or one above it says otherwise.
 	MaxPriority *int     `json:"maxPriority,omitempty"`
 	Defaults    Defaults `json:"defaults,omitzero"`
+	// Resize, unless it is nil, replaces that of the queues above it.
+	Resize *Resize `json:"resize,omitempty"`
 
 	Status *QueueStatus `json:"status,omitempty"`
 }
@@ -178,7 +180,7 @@ func (q *Queue) Validate() error {
 		checkKind(q.Kind, KindQueue), checkQueueName("name", q.Name),
 		checkChoice("order", q.Order, OrderFair, OrderFairTasks, OrderFIFO, OrderShortFirst), checkUsers("users", q.Users),
 		guarantee.validate("guarantee"), q.Capability.validate("capability"), q.Deserved.validate("deserved"), q.PerUser.Bounds().validate("perUser"),
-		within("guarantee", q.Guarantee.onlyDivided()),
+		within("guarantee", q.Guarantee.onlyDivided()), within("resize", q.Resize.validate()),
 		within("defaults", Resources{CPUs: q.Defaults.CPUs, Mem: q.Defaults.Mem}.validate()),
 		guarantee.notAbove("guarantee", q.Capability, "capability"), q.Deserved.notAbove("deserved", q.Capability, "capability"),
 		guarantee.notAbove("guarantee", q.Deserved, "deserved"),

@@ -54,6 +54,7 @@ const (
 	ReasonNUMA        Reason = "numa"        // there is room, but in no set of NUMA nodes that its policy allows
 	ReasonSpread      Reason = "spread"      // wherever there is room, it has as many tasks as its spread allows
 	ReasonAffinity    Reason = "affinity"    // wherever there is room, near or apart forbids it
+	ReasonHeldBack    Reason = "held-back"   // it runs, with less than the booking that it should have
 	ReasonStopping    Reason = "stopping"    // it was told to stop, and its processes are not gone yet
 	ReasonStuck       Reason = "stuck"       // its processes were killed, and the kernel has not let them die yet
 	ReasonUnreachable Reason = "unreachable" // a node on which it runs is silent
@@ -92,17 +93,52 @@ type Task struct {
 	Choice  *Choice         `json:"choice,omitempty"`
 	Replica *ServiceReplica `json:"replica,omitempty"`
 	// Role is its role in a gang.
-	Role      string    `json:"role,omitempty"`
-	Resources Amounts   `json:"resources,omitzero"`
-	Started   time.Time `json:"started,omitzero"`
-	Ended     time.Time `json:"ended,omitzero"`
-	Usage     *Usage    `json:"usage,omitempty"`
+	Role      string  `json:"role,omitempty"`
+	Resources Amounts `json:"resources,omitzero"`
+	// Wanted is set while it is held back from the booking that it should have. MemLimit is its hard limit, if it has one.
+	Wanted   *Booking `json:"wanted,omitempty"`
+	MemLimit Size     `json:"memLimit,omitzero"`
+	// Resizes counts the changes of the attempt's booking.
+	Resizes int       `json:"resizes,omitempty"`
+	Started time.Time `json:"started,omitzero"`
+	Ended   time.Time `json:"ended,omitzero"`
+	Usage   *Usage    `json:"usage,omitempty"`
 }
 
-// Usage is what an attempt has used, by its cgroup's counters.
+// Usage is what an attempt uses, and has used. CPUs, CPUDemand and Mem are of now, and 0 once it has ended.
 type Usage struct {
-	CPUSeconds float64 `json:"cpuSeconds"`
-	// Mem is the memory in use now; it is 0 once the attempt has ended.
-	Mem     Size `json:"mem"`
-	PeakMem Size `json:"peakMem"`
+	// CPUs is its time on a CPU in the last second or so, and CPUDemand that plus its time waiting for one.
+	CPUs      CPUs `json:"cpus"`
+	CPUDemand CPUs `json:"cpuDemand"`
+	// Mem leaves out what the kernel can reclaim, such as the page cache.
+	Mem Size `json:"mem"`
+	// Source is where the CPU figures come from.
+	Source UsageSource `json:"source,omitempty"`
+
+	CPUSeconds    float64 `json:"cpuSeconds"`
+	PeakCPUs      CPUs    `json:"peakCpus"`
+	PeakCPUDemand CPUs    `json:"peakCpuDemand"`
+	MeanMem       Size    `json:"meanMem"`
+	PeakMem       Size    `json:"peakMem"`
+	// Read and Written are the bytes that have gone to and from block devices.
+	Read    Size `json:"read"`
+	Written Size `json:"written"`
+	// Pressure is nil where the kernel does not measure it.
+	Pressure *Pressure `json:"pressure,omitempty"`
+}
+
+// UsageSource is how a node measures CPU time and waiting.
+type UsageSource string
+
+// The sources.
+const (
+	SourceEBPF   UsageSource = "ebpf"
+	SourceProcfs UsageSource = "procfs"
+)
+
+// Pressure is the percentage of the last ten seconds in which some of a task's threads were held up for want of each.
+type Pressure struct {
+	CPU float64 `json:"cpu"`
+	Mem float64 `json:"mem"`
+	IO  float64 `json:"io"`
 }

@@ -16,26 +16,26 @@ const module = "github.com/muster/muster/"
 
 // mayImport lists the project's own packages, by prefix, that each may import. The longest key that fits applies.
 var mayImport = map[string][]string{
-	"api": {}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/wire": {}, "internal/e2e": {},
+	"api": {}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/resize": {}, "ebpf": {}, "internal/wire": {"internal/resize"}, "internal/e2e": {},
 	"internal/e2e/chaos":    {"api"},
-	"internal/state":        {"api", "internal/fit"},
+	"internal/state":        {"api", "internal/fit", "internal/resize"},
 	"internal/scheduler":    {"api", "internal/fit", "internal/pack", "internal/state"},
 	"internal/controller":   {"api", "internal/state"},
-	"internal/sim":          {"api", "internal/controller", "internal/fit", "internal/scheduler", "internal/state"},
+	"internal/sim":          {"api", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state"},
 	"internal/sim/swf":      {"api", "internal/sim"},
 	"internal/keeper":       {"cgroup", "internal/keeper", "internal/wire"},
 	"internal/gpus":         {"internal/gpus", "topology"},
 	"agent/internal/logs":   {"internal/keeper", "internal/wire"},
-	"agent/internal/runner": {"agent/internal/logs", "api", "cgroup", "internal/keeper", "internal/wire"},
-	"agent/internal/leader": {"api", "consensus", "internal/controller", "internal/fit", "internal/scheduler", "internal/state", "internal/wire"},
+	"agent/internal/runner": {"agent/internal/logs", "api", "cgroup", "ebpf", "internal/keeper", "internal/resize", "internal/wire"},
+	"agent/internal/leader": {"api", "consensus", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire"},
 	"agent/internal/server": {"agent/internal/leader", "api", "consensus", "internal/controller", "internal/fit", "internal/scheduler", "internal/state", "internal/wire"},
-	"agent":                 {"agent/internal", "api", "cgroup", "consensus", "internal", "topology"},
+	"agent":                 {"agent/internal", "api", "cgroup", "consensus", "ebpf", "internal", "topology"},
 	"cmd/muster":            {"agent", "api", "cmd/muster", "internal/gpus", "internal/keeper", "internal/sim", "topology"},
 }
 
 // The core does no I/O of its own, reads no clock, draws no random number and needs no cgo.
 var (
-	core        = []string{"internal/controller", "internal/fit", "internal/pack", "internal/scheduler", "internal/sim", "internal/state"}
+	core        = []string{"internal/controller", "internal/fit", "internal/pack", "internal/resize", "internal/scheduler", "internal/sim", "internal/state"}
 	coreImports = []string{
 		"cmp", "crypto/sha256", "errors", "fmt", "io", "iter", "maps", "math", "math/bits", "path", "reflect", "regexp", "slices", "sort",
 		"strconv", "strings", "sync", "time", "github.com/fxamacker/cbor/v2", "github.com/tidwall/btree",

@@ -97,6 +97,8 @@ func (e reading) running(j *state.Job) cause {
 					t.Outcome.Message, n.Name, api.Duration(e.state.Policy.Grace)),
 				remedy: fmt.Sprintf("muster cancel --now %d kills them at once", j.ID),
 			}
+		case t.Wanted != state.Resources{}:
+			return cause{} // which of the scheduler's rules holds it back is for that to say
 		case j.Running == 1:
 			c.message = "running on " + n.Name
 		}

@@ -35,6 +35,9 @@ func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
 	if why, known := Why(p.state, j, p.now); known {
 		return why, nil
 	}
+	if !j.HasPending() {
+		return e.heldBack(j), nil
+	}
 	b := p.jobs[id]
 	switch {
 	case len(j.Claims) > 0:

@@ -87,7 +87,8 @@ func (p *pass) suppose(c *class, nd *need, nodes []state.NodeID) []*run {
 	for i, s := range seats {
 		h := p.hosts[s.node.ID]
 		r := &run{supposed: runs, grant: s.grant, counted: s.counted(), runFacts: runFacts{
-			who: whoIs(j), position: s.position, host: h, user: c.user, amount: nd.amountAt(s.position), started: p.now, end: nd.until(p.now), evictable: true,
+			who: whoIs(j), position: s.position, host: h, user: c.user, amount: nd.amountAt(s.position), owned: s.grant.CPUs.Len(),
+			started: p.now, end: nd.until(p.now), evictable: true,
 		}}
 		if j.Spec.Gang == nil {
 			r.position = p.next(j, c.first)

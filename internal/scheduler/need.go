@@ -29,9 +29,11 @@ type need struct {
 	require   string
 	rules     []rule
 	// counted is set if any task asks for counted resources.
-	counted   bool
-	limit     time.Duration
-	evictable bool
+	counted bool
+	// memMayGrow keeps its memory from being bound without a policy, since it would outgrow the NUMA node.
+	memMayGrow bool
+	limit      time.Duration
+	evictable  bool
 	// joins is set for a member that would join a running gang. It goes on only, or else on none of avoid.
 	joins bool
 	only  state.NodeID
@@ -57,7 +59,7 @@ func (p part) costOn(n *state.Node) state.Resources { return n.Cost(p.amount, p.
 
 func baseNeed(s *state.State, w who) *need {
 	spec := w.spec
-	nd := &need{who: w, limit: spec.Time, evictable: spec.Evictable(), rules: rulesOf(s, w), counted: len(spec.Counted) > 0}
+	nd := &need{who: w, limit: spec.Time, evictable: spec.Evictable(), rules: rulesOf(s, w), counted: len(spec.Counted) > 0, memMayGrow: s.MemMayGrow(spec)}
 	if spec.Gang != nil {
 		nd.counted = nd.counted || slices.ContainsFunc(spec.Gang.Roles, func(r state.Role) bool { return len(r.Counted) > 0 })
 	}
@@ -147,7 +149,7 @@ func (nd *need) requestAt(position int) fit.Request {
 	if nd.spec.Scavenges() {
 		return fit.Request{}
 	}
-	return fit.Request{CPUs: amount.Owned(), Mem: int64(amount.Mem), Limited: nd.spec.Limited(position), GPUs: int64(amount.GPUs), Policy: nd.spec.Placing.NUMA}
+	return fit.Request{CPUs: amount.Owned(), Mem: int64(amount.Mem), Limited: nd.spec.Limited(position) && !nd.memMayGrow, GPUs: int64(amount.GPUs), Policy: nd.spec.Placing.NUMA}
 }
 
 // whole is all of its parts as one.

@@ -52,6 +52,7 @@ type claimed struct {
 // run is the whole policy. Each step has the room that the steps before it have left.
 func (p *pass) run() error {
 	p.bound()
+	p.shrink()
 	p.holdReservations()
 	p.clearReservations()
 	p.settleClaims()
@@ -79,6 +80,7 @@ func (p *pass) run() error {
 	for _, q := range p.leaves {
 		q.activate(-q.active)
 	}
+	p.grow()
 	p.scavenge()
 	p.layoutAfter = p.layout
 	return p.err

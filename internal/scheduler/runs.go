@@ -29,7 +29,10 @@ type runFacts struct {
 	user              *user
 	// amount is what it books; a scavenger has scavenged instead.
 	amount, scavenged state.Resources
-	started           state.Time
+	// owned is the number of its own CPUs. wanted is set while it asks for another booking, and resizes tells one grant from the next.
+	owned, resizes int
+	wanted         state.Resources
+	started        state.Time
 	// end is when it will have been told to stop at the latest.
 	end       state.Time
 	evictable bool
@@ -42,7 +45,7 @@ type runFacts struct {
 
 func (r *run) key() taskKey { return taskKey{r.job, r.position} }
 
-func (r *run) cost() state.Resources { return r.host.node.Cost(r.amount, r.amount.Owned()) }
+func (r *run) cost() state.Resources { return r.host.node.Cost(r.amount, r.owned) }
 
 type taskKey struct {
 	job      api.JobID
@@ -57,6 +60,8 @@ type runIndex struct {
 	runs map[taskKey]*run
 	// byEnd holds those that have an end.
 	byEnd *btree.BTreeG[*run]
+	// wants holds those that want another booking, and are to go on.
+	wants *btree.BTreeG[*run]
 	// leaving is what each user of a leaf has in runs that are leaving.
 	leaving map[*user]state.Resources
 }
@@ -64,6 +69,7 @@ type runIndex struct {
 func newRunIndex() runIndex {
 	return runIndex{
 		runs: map[taskKey]*run{}, leaving: map[*user]state.Resources{},
+		wants: sorted(func(a, b *run) int { return a.key().compare(b.key()) }),
 		byEnd: sorted(func(a, b *run) int {
 			if a.end != b.end {
 				return cmp.Compare(a.end, b.end)
@@ -97,7 +103,7 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 
 func (sch *Scheduler) factsOf(j *state.Job, t state.Task) runFacts {
 	facts := runFacts{
-		who: whoIs(j), position: t.Position, scavenged: t.Scavenged, attempt: t.Attempt, host: sch.hosts[t.Node], user: sch.queues[j.Spec.Queue].user(j.Owner.UID),
+		who: whoIs(j), position: t.Position, scavenged: t.Scavenged, owned: t.CPUs.Len(), resizes: t.Resizes, wanted: t.Wanted, attempt: t.Attempt, host: sch.hosts[t.Node], user: sch.queues[j.Spec.Queue].user(j.Owner.UID),
 		amount: t.Booked, started: t.Started, end: cmp.Or(j.Deadline(t), never), evictable: j.Spec.Evictable(), reservation: t.Reservation,
 	}
 	switch {
@@ -119,6 +125,9 @@ func (sch *Scheduler) addRun(r *run) {
 	if r.leaving {
 		sch.leaving[r.user] = sch.leaving[r.user].Plus(r.amount)
 	}
+	if r.wanted != (state.Resources{}) && !r.leaving {
+		sch.wants.Set(r)
+	}
 	sch.enterCrowds(r)
 	sch.book(r, r.amount, 1)
 }
@@ -137,6 +146,9 @@ func (sch *Scheduler) removeRun(r *run) {
 			delete(sch.leaving, r.user)
 		}
 	}
+	if r.wanted != (state.Resources{}) {
+		sch.wants.Delete(r)
+	}
 	sch.leaveCrowds(r)
 	sch.book(r, negative(r.amount), -1)
 }
@@ -150,7 +162,7 @@ func (sch *Scheduler) book(r *run, amount state.Resources, tasks int) {
 	}
 	if r.endless {
 		if sch.layout++; r.reservation == "" {
-			h.endless.amount, h.endless.owned = h.endless.amount.Plus(amount), h.endless.owned+tasks*r.amount.Owned()
+			h.endless.amount, h.endless.owned = h.endless.amount.Plus(amount), h.endless.owned+tasks*r.owned
 			r.user.queue.endless = r.user.queue.endless.Plus(amount)
 		}
 	}

@@ -40,6 +40,8 @@ type seat struct {
 	node     *state.Node
 	grant    fit.Grant
 	before   fit.Taken
+	// uncounted marks what a run would grow by, which adds nothing to any crowd.
+	uncounted bool
 }
 
 func (s *seat) counted() state.Counts { return s.need.spec.CountedAt(s.position) }
@@ -103,7 +105,7 @@ func (sk *sketch) tally(of *crowdOf) *tally {
 }
 
 func (t *tally) count(of *crowdOf, s *seat, sign int64) {
-	if value, in := of.domainOf(s.node); in {
+	if value, in := of.domainOf(s.node); in && !s.uncounted {
 		t.seated[value] += sign * of.weigh(s.need.who, s.counted())
 	}
 }

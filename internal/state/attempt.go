@@ -83,7 +83,10 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, u
 		how.Reason, how.Message = why.Reason, why.Message
 	}
 	t.Displaced = how.Reason == api.ReasonLost || t.Displaced && how.Reason == api.ReasonEvicted
-	t.Ended, t.Stop, t.Stuck, t.Outcome = min(max(at, t.Started), s.Now), 0, "", how
+	if how.Reason == api.ReasonEvicted {
+		t.GrownMem = s.outgrown(j, t, used)
+	}
+	t.Ended, t.Stop, t.Stuck, t.Outcome, t.Wanted = min(max(at, t.Started), s.Now), 0, "", how, Resources{}
 	j.LastExit = max(j.LastExit, t.Ended)
 	s.charge(j, t, used)
 	switch {
@@ -143,11 +146,12 @@ func (s *State) grow(j *Job, t Task) api.Size {
 	if t.Outcome.Reason != api.ReasonOOM || j.Spec.OOMGrowth <= 1 || !t.Limited {
 		return t.GrownMem
 	}
-	largest := t.Size().Mem
+	had := max(t.Size().Mem, t.Limit)
+	largest := had
 	for n := range s.Nodes() {
 		if n.Accepts(j.Spec.Require.Selector, j.Owner.UID) && n.Capacity().Covers(t.Size()) {
 			largest = max(largest, n.Capacity().Mem)
 		}
 	}
-	return api.Size(min(float64(t.Size().Mem)*j.Spec.OOMGrowth, float64(largest)))
+	return api.Size(min(float64(had)*j.Spec.OOMGrowth, float64(largest)))
 }

@@ -32,7 +32,7 @@ var commands = [Format][]func() Command{{
 	kind[Policy], kind[Receipt], kind[MarkStuck], kind[NewEpoch],
 	kind[SetQueue], kind[CloseQueue], kind[DeleteQueue], kind[Promise], kind[Claim], kind[StartGang], kind[Reservation], kind[DeleteReservation],
 	kind[Balancer], kind[DeleteBalancer], kind[SetService], kind[ScaleService], kind[DeleteService], kind[SettleService],
-	kind[AddReplica], kind[StopReplica], kind[RankReplica], kind[ReplicaUp],
+	kind[AddReplica], kind[StopReplica], kind[RankReplica], kind[ReplicaUp], kind[Want], kind[Resize],
 }}
 
 func kind[C any, P interface {

@@ -80,6 +80,8 @@ type Job struct {
 	Claims   []Room  `cbor:"27,keyasint,omitempty"`
 	Gang     GangRun `cbor:"28,keyasint,omitzero"`
 	PausedAt Time    `cbor:"29,keyasint,omitempty"`
+	// Used is nil until a measured attempt has ended. It is never changed in place.
+	Used *Used `cbor:"30,keyasint,omitempty"`
 	// Seats are those of a gang's run, by position and attempt. The list is never changed in place.
 	Seats []Seat `cbor:"40,keyasint,omitempty"`
 
@@ -138,6 +140,15 @@ type Task struct {
 	// Up is when its node told of a replica's start.
 	Up           Time `cbor:"24,keyasint,omitempty"`
 	DeletionCost int  `cbor:"25,keyasint,omitempty"`
+
+	// Limit is its hard limit of memory, or 0. Limited says whether its job names its memory.
+	Limit api.Size `cbor:"26,keyasint,omitempty"`
+	// Wanted is set while it differs from Booked.
+	Wanted Resources `cbor:"27,keyasint,omitzero"`
+	// Mean is what it had booked on average when it was last Resized.
+	Mean    Resources `cbor:"28,keyasint,omitzero"`
+	Resized Time      `cbor:"29,keyasint,omitempty"`
+	Resizes int       `cbor:"30,keyasint,omitempty"`
 }
 
 // Size is what the attempt may use, booked or not.

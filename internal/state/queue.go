@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/resize"
 )
 
 // Queue is one node of the tree of queues. It is replaced, never changed in place.
@@ -25,22 +26,23 @@ type Queue struct {
 
 // Rules is what an admin has said of a queue. Limits that were left out are [Unbounded].
 type Rules struct {
-	Weight          int           `cbor:"1,keyasint"`
-	Guarantee       Resources     `cbor:"2,keyasint,omitzero"`
-	Capability      Resources     `cbor:"3,keyasint"`
-	Deserved        Resources     `cbor:"4,keyasint"`
-	Unreclaimable   bool          `cbor:"5,keyasint,omitempty"`
-	PreemptibleOnly bool          `cbor:"6,keyasint,omitempty"`
-	Order           api.Order     `cbor:"7,keyasint,omitempty"`
-	Require         Selector      `cbor:"8,keyasint,omitzero"`
-	Users           []string      `cbor:"9,keyasint,omitempty"`
-	PerUser         Resources     `cbor:"10,keyasint"`
-	JobsPerUser     int           `cbor:"11,keyasint,omitempty"`
-	MaxTime         time.Duration `cbor:"12,keyasint,omitempty"`
-	MaxPriority     *int          `cbor:"13,keyasint,omitzero"`
-	DefaultCPUs     api.CPUs      `cbor:"14,keyasint,omitempty"`
-	DefaultMem      api.Size      `cbor:"15,keyasint,omitempty"`
-	DefaultTime     time.Duration `cbor:"16,keyasint,omitempty"`
+	Weight          int            `cbor:"1,keyasint"`
+	Guarantee       Resources      `cbor:"2,keyasint,omitzero"`
+	Capability      Resources      `cbor:"3,keyasint"`
+	Deserved        Resources      `cbor:"4,keyasint"`
+	Unreclaimable   bool           `cbor:"5,keyasint,omitempty"`
+	PreemptibleOnly bool           `cbor:"6,keyasint,omitempty"`
+	Order           api.Order      `cbor:"7,keyasint,omitempty"`
+	Require         Selector       `cbor:"8,keyasint,omitzero"`
+	Users           []string       `cbor:"9,keyasint,omitempty"`
+	PerUser         Resources      `cbor:"10,keyasint"`
+	JobsPerUser     int            `cbor:"11,keyasint,omitempty"`
+	MaxTime         time.Duration  `cbor:"12,keyasint,omitempty"`
+	MaxPriority     *int           `cbor:"13,keyasint,omitzero"`
+	DefaultCPUs     api.CPUs       `cbor:"14,keyasint,omitempty"`
+	DefaultMem      api.Size       `cbor:"15,keyasint,omitempty"`
+	DefaultTime     time.Duration  `cbor:"16,keyasint,omitempty"`
+	Resize          *resize.Policy `cbor:"17,keyasint,omitempty"`
 }
 
 // NewRules fills in the defaults of a valid queue.
@@ -49,7 +51,7 @@ func NewRules(q *api.Queue) *Rules {
 		Weight: *cmp.Or(q.Weight, new(1)), Guarantee: ResourcesOf(q.Guarantee), Capability: bounded(q.Capability), Deserved: bounded(q.Deserved),
 		Unreclaimable: q.Reclaimable != nil && !*q.Reclaimable, PreemptibleOnly: q.PreemptibleOnly, Order: q.Order, Require: Selector{q.Require},
 		Users: q.Users, PerUser: bounded(q.PerUser.Bounds()), JobsPerUser: q.PerUser.Jobs, MaxTime: time.Duration(q.MaxTime), MaxPriority: q.MaxPriority,
-		DefaultCPUs: q.Defaults.CPUs, DefaultMem: q.Defaults.Mem, DefaultTime: time.Duration(q.Defaults.Time),
+		DefaultCPUs: q.Defaults.CPUs, DefaultMem: q.Defaults.Mem, DefaultTime: time.Duration(q.Defaults.Time), Resize: newResize(q.Resize),
 	}
 }
 
@@ -61,7 +63,7 @@ func (q *Queue) Manifest() *api.Queue {
 		Deserved: r.Deserved.bounds(), Reclaimable: new(!r.Unreclaimable), PreemptibleOnly: r.PreemptibleOnly, Order: r.Order, Require: r.Require.Selector,
 		Users: r.Users, PerUser: api.PerUser{CPUs: each.CPUs, Mem: each.Mem, GPUs: each.GPUs, Jobs: r.JobsPerUser},
 		MaxTime: api.Duration(r.MaxTime), MaxPriority: r.MaxPriority,
-		Defaults: api.Defaults{CPUs: r.DefaultCPUs, Mem: r.DefaultMem, Time: api.Duration(r.DefaultTime)},
+		Defaults: api.Defaults{CPUs: r.DefaultCPUs, Mem: r.DefaultMem, Time: api.Duration(r.DefaultTime)}, Resize: resizeManifest(r.Resize),
 	}
 }
 
@@ -187,7 +189,11 @@ func (c *SetQueue) apply(s *State) error {
 	for _, name := range missing {
 		s.queues.Set(name, &Queue{Name: name, Rules: NewRules(&api.Queue{})})
 	}
+	before := s.Queue(c.Name).Rules.Resize
 	s.editQueue(c.Name, func(q *Queue) { q.Rules = c.Rules })
+	if after := c.Rules.Resize; before != after && (before == nil || after == nil || *before != *after) {
+		s.touchResized(c.Name)
+	}
 	s.changes.Settings = true
 	return nil
 }

@@ -74,7 +74,7 @@ func (s *State) nextAttempt(j *Job, c *Start, n *Node, poolBooked Counts) (Task,
 	if count, short := s.countedShort(n, poolBooked, t.Counted); short {
 		return last, api.Conflict.Errorf("node %s or the pool does not have %s free", n.Name, count)
 	}
-	if s.Booking(j.Spec.Reservation) != nil {
+	if t.Limit = s.limitOf(j.Spec, t.Limited, t.Size().Mem, n); s.Booking(j.Spec.Reservation) != nil {
 		t.Reservation = j.Spec.Reservation
 	}
 	return t, nil

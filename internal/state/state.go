@@ -37,6 +37,9 @@ func (t Time) Time() time.Time {
 // Add is t plus d.
 func (t Time) Add(d time.Duration) Time { return t + Time(d) }
 
+// Sub is the time from o to t.
+func (t Time) Sub(o Time) time.Duration { return time.Duration(t - o) }
+
 // String is RFC 3339, to the second.
 func (t Time) String() string { return t.Time().Format(time.RFC3339) }
 

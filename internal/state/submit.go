@@ -71,6 +71,8 @@ type Update struct {
 	Env []string `cbor:"3,keyasint,omitempty"`
 	// SameProgram keeps the job's program in place of Spec's, which spares the log a large script.
 	SameProgram bool `cbor:"4,keyasint,omitempty"`
+	// Resized goes with a [Want] for its running attempts, so the request may change though no task waits.
+	Resized bool `cbor:"5,keyasint,omitempty"`
 }
 
 func (c *Update) apply(s *State) error {
@@ -100,8 +102,8 @@ func (c *Update) apply(s *State) error {
 		return api.Conflict.Errorf("job %d is running, so what it runs cannot change", j.ID)
 	case j.Running > 0 && old.Fence != spec.Fence:
 		return api.Conflict.Errorf("job %d is running, so whether it is fenced cannot change", j.ID)
-	case !j.HasPending() && (roomChanged || old.Begin != spec.Begin):
-		return api.Conflict.Errorf("every task of job %d has started, so its resources, its placement and its begin cannot change", j.ID)
+	case !j.HasPending() && (roomChanged && !c.Resized || old.Begin != spec.Begin):
+		return api.Conflict.Errorf("every task of job %d has started, so its request, its placement and its begin cannot change; muster resize changes its CPUs and memory", j.ID)
 	}
 	if err := s.holdEnv(spec.Program.Env, c.Env); err != nil {
 		return err

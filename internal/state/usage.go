@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"iter"
 	"math/bits"
 	"slices"
@@ -43,6 +44,10 @@ func (u Use) Plus(o Use) Use {
 type Measurement struct {
 	CPUTime time.Duration `cbor:"1,keyasint,omitempty"`
 	PeakMem api.Size      `cbor:"2,keyasint,omitempty"`
+	// The rest is 0 for an attempt that was too short for a sample.
+	MeanMem    api.Size `cbor:"3,keyasint,omitempty"`
+	PeakCPUs   api.CPUs `cbor:"4,keyasint,omitempty"`
+	PeakDemand api.CPUs `cbor:"5,keyasint,omitempty"`
 }
 
 // Total is what one user's ended attempts took in one queue on one day. Totals outlive jobs and queues.
@@ -124,10 +129,12 @@ func (s *State) PastRuns(uid uint32) []PastRun {
 // charge enters an attempt that has ended in the ledger, its user's account and their history.
 func (s *State) charge(j *Job, t Task, measured *Measurement) {
 	ran := time.Duration(t.Ended - t.Started)
+	t.Booked = t.MeanBooked(t.Ended)
 	var used Resources // on average
 	if measured != nil && ran > 0 {
 		cpus := min(float64(measured.CPUTime)/float64(ran), 1<<20)
-		used = Resources{CPUs: api.CPUs(cpus * float64(api.CPU)), Mem: measured.PeakMem}.Max(used)
+		used = Resources{CPUs: api.CPUs(cpus * float64(api.CPU)), Mem: cmp.Or(measured.MeanMem, measured.PeakMem)}.Max(used)
+		j.Used = j.Used.with(ran, t.Booked, used, measured)
 	}
 	for from := t.Started; from < t.Ended; from = from/Day*Day + Day {
 		total := Total{Day: from / Day * Day, User: j.Owner.Name, Queue: j.Spec.Queue}

@@ -1,5 +1,7 @@
 package wire
 
+import "github.com/muster/muster/internal/resize"
+
 // The first stream that a node opens on its link is the control stream. The
 // node sends one Hello and then Reports; the leader sends Orders. Times are
 // Unix nanoseconds, durations nanoseconds, and sizes bytes.
@@ -53,6 +55,8 @@ type Report struct {
 	Used *Used `cbor:"5,keyasint,omitempty"`
 	// GPUs replaces [Host.GPUs] when the health of one has changed.
 	GPUs []GPU `cbor:"6,keyasint,omitempty"`
+	// Wants has one for each attempt whose interval has come round, if that differs from its room or from what was last sent on this stream.
+	Wants []Want `cbor:"7,keyasint,omitempty"`
 }
 
 // Stuck says why an attempt that has been killed has not ended.
@@ -79,6 +83,7 @@ const (
 	TimedOut
 	Lost        // its keeper or host died, or its lease ran out; ExitCode means nothing
 	StartFailed // Message says why; ExitCode is 127 (not found), 126 (cannot be run) or 125 (anything else)
+	Evicted     // its node ran short of memory, and it was furthest above its booking; Message has the figures
 )
 
 // Attempt is a node's record of one attempt.
@@ -100,11 +105,36 @@ type Attempt struct {
 	Stopped bool `cbor:"10,keyasint,omitempty"`
 }
 
-// Usage is what an attempt's cgroup has counted.
+// Usage is what an attempt has been measured to use. CPUs are in thousandths, and memory leaves out what the kernel can reclaim.
 type Usage struct {
 	CPUTime int64 `cbor:"1,keyasint,omitempty"`
 	Mem     int64 `cbor:"2,keyasint,omitempty"`
 	PeakMem int64 `cbor:"3,keyasint,omitempty"`
+	MeanMem int64 `cbor:"4,keyasint,omitempty"`
+	// CPUs and Demand are of the latest sample. Demand is time on a CPU and time waiting for one.
+	CPUs       int64 `cbor:"5,keyasint,omitempty"`
+	Demand     int64 `cbor:"6,keyasint,omitempty"`
+	PeakCPUs   int64 `cbor:"7,keyasint,omitempty"`
+	PeakDemand int64 `cbor:"8,keyasint,omitempty"`
+	// Source is ebpf or procfs.
+	Source   string    `cbor:"9,keyasint,omitempty"`
+	Read     int64     `cbor:"10,keyasint,omitempty"`
+	Written  int64     `cbor:"11,keyasint,omitempty"`
+	Pressure *Pressure `cbor:"12,keyasint,omitempty"`
+}
+
+// Pressure is the kernel's "some avg10" of each, in hundredths of a percent.
+type Pressure struct {
+	CPU int `cbor:"1,keyasint,omitempty"`
+	Mem int `cbor:"2,keyasint,omitempty"`
+	IO  int `cbor:"3,keyasint,omitempty"`
+}
+
+// Want is the booking that an attempt should have, by [Assignment.Resize].
+type Want struct {
+	Key       Key   `cbor:"1,keyasint"`
+	MilliCPUs int64 `cbor:"2,keyasint"`
+	Mem       int64 `cbor:"3,keyasint"`
 }
 
 // Room is an attempt's share of a node.
@@ -113,7 +143,7 @@ type Room struct {
 	// CPUs are the attempt's own. If there are none it has a quota on the CPUs that nobody owns.
 	CPUs []int `cbor:"2,keyasint,omitempty"`
 	Mem  int64 `cbor:"3,keyasint,omitempty"`
-	// Limited makes Mem a hard limit. Otherwise it is only booked, and the attempt goes first when memory runs short.
+	// Limited says that its job names its memory. If not, the attempt goes first when memory runs short.
 	Limited bool `cbor:"4,keyasint,omitempty"`
 	// GPUs are the attempt's own. In a record they are a node's word, like CPUs: check them before showing them.
 	GPUs []int `cbor:"5,keyasint,omitempty"`
@@ -124,6 +154,8 @@ type Room struct {
 	// Class is latency or scavenger, or else empty. A scavenger's CPUs and memory are what it asked for, and are not booked.
 	Class   string `cbor:"8,keyasint,omitempty"`
 	Scratch int64  `cbor:"9,keyasint,omitempty"`
+	// Limit is its hard limit of memory, or 0 for none. It never falls, while MilliCPUs, CPUs, Mem and Mems may change in any way.
+	Limit int64 `cbor:"10,keyasint,omitempty"`
 }
 
 // Orders say what a node should be doing. They are sent only once what they
@@ -166,6 +198,9 @@ type Assignment struct {
 	Inherited bool `cbor:"8,keyasint,omitempty"`
 	// Roster counts from 1 in [Orders.Rosters]. It is set for a gang's member that the node may have yet to start.
 	Roster int `cbor:"9,keyasint,omitempty"`
+	// Resize is set while the node is to ask for new bookings for it. Protected marks one that may not be evicted.
+	Resize    *resize.Policy `cbor:"10,keyasint,omitempty"`
+	Protected bool           `cbor:"11,keyasint,omitempty"`
 }
 
 // Program is what the tasks of a job run.

@@ -118,13 +118,13 @@ func (l *Leader) assignment(j *state.Job, t state.Task) wire.Assignment {
 		Key:       Key(j, t),
 		Room:      roomOf(j, t),
 		TimeLimit: int64(j.Spec.Time), Grace: int64(l.head.Policy.Grace), Paused: j.Paused && t.Stop == 0, Stop: t.Stop,
-		Fenced: j.Spec.Fence, Inherited: t.Inherited,
+		Fenced: j.Spec.Fence, Inherited: t.Inherited, Resize: l.head.ResizeOf(j.Spec), Protected: !j.Spec.Evictable(),
 	}
 }
 
 func roomOf(j *state.Job, t state.Task) wire.Room {
 	room := wire.Room{
-		MilliCPUs: int64(t.Size().CPUs), CPUs: slices.Collect(t.CPUs.All()), Mem: int64(t.Size().Mem), Limited: t.Limited,
+		MilliCPUs: int64(t.Size().CPUs), CPUs: slices.Collect(t.CPUs.All()), Mem: int64(t.Size().Mem), Limited: t.Limited, Limit: int64(t.Limit),
 		GPUs: slices.Collect(t.GPUs.All()), GPUShare: t.Share % fit.Whole,
 	}
 	for _, p := range t.Bound {

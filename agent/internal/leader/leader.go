@@ -70,6 +70,8 @@ type round struct {
 	owed      []*session // those with something to be told
 	looks     []func()   // at the scheduler, once the round is committed
 	done      []chan struct{}
+	// adjustments are the lines that are logged once the round is committed.
+	adjustments []string
 }
 
 // New prepares to lead. The store must hold every committed entry.
@@ -132,6 +134,9 @@ func (l *Leader) take(w work) {
 func (l *Leader) apply(c state.Command) error {
 	if needed := state.LevelOf(c); needed > l.head.Level && needed > l.Pool.Level() {
 		return l.notUpgraded(needed)
+	}
+	if resized, is := c.(*state.Resize); is {
+		l.round.adjustments = append(l.round.adjustments, l.adjustment(resized))
 	}
 	err := l.head.Apply(l.round.Now, c)
 	if err == nil {
@@ -197,6 +202,9 @@ func (l *Leader) commit() (committed bool, err error) {
 		return false, nil //nolint:nilerr // the leadership is over, which is no fault
 	}
 	l.dispatch()
+	for _, line := range l.round.adjustments {
+		l.log.Info(line)
+	}
 	for _, look := range l.round.looks {
 		look()
 	}

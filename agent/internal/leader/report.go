@@ -39,6 +39,9 @@ func (l *Leader) record(s *session, report wire.Report) {
 	for _, key := range report.Started {
 		l.began(s, key)
 	}
+	for _, w := range report.Wants {
+		l.recordWant(s, w)
+	}
 	for _, stuck := range report.Stuck {
 		message := clip(stuck.Message, maxMessage)
 		if j, t, current := l.attempt(s, stuck.Key); current && t.Stuck == "" && message != "" {
@@ -105,7 +108,8 @@ func (l *Leader) measured(t state.Task, usage *wire.Usage) *state.Measurement {
 	most := min(float64(l.round.Now-t.Started)*float64(len(n.CPUs)), 1<<62)
 	return &state.Measurement{
 		CPUTime: time.Duration(min(max(usage.CPUTime, 0), int64(most))),
-		PeakMem: min(max(api.Size(usage.PeakMem), 0), n.Mem),
+		PeakMem: within(api.Size(usage.PeakMem), 0, n.Mem), MeanMem: within(api.Size(usage.MeanMem), 0, n.Mem),
+		PeakCPUs: within(api.CPUs(usage.PeakCPUs), 0, n.Installed().CPUs), PeakDemand: within(api.CPUs(usage.PeakDemand), 0, MaxCPUs*api.CPU),
 	}
 }
 
@@ -153,14 +157,16 @@ func Outcome(a wire.Attempt, spec *state.Spec) state.Outcome {
 		o.Reason, o.Message = api.ReasonSignal, strings.TrimSpace(fmt.Sprintf("killed by signal %d %s", a.ExitCode-128, unix.SignalName(syscall.Signal(a.ExitCode-128))))
 	case wire.OutOfMemory:
 		o.Reason, o.Message = api.ReasonOOM, "killed because its node ran out of memory; a task that names no mem goes first"
-		if a.Room.Limited {
-			o.Message = "killed for going past its memory limit of " + api.Size(a.Room.Mem).Rounded()
+		if a.Room.Limit > 0 {
+			o.Message = "killed for going past its memory limit of " + api.Size(a.Room.Limit).Rounded()
 		}
 	case wire.TimedOut:
 		o.Reason, o.Message = api.ReasonTimeout, "stopped at its time limit"
 		if spec.Time > 0 {
 			o.Message += " of " + api.Duration(spec.Time).String()
 		}
+	case wire.Evicted:
+		o.Reason, o.Message = api.ReasonEvicted, "its node ran short of memory"
 	case wire.StartFailed:
 		o.Reason = api.ReasonStartFailed
 	default:

@@ -131,8 +131,8 @@ func limits(room wire.Room, cpus cpuset.CPUSet) cgroup.Limits {
 	if len(room.CPUs) == 0 || isScavenger(room) {
 		l.MilliCPUs = room.MilliCPUs
 	}
-	if room.Limited {
-		l.Memory = room.Mem
+	if room.Limit > 0 {
+		l.Memory = room.Limit
 	}
 	switch {
 	case isScavenger(room):
