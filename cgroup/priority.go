@@ -1,10 +1,7 @@
 package cgroup
 
 import (
-	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/opencontainers/cgroups"
 )
@@ -60,34 +57,6 @@ func (g Group) hurry() {
 		_ = cgroups.WriteFile(g.CPU, "cpu.idle", "0")
 		_ = g.setWeight(1000)
 	}
-}
-
-// idleDir is the place of an idle group in the cpu hierarchy. A priority holds only among
-// siblings, and where v1 has that controller on its own, groups without a quota stay
-// out of the tree. There an idle group lies beside the tree, as they do.
-func (t *Tree) idleDir(name string) string {
-	others := t.root
-	if others.CPU = ""; slices.Contains(others.dirs(), t.root.CPU) {
-		return filepath.Join(t.root.CPU, name)
-	}
-	return t.root.CPU + idleMark + name
-}
-
-// idleMark cannot be part of a tree's name.
-const idleMark = "@"
-
-// idleOutside names the groups that lie beside the tree.
-func (t *Tree) idleOutside() (names []string) {
-	if t.root.CPU == "" {
-		return nil
-	}
-	entries, _ := os.ReadDir(filepath.Dir(t.root.CPU)) // Its absence shows in Create.
-	for _, e := range entries {
-		if name, ok := strings.CutPrefix(e.Name(), t.root.Name+idleMark); ok {
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 // rankMemory says whose memory goes when the host runs short. v1 cannot protect any: there a

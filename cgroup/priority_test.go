@@ -48,18 +48,11 @@ func TestPriorities(t *testing.T) {
 	})
 }
 
-func TestIdleGroupIsListedRepairedAndHurried(t *testing.T) {
+func TestIdleGroupIsRepairedAndHurried(t *testing.T) {
 	onEachLayout(t, func(t *testing.T, tree *Tree) {
 		limits := Limits{MilliCPUs: 500, Priority: Idle}
-		create(t, tree, "task", limits)
 		g := create(t, tree, "task", limits)
-		defer destroy(t, g)
 		start(t, g, "read x")
-		groups, err := tree.Groups()
-		must(t, err)
-		if len(groups) != 1 || groups[0].CPU != g.CPU {
-			t.Errorf("the groups are %+v, want only %+v", groups, g)
-		}
 		wantRepairs(t, g, limits, 0)
 		must(t, cgroups.WriteFile(g.CPU, "cpu.idle", "0"))
 		wantRepairs(t, g, limits, 1)

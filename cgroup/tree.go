@@ -52,16 +52,14 @@ func (t *Tree) Create(name string, l Limits) (Group, error) {
 		return Group{}, all.fail("create", fmt.Errorf("a limit of %+v is negative: use 0 for none", l))
 	}
 	g := all.neededFor(l)
-	if g.Idle = l.Priority == Idle; g.Idle && g.CPU != "" {
-		g.CPU = t.idleDir(name)
-	}
+	g.Idle = l.Priority == Idle
 	err := g.build(l)
 	if gone(err) {
 		t.remake()
 		err = g.build(l)
 	}
 	if errors.Is(err, fs.ErrExist) {
-		if err := errors.Join(all.Remove(), g.Remove()); err != nil {
+		if err := all.Remove(); err != nil {
 			return Group{}, g.fail("create", err)
 		}
 		err = g.build(l)
@@ -83,13 +81,10 @@ func (t *Tree) remake() {
 	}
 }
 
-// neededFor drops the v1 hierarchies that would have nothing to do under l.
+// neededFor drops the v1 hierarchies that would have nothing to do under l. That of
+// cpu stays even without a quota, since a [Priority] holds only among siblings.
 func (g Group) neededFor(l Limits) Group {
-	tracker := g.tracker()
-	if l.MilliCPUs == 0 && l.Priority != Idle && g.CPU != tracker {
-		g.CPU = ""
-	}
-	if l.Pids == 0 && g.Pids != tracker {
+	if l.Pids == 0 && g.Pids != g.tracker() {
 		g.Pids = ""
 	}
 	if len(l.Hidden) == 0 {
@@ -130,16 +125,9 @@ func (t *Tree) Groups() ([]Group, error) {
 			}
 		}
 	}
-	idle := t.idleOutside()
-	for _, name := range idle {
-		names[name] = true
-	}
 	var groups []Group
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		g := t.root.child(name)
-		if slices.Contains(idle, name) {
-			g.CPU, g.Idle = t.idleDir(name), true
-		}
 		for _, p := range g.paths() {
 			if !exists(*p, ".") {
 				*p = ""

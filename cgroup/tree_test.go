@@ -99,12 +99,12 @@ func TestCreateRestoresAPrunedRoot(t *testing.T) {
 func TestOnlyNeededHierarchiesAreMade(t *testing.T) {
 	onEachLayout(t, func(t *testing.T, tree *Tree) {
 		g := create(t, tree, "task", Limits{Memory: 32 * mib})
-		want := 4 // memory, cpuset, freezer and cpuacct
+		want := 5 // memory, cpuset, cpu, freezer and cpuacct
 		switch {
 		case g.isV2(g.Memory):
 			want = 1
 		case exists(g.Unified, "cgroup.freeze"):
-			want = 3
+			want = 4
 		}
 		if got := g.dirs(); len(got) != want {
 			t.Errorf("the group has the directories %q, want %d", got, want)
