@@ -14,7 +14,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 # go-nvml wraps every function of its library, and the compiler would warn of each deprecated one at every build.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: all build install uninstall packages test test-vm test-packages chaos fuzz lint demo bench clean
+.PHONY: all build generate install uninstall packages test test-vm test-packages chaos fuzz lint demo bench clean
 
 all: build
 	rm -rf '$(OUT)/man'
@@ -23,6 +23,10 @@ all: build
 
 build:
 	$(GO) build -trimpath -buildvcs=false -ldflags '-s -w -X github.com/muster/muster/agent.version=$(VERSION)' -o '$(OUT)/muster' ./cmd/muster
+
+# The eBPF object is committed, so only this needs clang-14, llvm-14 and libbpf-dev.
+generate:
+	$(GO) generate ./ebpf
 
 prefix = $(DESTDIR)$(PREFIX)
 units  = $(prefix)/lib/systemd/system
@@ -88,6 +92,7 @@ demo: build
 
 bench: build
 	@MUSTER_BINARY='$(abspath $(OUT))/muster' $(GO) test -run '^$$' -bench . -benchtime 1x ./internal/e2e
+	@$(GO) test -run '^$$' -bench . -benchtime 1x ./ebpf
 
 clean:
 	rm -rf bin dist .cache
