@@ -8,14 +8,14 @@ import (
 
 // Other work on the host turns CPU time into wait, and leaves their sum as it is. So these tests hold under load.
 
-func wantDemand(t *testing.T, s *Sampler, id ID, threads int) rate {
+func wantDemand(t *testing.T, s *Sampler, id ID, threads int) sample {
 	t.Helper()
 	r := measure(t, s, id, time.Second)
 	tolerance := 0.1
 	if s.Source() == SourceProcfs {
 		tolerance = 0.25 // It does not see a wait until it is over.
 	}
-	between(t, "the demand", r.demand, float64(threads)*(1-tolerance), float64(threads)*(1+tolerance))
+	r.wantCPUs(t, "the demand", r.CPU+r.Wait, float64(threads)*(1-tolerance), float64(threads)*(1+tolerance))
 	return r
 }
 
@@ -26,8 +26,8 @@ func TestFourBusyProcessesOnOneCPU(t *testing.T) {
 		startBusy(t, dir, 2)
 		startBusy(t, nest(t, nest(t, dir)), 2)
 		r := wantDemand(t, s, id, 4)
-		between(t, "the use", r.cpu, 0.01, 1.1)
-		between(t, "the threads", r.threads, 4, 4)
+		r.wantCPUs(t, "the use", r.CPU, 0.01, 1.1)
+		between(t, "the threads", r.Threads, 4, 4)
 		if got := read(t, s, idleID); got != (Counters{Source: s.Source()}) {
 			t.Errorf("an empty group has %+v", got)
 		}
@@ -39,7 +39,10 @@ func TestThreadsCount(t *testing.T) {
 		dir := newCgroup(t)
 		id := watch(t, s, Group{Dir: dir})
 		start(t, dir, play(t, "three-busy-threads"))
-		eventually(t, "the threads are busy", func() bool { return measure(t, s, id, 500*time.Millisecond).demand > 2.7 })
+		eventually(t, "the threads are busy", func() bool {
+			r := measure(t, s, id, 300*time.Millisecond)
+			return r.Threads >= 3 && r.CPU+r.Wait > r.shortest*5/2
+		})
 	})
 }
 
@@ -48,7 +51,8 @@ func TestThrottlingIsWait(t *testing.T) {
 		dir := newCgroup(t)
 		id := watch(t, s, Group{Dir: dir})
 		limit(t, dir, start(t, dir, busy), 10*time.Millisecond, 50*time.Millisecond)
-		between(t, "the use", wantDemand(t, s, id, 1).cpu, 0.01, 0.3)
+		r := wantDemand(t, s, id, 1)
+		r.wantCPUs(t, "the use", r.CPU, 0.01, 0.3)
 	})
 }
 
@@ -59,8 +63,8 @@ func TestUnfinishedWaitCounts(t *testing.T) {
 	limit(t, dir, start(t, dir, busy), 20*time.Millisecond, time.Second)
 	for range 2 {
 		r := measure(t, s, id, 400*time.Millisecond)
-		between(t, "the demand", r.demand, 0.85, 1.15)
-		between(t, "the threads", r.threads, 1, 1)
+		r.wantCPUs(t, "the demand", r.CPU+r.Wait, 0.85, 1.15)
+		between(t, "the threads", r.Threads, 1, 1)
 	}
 }
 
@@ -75,24 +79,24 @@ func TestShortLivedChildren(t *testing.T) {
 			done := make(chan error, 1)
 			go func() { done <- tk.Wait() }()
 			var last Counters
-			threads := 0
 			step := func() {
 				now := read(t, s, id)
 				if now.CPU < last.CPU || now.Wait < last.Wait {
 					t.Errorf("the totals fell from %+v to %+v", last, now)
 				}
-				last, threads = now, threads+now.Threads
+				last = now
 			}
 			for interleaved && len(done) == 0 {
 				step()
 			}
 			must(t, <-done)
+			if !interleaved {
+				step()
+				between(t, "the threads", last.Threads, map[Source]int{SourceEBPF: children + 1, SourceProcfs: 1}[s.Source()], children+1)
+			}
 			eventually(t, "all CPU time is counted", func() bool { step(); return last.CPU >= usage(t, dir)*97/100 })
 			t.Logf("%+v, of %v", last, usage(t, dir))
 			between(t, "the CPU time", last.CPU, 0, usage(t, dir)*103/100)
-			if want := map[Source]int{SourceEBPF: children + 1, SourceProcfs: 1}[s.Source()]; threads < want {
-				t.Errorf("%d threads were counted, want at least %d", threads, want)
-			}
 		}
 	})
 }

@@ -248,28 +248,31 @@ func usage(t testing.TB, dir string) time.Duration {
 	return used
 }
 
-// A rate is a group's use over a span, in CPUs.
-type rate struct {
-	cpu, demand float64
-	threads     int
+// A sample is what a group gained from one read to the next.
+type sample struct {
+	Counters
+	// A read takes time, on a loaded host much, so the sample's length is known only within bounds.
+	shortest, longest time.Duration
 }
 
-// measure reads twice, a span apart. It starts again if a loaded host held up a read, whose time is then uncertain.
-func measure(t testing.TB, s *Sampler, id ID, span time.Duration) (r rate) {
+func measure(t testing.TB, s *Sampler, id ID, span time.Duration) sample {
 	t.Helper()
-	eventually(t, "two reads are prompt", func() bool {
-		begin := time.Now()
-		first := read(t, s, id)
-		delay := time.Since(begin)
-		time.Sleep(span)
-		elapsed := time.Since(begin)
-		second := read(t, s, id)
-		cpu, wait := second.CPU-first.CPU, second.Wait-first.Wait
-		r = rate{float64(cpu) / float64(elapsed), float64(cpu+wait) / float64(elapsed), second.Threads}
-		return max(delay, time.Since(begin)-elapsed) < span/25
-	})
-	t.Logf("%s: %+v", s.Source(), r)
-	return r
+	outer := time.Now()
+	first := read(t, s, id)
+	inner := time.Now()
+	time.Sleep(span)
+	shortest := time.Since(inner)
+	c := read(t, s, id)
+	c.CPU, c.Wait = c.CPU-first.CPU, c.Wait-first.Wait
+	m := sample{c, shortest, time.Since(outer)}
+	t.Logf("%+v", m)
+	return m
+}
+
+// wantCPUs checks a time that was gained in the sample, as a number of CPUs.
+func (m sample) wantCPUs(t testing.TB, what string, gained time.Duration, low, high float64) {
+	t.Helper()
+	between(t, what, gained.Seconds(), low*m.shortest.Seconds(), high*m.longest.Seconds())
 }
 
 func between[N int | float64 | time.Duration](t testing.TB, what string, got, low, high N) {

@@ -9,6 +9,7 @@ import (
 
 	cilium "github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
 )
 
 // Version 3 of the instruction set has compare-and-swap.
@@ -37,9 +38,14 @@ type tracedGroup struct {
 
 // load leaves RLIMIT_MEMLOCK alone: every kernel that can run the program charges it to the memory cgroup instead.
 func load() (*program, error) {
+	const needs = "eBPF needs root, and Linux 5.14 or later (5.18 on arm64) with BTF"
 	p := &program{}
-	if err := loadDemandObjects(&p.objects, nil); err != nil {
-		return nil, fmt.Errorf("eBPF needs root and Linux 5.14 or later (5.18 on arm64) with BTF: %w", err)
+	switch err := loadDemandObjects(&p.objects, nil); {
+	case errors.Is(err, unix.EPERM):
+		// The library's own text blames RLIMIT_MEMLOCK.
+		return nil, fmt.Errorf("%s: %w", needs, unix.EPERM)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", needs, err)
 	}
 	if err := p.attach(); err != nil {
 		return nil, errors.Join(fmt.Errorf("attach the eBPF program: %w", err), p.close())

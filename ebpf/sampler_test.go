@@ -67,9 +67,9 @@ func TestGroupWithoutDir(t *testing.T) {
 		return []int{tasks[0].Process.Pid, tasks[1].Process.Pid, tasks[1].Process.Pid, tasks[2].Process.Pid}, nil
 	}})
 	r := measure(t, s, id, time.Second)
-	between(t, "the demand", r.demand, 1.5, 2.5)
-	between(t, "the use", r.cpu, 0.01, 1.1)
-	between(t, "the threads", r.threads, 2, 2)
+	r.wantCPUs(t, "the demand", r.CPU+r.Wait, 1.5, 2.5)
+	r.wantCPUs(t, "the use", r.CPU, 0.01, 1.1)
+	between(t, "the threads", r.Threads, 2, 2)
 	if got := read(t, s, id).Source; got != SourceProcfs {
 		t.Errorf("the source is %s", got)
 	}

@@ -76,6 +76,8 @@ static __always_inline void add_unfinished(struct task_struct *task, __u64 *cpu,
 		*wait += now - queued;
 }
 
+enum stage { LISTED, EXITING, FREED };
+
 // A gain is what a thread has used since a time.
 struct gain {
 	__u64 cpu;
@@ -84,12 +86,12 @@ struct gain {
 	int runnable;
 };
 
-static __always_inline struct gain collect(struct task_struct *task, struct mark *mark, int live)
+static __always_inline struct gain collect(struct task_struct *task, struct mark *mark, enum stage stage)
 {
 	__u64 cpu = task->se.sum_exec_runtime, wait = task->sched_info.run_delay;
 	barrier();
-	int runnable = live && task->__state == TASK_RUNNING;
-	if (runnable)
+	int runnable = stage == EXITING || task->__state == TASK_RUNNING;
+	if (runnable && stage == LISTED)
 		add_unfinished(task, &cpu, &wait);
 	struct gain gain = {advance(&mark->cpu, cpu), advance(&mark->wait, wait), mark->at, runnable};
 	if (!gain.since)
@@ -114,7 +116,7 @@ static __always_inline int charge(struct account *account, struct gain gain)
 }
 
 // visit charges every watched cgroup that holds the thread. Other threads get no mark.
-static __always_inline void visit(struct task_struct *task, int live)
+static __always_inline void visit(struct task_struct *task, enum stage stage)
 {
 	struct cgroup_subsys_state *css = &task->cgroups->dfl_cgrp->self;
 	struct mark *mark = 0;
@@ -130,10 +132,10 @@ static __always_inline void visit(struct task_struct *task, int live)
 			mark = bpf_task_storage_get(&marks, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
 			if (!mark)
 				return; // The next visit collects it.
-			gain = collect(task, mark, live);
+			gain = collect(task, mark, stage);
 			last_active = mark->pass;
 		}
-		if (charge(account, gain) && last_active != this_pass) {
+		if (charge(account, gain) && stage != FREED && last_active != this_pass) {
 			mark->pass = this_pass;
 			__sync_fetch_and_add(&account->threads, 1);
 		}
@@ -145,7 +147,7 @@ int each_thread(struct bpf_iter__task *ctx)
 {
 	struct task_struct *task = ctx->task;
 	if (task) {
-		visit(task, 1);
+		visit(task, LISTED);
 	} else {
 		pass++;
 		pass_end = bpf_ktime_get_ns();
@@ -156,7 +158,7 @@ int each_thread(struct bpf_iter__task *ctx)
 SEC("tp_btf/sched_process_exit")
 int thread_exits(struct task_struct **args)
 {
-	visit(args[0], 0);
+	visit(args[0], EXITING);
 	return 0;
 }
 
@@ -165,6 +167,6 @@ int thread_exits(struct task_struct **args)
 SEC("tp_btf/sched_process_free")
 int thread_is_freed(struct task_struct **args)
 {
-	visit(args[0], 0);
+	visit(args[0], FREED);
 	return 0;
 }
