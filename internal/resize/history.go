@@ -36,6 +36,8 @@ type History struct {
 	Asked time.Duration `cbor:"4,keyasint,omitempty"`
 	CPU   track         `cbor:"5,keyasint,omitzero"`
 	Mem   track         `cbor:"6,keyasint,omitzero"`
+	// Changed is the end of the last sample that differed from the one before it.
+	Changed time.Duration `cbor:"7,keyasint,omitempty"`
 }
 
 const (
@@ -93,6 +95,9 @@ func (h *History) Add(p Policy, s Sample) {
 	if s.End < h.Last.End {
 		h.setBack(h.Last.End - (s.End - s.Span))
 	}
+	if s.Demand != h.Last.Demand || s.Mem != h.Last.Mem {
+		h.Changed = s.End
+	}
 	h.Last = s
 
 	b := bucket{Start: s.End - s.Span, End: s.End, Span: s.Span, Mem: s.Mem, MeanMem: s.Mem}
@@ -100,7 +105,7 @@ func (h *History) Add(p Policy, s Sample) {
 	if h.Brief.Span >= shortestSpan {
 		b.Demand, h.Brief = h.Brief.Demand, Sample{}
 	}
-	h.CPU.Peak, h.Mem.Peak = max(h.CPU.Peak, b.Demand), max(h.Mem.Peak, b.Mem)
+	h.CPU.Swing.Peak, h.Mem.Swing.Peak = max(h.CPU.Swing.Peak, b.Demand), max(h.Mem.Swing.Peak, b.Mem)
 
 	h.Buckets = slices.DeleteFunc(h.Buckets, func(b bucket) bool { return b.End <= s.End-p.Window })
 	if last := len(h.Buckets) - 1; last >= 0 && h.Buckets[last].End-h.Buckets[last].Start < p.Window/bucketsPerWindow && s.End-h.Buckets[last].End < p.Window/bucketsPerWindow {
@@ -116,7 +121,7 @@ func (h *History) setBack(by time.Duration) {
 		h.Buckets[i].Start -= by
 		h.Buckets[i].End -= by
 	}
-	h.Asked = max(h.Asked-by, 0)
+	h.Asked, h.Changed = max(h.Asked-by, 0), h.Changed-by
 }
 
 // joinShortest makes one bucket of the two neighbours that cover the least time.

@@ -7,8 +7,8 @@ const (
 	leastCPUs = wholeCPU / 100
 
 	// A booking shrinks at once by more than a tenth. By less, it does when it could have for patience intervals in a row, and by
-	// less than a fiftieth never.
-	atOnce, atAll, patience = 10, 50, 6
+	// less than a twenty-fifth never.
+	atOnce, atAll, patience = 10, 25, 6
 	// mostEaten is the thousandths of the use by which the headroom may fall short before the booking grows, if that leaves half of it.
 	mostEaten = 50
 )
@@ -27,8 +27,8 @@ func (h *History) Want(p Policy, t Task) (want Booking, due bool) {
 	h.Asked = tick
 
 	used := h.over(p.Window)
-	cpu := need{use: used.Demand, headroom: h.CPU.headroom(p, used.Demand, cpuCaution), step: 1, least: leastCPUs, noise: leastCPUs / 2}
-	mem := need{use: used.Mem, headroom: h.Mem.headroom(p, used.Mem, memCaution), step: mib, least: max(h.Last.Mem, mib), noise: mib}
+	cpu := need{use: used.Demand, headroom: h.CPU.Swing.headroom(p, used.Demand, cpuCaution), step: 1, least: leastCPUs, noise: leastCPUs / 2}
+	mem := need{use: used.Mem, headroom: h.Mem.Swing.headroom(p, used.Mem, memCaution), step: mib, least: max(h.Last.Mem, mib), noise: mib}
 	if t.Pinned {
 		// Half a CPU less, rounded up, is the nearest whole number.
 		cpu = need{use: used.Demand, less: wholeCPU/2 - 1, step: wholeCPU, least: wholeCPU}
@@ -43,6 +43,16 @@ func (h *History) Want(p Policy, t Task) (want Booking, due bool) {
 		CPUs: cpu.within(p.CPU, p.MaxCPUs, t.Booked.CPUs, h.CPU.settle(cpu, t.Booked.CPUs)),
 		Mem:  mem.within(p.Mem, p.MaxMem, t.Booked.Mem, h.Mem.settle(mem, t.Booked.Mem)),
 	}, true
+}
+
+// Settled reports whether Want has given its last new answer, if every further sample is like the latest.
+func (h *History) Settled(p Policy) bool {
+	for _, t := range []*track{&h.CPU, &h.Mem} {
+		if t.Lower > 0 || p.Headroom == Adaptive && t.Swing.typical() > 0 {
+			return false
+		}
+	}
+	return h.Asked > 0 && h.Last.End-h.Asked < p.Interval && h.Asked-h.Changed > max(p.Window, p.Interval)+p.Window/bucketsPerWindow+h.Last.Span
 }
 
 // A need is what the rule asks for, of one resource.
@@ -80,9 +90,7 @@ type track struct {
 	// Lower counts the intervals in a row in which a little less would have done, and Enough is the most that those needed.
 	Lower  int   `cbor:"2,keyasint,omitempty"`
 	Enough int64 `cbor:"3,keyasint,omitempty"`
-	// Peak is that of the interval so far.
-	Peak  int64 `cbor:"4,keyasint,omitempty"`
-	Swing swing `cbor:"5,keyasint,omitzero"`
+	Swing  swing `cbor:"4,keyasint,omitzero"`
 }
 
 // settle returns what a need asks for, or else the last answer if that is near enough. It goes by that answer and not by what is
