@@ -22,7 +22,7 @@ type AttemptsCall struct {
 	Job  uint64 `cbor:"1,keyasint"`
 	From int    `cbor:"2,keyasint"`
 	To   int    `cbor:"3,keyasint"`
-	// Live leaves out those whose ends have been acknowledged, which spares the node its disk.
+	// Live leaves out those whose ends have been acknowledged, which spares the node its disk. With it, Job 0 stands for every job.
 	Live bool `cbor:"4,keyasint,omitempty"`
 }
 

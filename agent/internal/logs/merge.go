@@ -30,9 +30,9 @@ func (h History) Current() []wire.Attempt {
 	var current []wire.Attempt
 	var last Entry
 	for _, e := range slices.SortedFunc(maps.Values(h.Entries), func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(a.Key.Index, b.Key.Index), cmp.Compare(a.Key.Attempt, b.Key.Attempt))
+		return cmp.Or(cmp.Compare(a.Key.Job, b.Key.Job), cmp.Compare(a.Key.Index, b.Key.Index), cmp.Compare(a.Key.Attempt, b.Key.Attempt))
 	}) {
-		if e.Key.Index != last.Key.Index || e.Epoch >= last.Epoch {
+		if e.Key.Job != last.Key.Job || e.Key.Index != last.Key.Index || e.Epoch >= last.Epoch {
 			current, last = append(current, e.Attempt), e
 		}
 	}

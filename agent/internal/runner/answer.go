@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/agent/internal/logs"
-	"github.com/muster/muster/cgroup"
 	"github.com/muster/muster/internal/keeper"
 	"github.com/muster/muster/internal/wire"
 )
@@ -76,14 +75,18 @@ func refusal(kind keeper.RefusalKind, key wire.Key, what string) error {
 func (r *Runner) listAttempts(call wire.AttemptsCall) ([]wire.Attempt, error) {
 	type held struct {
 		logs.Entry
-		group cgroup.Group
+		running *attempt
 	}
 	var inMemory []held
 	r.mu.Lock()
 	pool := r.stamp.Pool
 	for _, a := range r.attempts {
-		if a.stamp.Pool == pool && a.key.Job == call.Job && call.From <= a.key.Index && a.key.Index <= call.To {
-			inMemory = append(inMemory, held{a.entry(), a.group})
+		if a.stamp.Pool == pool && (a.key.Job == call.Job || call.Job == 0 && call.Live) && call.From <= a.key.Index && a.key.Index <= call.To {
+			h := held{Entry: a.entry()}
+			if a.running() {
+				h.running = a
+			}
+			inMemory = append(inMemory, h)
 		}
 	}
 	r.mu.Unlock()
@@ -94,11 +97,10 @@ func (r *Runner) listAttempts(call wire.AttemptsCall) ([]wire.Attempt, error) {
 			return nil, err
 		}
 	}
+	var host census
 	for _, h := range inMemory {
-		if h.Ended == 0 && h.group != (cgroup.Group{}) {
-			if usage, err := h.group.Usage(); err == nil {
-				h.Usage = &wire.Usage{CPUTime: int64(usage.CPU), Mem: usage.Memory, PeakMem: usage.PeakMemory}
-			}
+		if h.running != nil {
+			h.Usage = r.liveUsage(h.running, &host)
 		}
 		history.Entries[h.Key] = h.Entry
 	}
