@@ -173,6 +173,8 @@ func (e *Explainer) HeldBack(id api.JobID, position int) string {
 		why = fmt.Sprintf("node %s takes no work", r.host.node.Name)
 	} else if r.wanted.CPUs > r.host.node.Capacity().CPUs {
 		why = fmt.Sprintf("node %s has only %s", r.host.node.Name, state.CPUs.Format(r.host.node.Capacity().Of(state.CPUs)))
+	} else if step := r.wanted.Beyond(r.amount).Min(state.Resources{CPUs: api.CPU, Mem: api.MiB}); !r.host.free.Covers(r.host.node.Cost(step, min(r.owned, step.Owned()))) {
+		why = fmt.Sprintf("node %s has no more free", r.host.node.Name)
 	}
 	p.nearest(r, r.wanted.Max(r.amount), func(amount state.Resources, grant fit.Grant) bool {
 		if held := p.heldBy(r, amount, grant); held != "" {
