@@ -108,7 +108,10 @@ func (t *track) settle(n need, booked int64) int64 {
 		if t.Lower, t.Enough = t.Lower+1, max(t.Enough, exact); t.Lower < patience {
 			return t.Wanted
 		}
-		t.Wanted = t.Enough
+		if t.Wanted = t.Enough; t.Wanted > exact+exact/atAll { // it is still on its way down
+			t.Lower, t.Enough = 1, exact
+			return t.Wanted
+		}
 	}
 	t.Lower, t.Enough = 0, 0
 	return t.Wanted

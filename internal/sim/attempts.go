@@ -11,15 +11,16 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
-// EventType is what has happened to a task. Each start is followed by at most one of the others.
+// EventType is what has happened to a task. Each start is followed by any number of resizes, and then by at most one of the others.
 type EventType string
 
 // The types of event.
 const (
-	EventStart EventType = "start"
-	EventEnd   EventType = "end"
-	EventEvict EventType = "evict"
-	EventLost  EventType = "lost"
+	EventStart  EventType = "start"
+	EventResize EventType = "resize"
+	EventEnd    EventType = "end"
+	EventEvict  EventType = "evict"
+	EventLost   EventType = "lost"
 )
 
 // Event is one change of a task.
@@ -35,6 +36,8 @@ type Event struct {
 	Resources api.Amounts `json:"resources"`
 	CPUSet    string      `json:"cpuset"`
 	GPUs      []int       `json:"gpus"`
+	// Reason is set where it has ended for want of memory.
+	Reason api.Reason `json:"reason,omitempty"`
 }
 
 // attempts is what the nodes know: which tasks they run, and when those will end.
@@ -53,6 +56,12 @@ type attempt struct {
 	end     state.Time
 	outcome state.Outcome
 	cancels bool
+	// booked is when it got the booking that it has.
+	booked state.Time
+	// uses is its part of its node's gauge.
+	uses state.Resources
+	// meter is nil unless it has a series of usage.
+	meter *meter
 }
 
 func newAttempts() attempts {
@@ -77,6 +86,11 @@ func (r *replay) follow(ref state.TaskRef) {
 	}
 	if a == nil {
 		a = r.start(ref, j, t)
+	} else if t.Resizes != a.task.Resizes {
+		r.countAttempt(a, r.now, EventResize)
+		a.task, a.booked = t, r.now
+		r.use(a)
+		r.emit(a, EventResize)
 	}
 	if t.Stop != 0 && a.end != r.now {
 		a.outcome = state.Outcome{Reason: api.ReasonSignal, ExitCode: new(128 + t.Stop)}
@@ -85,7 +99,7 @@ func (r *replay) follow(ref state.TaskRef) {
 }
 
 func (r *replay) start(ref state.TaskRef, j *state.Job, t state.Task) *attempt {
-	a := &attempt{TaskRef: ref, task: t, spec: j.Spec, outcome: state.Outcome{ExitCode: new(0)}}
+	a := &attempt{TaskRef: ref, task: t, spec: j.Spec, booked: t.Started, outcome: state.Outcome{ExitCode: new(0)}}
 	r.running[ref] = a
 	r.countStart(j, t)
 	r.emit(a, EventStart)
@@ -99,6 +113,10 @@ func (r *replay) start(ref state.TaskRef, j *state.Job, t state.Task) *attempt {
 	} else if j.Spec.Service != "" {
 		f, r.coming = r.revisions[j.ID], append(r.coming, a)
 	}
+	if g := j.Spec.Gang; f.usage != nil && (g == nil || !g.FirstOnly || t.Position == 0) {
+		r.startMeter(a, f.usage)
+	}
+	r.use(a)
 	since := t.Started
 	if g := j.Spec.Gang; g != nil && t.Position > 0 {
 		if g.FirstOnly {
@@ -155,15 +173,16 @@ func (r *replay) endAttempts() {
 		event := EventEnd
 		if t.Stop == 0 {
 			r.idleRounds = 0
-			r.fail(r.endless(a))
-		} else if t.Outcome.Reason == api.ReasonEvicted {
+			r.fail(cmp.Or(r.endless(a), r.thrashes(a)))
+		}
+		if t.Stop != 0 && t.Outcome.Reason == api.ReasonEvicted || a.outcome.Reason == api.ReasonEvicted {
 			event = EventEvict
 		}
 		if a.cancels && t.Stop == 0 {
 			r.must(&state.Cancel{Job: a.Job})
 		}
 		r.leave(a, event)
-		r.must(&state.End{Job: a.Job, Position: a.Position, Attempt: t.Attempt, Node: a.Node, Outcome: a.outcome, Stopped: t.Stop != 0})
+		r.must(&state.End{Job: a.Job, Position: a.Position, Attempt: t.Attempt, Node: a.Node, Outcome: a.outcome, Stopped: t.Stop != 0, Used: a.measurement()})
 		r.observe()
 	}
 }
@@ -171,6 +190,7 @@ func (r *replay) endAttempts() {
 func (r *replay) leave(a *attempt, event EventType) {
 	r.ends.Delete(a)
 	delete(r.running, a.TaskRef)
+	r.stopUsing(a)
 	r.countAttempt(a, r.now, event)
 	r.emit(a, event)
 }
@@ -179,8 +199,13 @@ func (r *replay) emit(a *attempt, event EventType) {
 	if r.changed = r.now; r.Event == nil || r.err != nil {
 		return
 	}
+	var reason api.Reason
+	if event == EventEnd && a.outcome.Reason == api.ReasonOOM {
+		reason = api.ReasonOOM
+	}
 	r.fail(r.Event(Event{
-		T: seconds(r.now - r.origin), Type: event, Job: a.spec.Name, Task: a.spec.Array.Index(a.Position), Node: r.byID[a.Node].name,
+		Reason: reason,
+		T:      seconds(r.now - r.origin), Type: event, Job: a.spec.Name, Task: a.spec.Array.Index(a.Position), Node: r.byID[a.Node].name,
 		Resources: a.task.Size().Amounts(a.task.Counted...), CPUSet: a.task.CPUs.String(), GPUs: slices.AppendSeq([]int{}, a.task.GPUs.All()),
 	}))
 }

@@ -32,6 +32,7 @@ type host struct {
 	id   state.NodeID
 	// silent is when it fails, or 0.
 	silent state.Time
+	gauge
 }
 
 type hosts struct {

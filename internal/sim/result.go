@@ -40,6 +40,8 @@ type Figures struct {
 	// Placements and Evictions count attempts of tasks.
 	Placements int `json:"placements"`
 	Evictions  int `json:"evictions"`
+	// Resizes counts changes of the bookings of running tasks.
+	Resizes int `json:"resizes,omitempty"`
 	// Waiting counts the jobs that had tasks still to start at the end.
 	Waiting int `json:"waiting"`
 	// A wait lasts from submission to the first start; jobs that never started have none.
@@ -127,8 +129,10 @@ func (r *replay) countStart(j *state.Job, t state.Task) {
 
 func (r *replay) countAttempt(a *attempt, end state.Time, event EventType) {
 	q := r.queues[a.spec.Queue]
-	if q.cpuSeconds += cpuSeconds(a.task.Booked.CPUs, a.task.Started, r.byID[a.Node].upTo(end)); event == EventEvict {
+	if q.cpuSeconds += cpuSeconds(a.task.Booked.CPUs, a.booked, r.byID[a.Node].upTo(end)); event == EventEvict {
 		q.Evictions++
+	} else if event == EventResize {
+		q.Resizes++
 	}
 }
 
@@ -188,7 +192,7 @@ func (r *replay) result() *Result {
 func (s *sums) add(o *sums) {
 	s.Jobs, s.Placements, s.Evictions, s.Waiting = s.Jobs+o.Jobs, s.Placements+o.Placements, s.Evictions+o.Evictions, s.Waiting+o.Waiting
 	s.started, s.ended, s.MaxWait, s.booked = s.started+o.started, s.ended+o.ended, max(s.MaxWait, o.MaxWait), s.booked.Plus(o.booked)
-	s.wait, s.slowdown, s.cpuSeconds = s.wait+o.wait, s.slowdown+o.slowdown, s.cpuSeconds+o.cpuSeconds
+	s.Resizes, s.wait, s.slowdown, s.cpuSeconds = s.Resizes+o.Resizes, s.wait+o.wait, s.slowdown+o.slowdown, s.cpuSeconds+o.cpuSeconds
 }
 
 // within works out the means, and the shares of all that the pool had to give.

@@ -59,7 +59,7 @@ func (r *replay) applyService(v *Service) error {
 	if q := r.enter(set.Spec.Queue); !known {
 		q.Jobs++
 	}
-	r.revisions[r.state.Service(m.Name).Wanted().Job] = fate{runtime: v.Sim.Runtime}
+	r.revisions[r.state.Service(m.Name).Wanted().Job] = fate{runtime: v.Sim.Runtime, usage: v.Sim.Usage}
 	return nil
 }
 
@@ -85,9 +85,14 @@ func (r *replay) endless(a *attempt) error {
 	if a.Job != r.state.Service(a.spec.Service).Wanted().Job && a.task.Started < r.lastArrival.Add(longestUpdate) {
 		return nil
 	}
-	cause := "sim.runtime"
-	if a.outcome.Reason == api.ReasonTimeout {
-		cause = "time limit"
+	cause := "their sim.runtime is up"
+	switch a.outcome.Reason {
+	case api.ReasonTimeout:
+		cause = "their time limit is up"
+	case api.ReasonOOM:
+		cause = "they run out of memory"
+	case api.ReasonEvicted:
+		return nil // the next may find room
 	}
-	return fmt.Errorf("the replay would never end, since the replicas of service %s start again whenever their %s is up: end it with --until", a.spec.Service, cause)
+	return fmt.Errorf("the replay would never end, since the replicas of service %s start again whenever %s: end it with --until", a.spec.Service, cause)
 }

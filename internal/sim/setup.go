@@ -13,7 +13,7 @@ import (
 // setUp plays the admin who has made the pool.
 func (r *replay) setUp() error {
 	// Reservations come before drains and closures, as they must have in a live pool that has both.
-	for _, step := range []func() error{r.addNodes, r.addQueues, r.addReservations, r.addBalancers} {
+	for _, step := range []func() error{r.workload.validateUsage, r.addNodes, r.addQueues, r.addReservations, r.addBalancers} {
 		if err := step(); err != nil {
 			return err
 		}

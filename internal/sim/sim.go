@@ -57,6 +57,7 @@ type replay struct {
 	services
 	hosts
 	attempts
+	meters
 	tally
 }
 
@@ -66,7 +67,7 @@ func Run(w *Workload, options Options) (*Result, error) {
 	if origin.Year() < firstYear || origin.Year() >= lastYear {
 		return nil, fmt.Errorf("the replay would start in the year %d; it must be from %d to %d", origin.Year(), firstYear, lastYear-1)
 	}
-	r := &replay{Options: options, workload: w, state: state.New(), origin: state.At(origin), attempts: newAttempts(), tally: newTally()}
+	r := &replay{Options: options, workload: w, state: state.New(), origin: state.At(origin), attempts: newAttempts(), meters: newMeters(), tally: newTally()}
 	r.now, r.changed = r.origin, r.origin
 	r.planArrivals()
 	if err := r.setUp(); err != nil {
@@ -114,6 +115,10 @@ func (r *replay) round() state.Time {
 	r.endAttempts()
 	r.silenceNodes()
 	r.endAttempts() // the rest of a gang that has lost a member
+	r.takeSamples()
+	for r.err == nil && r.measure() { // a task that has outgrown its memory ends, and others may with it
+		r.endAttempts()
+	}
 	r.arrive()
 	r.observe()
 	due, nextDue := r.controller.Due(r.now)
@@ -124,10 +129,11 @@ func (r *replay) round() state.Time {
 	nextPass, err := r.scheduler.Pass(r.now, maxStarts, r.apply)
 	r.fail(err)
 	r.observe()
-	if r.reportReplicas(); r.reportStarts() {
+	if r.reportReplicas(); r.reportStarts() || len(r.stirred) > 0 {
 		return r.now
 	}
 	next := state.Sooner(state.Sooner(nextPass, r.nextEnd()), state.Sooner(r.nextArrival(), r.nextSilence()))
+	next = state.Sooner(next, r.nextSample())
 	if turn := r.controller.NextReplicaTurn(); turn != 0 {
 		next = state.Sooner(next, max(turn, r.now))
 	}

@@ -48,7 +48,8 @@ type fate struct {
 	// runtime is nil for never.
 	runtime *api.Duration
 	// as is [api.Failed] or [api.Cancelled] for a job that ended so in a live pool.
-	as api.State
+	as    api.State
+	usage *Usage
 }
 
 func (r *replay) planArrivals() {
@@ -143,6 +144,7 @@ func (r *replay) submit(job *Job) (api.JobID, error) {
 	if m.Status != nil {
 		f = r.relive(job)
 	}
+	f.usage = job.Sim.Usage
 	if err := m.Validate(); err != nil {
 		return 0, err
 	}

@@ -29,7 +29,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func realTrace(t testing.TB, file string) *sim.Workload {
+func openData(t testing.TB, folder, file string) *os.File {
 	data := cmp.Or(os.Getenv("MUSTER_TESTDATA"), "../shared/data")
 	if !filepath.IsAbs(data) {
 		data = filepath.Join("../..", data) // from the repository's root
@@ -37,8 +37,13 @@ func realTrace(t testing.TB, file string) *sim.Workload {
 	if _, err := os.Stat(data); err != nil {
 		t.Skipf("skipped for want of test data (%v): set MUSTER_TESTDATA", err)
 	}
-	f, err := os.Open(filepath.Join(data, "traces", file))
+	f, err := os.Open(filepath.Join(data, folder, file))
 	must(t, err)
+	return f
+}
+
+func realTrace(t testing.TB, file string) *sim.Workload {
+	f := openData(t, "traces", file)
 	defer f.Close()
 	trace, _, err := swf.Read(file, f)
 	must(t, err)

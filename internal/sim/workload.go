@@ -57,6 +57,8 @@ type Future struct {
 	Submit *api.Duration `json:"submit"`
 	// Runtime is how long each attempt takes. If it is nil they do not end by themselves.
 	Runtime *api.Duration `json:"runtime"`
+	// Usage is what each attempt demands. If it is nil they use just what they book.
+	Usage *Usage `json:"usage"`
 }
 
 // Service is one form of a service, and when that is applied.

@@ -29,9 +29,9 @@ more can happen. The same files always give the same result.
 
 A file is a trace in Standard Workload Format (.swf or .swf.gz), manifests, or -
 for stdin. In manifests a node also has count, resources, numa, numaPolicy,
-oversell and sim.fail, and a job or a service has sim.submit and sim.runtime.
-What get prints of a live pool as YAML or JSON is valid too, and an object in a
-later file replaces one of the same name.`,
+oversell and sim.fail, and a job or a service has sim.submit, sim.runtime and
+sim.usage. What get prints of a live pool as YAML or JSON is valid too, and an
+object in a later file replaces one of the same name.`,
 		Example: `  muster sim KTH-SP2-1996.swf.gz --order short-first
   muster sim pool.yaml jobs.yaml --until 7d --events events.jsonl -o json`,
 		Args: needs(1, unlimited, "files: a trace, manifests, or both"),

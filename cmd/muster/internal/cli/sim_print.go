@@ -40,6 +40,9 @@ func (a *app) printReplay(f format, r *sim.Result) error {
 	line("waiting", r.Waiting)
 	line("placements", r.Placements)
 	line("evictions", r.Evictions)
+	if r.Resizes > 0 {
+		line("resizes", r.Resizes)
+	}
 	line("meanWait", long(r.MeanWait))
 	line("maxWait", long(r.MaxWait))
 	line("meanBoundedSlowdown", slowdown(r.MeanBoundedSlowdown))

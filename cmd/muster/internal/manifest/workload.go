@@ -48,14 +48,8 @@ func (d decoder) simulated(n *yaml.Node, w *sim.Workload) error {
 	}
 	switch object.(type) {
 	case *api.Job:
-		if err := d.refuseUsage(valueOf(entries, "sim")); err != nil {
-			return err
-		}
 		return readInto(d, n, entries, grow(&w.Jobs), "state", "submitted", "started", "ended")
 	case *api.Service:
-		if err := d.refuseUsage(valueOf(entries, "sim")); err != nil {
-			return err
-		}
 		v := grow(&w.Services)
 		err := readInto(d, n, entries, v, "job")
 		v.Object.JobsBefore = len(w.Jobs)
@@ -109,15 +103,4 @@ func valueOf(entries []entry, key string) *yaml.Node {
 		return entries[i].value
 	}
 	return nil
-}
-
-func (d decoder) refuseUsage(n *yaml.Node) error {
-	if n == nil || isNull(n) {
-		return nil
-	}
-	entries, err := d.entries(n, "sim", fold)
-	if usage := valueOf(entries, "usage"); usage != nil {
-		return d.at(usage).Errorf("sim.usage is not supported, since this release resizes no task by what it uses: leave it out")
-	}
-	return err
 }

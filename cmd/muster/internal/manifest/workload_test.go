@@ -17,6 +17,7 @@ func FuzzReadWorkload(f *testing.F) {
 		"{kind: Job, id: 3, array: 1-4%2, status: {state: cancelled, submitted: 2027-01-05, started: 2027-01-05, ended: 2027-01-05 00:01}}",
 		"{kind: Queue, name: a/b, status: {state: closed}}, {kind: Policy, preempt: true}, {kind: Reservation, name: r, nodes: node=n-1}",
 		"{kind: Job, sim: {usage: {every: 5m}}}",
+		"{kind: Queue, name: default, resize: {interval: 1m, cpu: inc-dec, mem: inc}}, {kind: Job, sim: {usage: {every: 5m, cpus: [1.2, 0], mem: 2G}}}",
 	} {
 		f.Add("[" + node + ", " + s + "]")
 	}
