@@ -99,7 +99,7 @@ func (a *agent) openRunner(gpuDevices [][]string, scratchDir string) (err error)
 		cpus[i] = c.ID
 	}
 	a.runner, err = runner.Open(runner.Config{
-		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, GPUDevices: gpuDevices, ScratchDir: scratchDir,
+		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, Mem: a.host.Mem, GPUDevices: gpuDevices, ScratchDir: scratchDir,
 		Enforce: runner.Enforce(a.cfg.Enforce), Logger: a.cfg.Logger,
 	})
 	if err != nil {

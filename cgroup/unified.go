@@ -42,6 +42,7 @@ func makeV2(root Group) (Group, error) {
 		return root.Unified
 	}
 	root.Memory, root.CPUSet, root.CPU, root.Pids = enable("memory"), enable("cpuset"), enable("cpu"), enable("pids")
+	enable("io") // It limits nothing, and only counts.
 	return root, nil
 }
 

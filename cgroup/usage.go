@@ -20,7 +20,9 @@ type Usage struct {
 	// PeakMemory is the most that was ever charged, page cache included.
 	// On v2 it needs Linux 5.19.
 	PeakMemory int64
-	OOMKills   int
+	// Cache is the page cache that is charged to the group.
+	Cache    int64
+	OOMKills int
 }
 
 // Usage reads the group's counters.
@@ -28,11 +30,13 @@ func (g Group) Usage() (Usage, error) {
 	var u Usage
 	var r counters
 	u.CPU = g.cpuTime(&r)
-	current, peak, inactive := "memory.usage_in_bytes", "memory.max_usage_in_bytes", "total_inactive_file"
+	current, peak, prefix := "memory.usage_in_bytes", "memory.max_usage_in_bytes", "total_"
 	if g.isV2(g.Memory) {
-		current, peak, inactive = "memory.current", "memory.peak", "inactive_file"
+		current, peak, prefix = "memory.current", "memory.peak", ""
 	}
-	u.Memory = max(0, r.single(g.Memory, current)-r.keyed(g.Memory, "memory.stat", inactive))
+	stat := r.content(g.Memory, "memory.stat")
+	u.Memory = max(0, r.single(g.Memory, current)-r.sum(stat, prefix+"inactive_file"))
+	u.Cache = r.sum(stat, prefix+"inactive_file", prefix+"active_file")
 	u.PeakMemory = r.single(g.Memory, peak)
 	u.OOMKills = g.oomKills(&r)
 	return u, g.fail("read", r.err)
@@ -45,20 +49,28 @@ func (g Group) cpuTime(r *counters) time.Duration {
 	return time.Duration(r.single(g.CPUAcct, "cpuacct.usage"))
 }
 
-// Taken reads what the group has taken from others: its CPU time so far, and the bytes of memory
-// that the kernel could not take back without swapping. That leaves out the page cache, unless it is protected.
+// Taken reads what the group has taken from others: its CPU time so far, and the bytes of memory that the kernel
+// could not take back without swapping. Those are anonymous, shared, tmpfs and locked pages, and on v2 the kernel's own.
 func (g Group) Taken() (cpu time.Duration, memory int64, err error) {
-	var r counters
-	current, reclaimable := "memory.usage_in_bytes", []string{"total_active_file", "total_inactive_file"}
-	var protected int64
+	// The charge less the cache would come from two files, between which a fast reader moves megabytes.
+	kept := []string{"total_active_anon", "total_inactive_anon", "total_unevictable"}
 	if g.isV2(g.Memory) {
-		current, reclaimable = "memory.current", []string{"active_file", "inactive_file", "slab_reclaimable"}
-		protected = r.single(g.Memory, "memory.min")
+		kept = []string{"active_anon", "inactive_anon", "unevictable", "kernel_stack", "pagetables", "slab_unreclaimable", "sock"}
 	}
-	charged := r.single(g.Memory, current)
-	memory = max(charged-r.sum(g.Memory, "memory.stat", reclaimable), min(charged, protected))
+	var r counters
+	memory = r.sum(r.content(g.Memory, "memory.stat"), kept...)
 	cpu = g.cpuTime(&r)
 	return cpu, memory, g.fail("read", r.err)
+}
+
+// Shielded reads how many bytes, page cache included, the group keeps by [Limits.Protected].
+func (g Group) Shielded() (int64, error) {
+	if !g.isV2(g.Memory) {
+		return 0, nil
+	}
+	var r counters
+	bytes := min(r.single(g.Memory, "memory.min"), r.single(g.Memory, "memory.current"))
+	return bytes, g.fail("read", r.err)
 }
 
 // OOMKills counts the processes that the kernel killed for want of memory.
@@ -109,13 +121,17 @@ func (r *counters) keyed(dir, file, key string) int64 {
 	return r.keep(fscommon.GetValueByKey(dir, file, key))
 }
 
-// sum reads the file once, so its numbers are of one moment.
-func (r *counters) sum(dir, file string, keys []string) (total int64) {
+func (r *counters) content(dir, file string) string {
 	if dir == "" {
-		return 0
+		return ""
 	}
 	content, err := cgroups.ReadFile(dir, file)
 	r.keep(0, err)
+	return content
+}
+
+// sum adds up the numbers that follow keys, each on a line of its own.
+func (r *counters) sum(content string, keys ...string) (total int64) {
 	for line := range strings.Lines(content) {
 		if key, value, _ := strings.Cut(strings.TrimSpace(line), " "); slices.Contains(keys, key) {
 			total += min(r.keep(fscommon.ParseUint(value, 10, 64)), math.MaxInt64-total)

@@ -34,11 +34,13 @@ func (c *children) reap() {
 	defer c.reaping.Unlock()
 	for {
 		var status unix.WaitStatus
-		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG, nil) // Its one error means that there is no child.
+		var used unix.Rusage
+		pid, _ := unix.Wait4(-1, &status, unix.WNOHANG, &used) // Its one error means that there is no child.
 		if pid <= 0 {
 			return
 		}
 		if found, ok := c.living.LoadAndDelete(pid); ok {
+			found.(*child).used.Store(new(used))
 			found.(*child).settle(status)
 		}
 	}
@@ -48,6 +50,7 @@ func (c *children) reap() {
 type child struct {
 	pid    int
 	exit   atomic.Pointer[unix.WaitStatus]
+	used   atomic.Pointer[unix.Rusage] // nil too if it was reaped before an upgrade
 	reaped chan struct{}
 }
 

@@ -95,6 +95,9 @@ func (c *Client) Start(spec Spec) { c.commands.put(command{Start: &spec}) }
 // Steer changes what is wanted of a process.
 func (c *Client) Steer(name string, want Want) { c.commands.put(command{Steer: &steer{name, want}}) }
 
+// Evict stops a process for want of memory. It may be repeated.
+func (c *Client) Evict(e Eviction) { c.commands.put(command{Evict: &e}) }
+
 // Renew replaces the lease of the fenced processes by one that lasts until an instant of [SinceBoot].
 func (c *Client) Renew(until time.Duration) { c.commands.put(command{Lease: &until}) }
 

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"os"
 	"runtime"
 	"time"
@@ -24,6 +25,9 @@ func (p *process) finish(end End) {
 	}
 
 	k.ending.enter()
+	if p.child != nil && !p.isExec {
+		end.Usage = usageOf(p.child.used.Load())
+	}
 	if p.hasGroup() {
 		p.account(&end)
 	}
@@ -92,6 +96,17 @@ func (k *keeper) secure(name string) {
 	k.syncRecord(name)
 }
 
+// firstPressure is how long the kernel takes over its first average.
+const firstPressure = 2 * time.Second
+
+func usageOf(used *unix.Rusage) *Usage {
+	if used == nil {
+		return nil
+	}
+	const block = 512
+	return &Usage{CPU: time.Duration(used.Utime.Nano() + used.Stime.Nano()), Read: used.Inblock * block, Written: used.Oublock * block}
+}
+
 // account adds what the cgroup has counted. A shell may exit with 0 after its
 // child was killed for want of memory, so it is the count that tells.
 func (p *process) account(end *End) {
@@ -100,8 +115,15 @@ func (p *process) account(end *End) {
 		p.keeper.complain("read a task's usage", err)
 		return
 	}
-	end.Usage = &Usage{CPU: usage.CPU, PeakMemory: usage.PeakMemory}
-	if usage.OOMKills > 0 && end.Cause != Lost {
+	u := cmp.Or(end.Usage, &Usage{})
+	end.Usage, u.CPU, u.PeakMemory = u, cmp.Or(usage.CPU, u.CPU), max(usage.PeakMemory-usage.Cache, 0)
+	if read, written, known := p.spec.Group.IO(); known {
+		u.Read, u.Written = read, written
+	}
+	if p.course.Ran >= firstPressure {
+		u.Pressure = p.spec.Group.Pressure()
+	}
+	if usage.OOMKills > 0 && end.Cause != Lost && end.Cause != Evicted {
 		end.Cause = OutOfMemory
 		if end.Code == 0 {
 			end.Code = signalCode(unix.SIGKILL)

@@ -199,6 +199,12 @@ func (k *keeper) relabel(p *process, label []byte) {
 	p.status.Label = label
 	k.mu.Unlock()
 	k.complain("record a label", appendRecord(k.folder.record(p.name), record{Label: label}))
+	// Until it is over nobody else adds to its record.
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.over {
+		k.complain("compact a record", compactRecord(k.folder.record(p.name), k.folder.path("compacted")))
+	}
 }
 
 // forget drops a process that has ended.

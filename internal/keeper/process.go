@@ -25,7 +25,9 @@ type process struct {
 	want atomic.Pointer[Want]
 	// lost is set, to the reason, once it is to be killed and end as [Lost].
 	lost atomic.Pointer[string]
-	wake chan struct{}
+	// eviction is not handed over in an upgrade: the agent repeats it.
+	eviction atomic.Pointer[Eviction]
+	wake     chan struct{}
 	// changed is notified when status changes or the output grows.
 	changed broadcast
 	status  Status // guarded by keeper.mu

@@ -81,7 +81,7 @@ type End struct {
 	Cause   Cause  `cbor:"2,keyasint,omitempty"`
 	Code    int    `cbor:"3,keyasint,omitempty"`
 	Message string `cbor:"4,keyasint,omitempty"`
-	// Usage is nil without a cgroup.
+	// Usage is nil if nothing could be counted.
 	Usage *Usage `cbor:"5,keyasint,omitempty"`
 	// Stopped is set if [Want.Stop] was.
 	Stopped bool `cbor:"6,keyasint,omitempty"`
@@ -100,12 +100,25 @@ const (
 	TimedOut
 	Lost
 	StartFailed
+	Evicted
 )
 
-// Usage is what a cgroup had counted at its end.
+// Usage is what had been counted at the end. What no cgroup counts is that of the first process, and of those that it waited for.
 type Usage struct {
-	CPU        time.Duration `cbor:"1,keyasint,omitempty"`
-	PeakMemory int64         `cbor:"2,keyasint,omitempty"`
+	CPU time.Duration `cbor:"1,keyasint,omitempty"`
+	// PeakMemory is the cgroup's peak, less the page cache that it had at the end.
+	PeakMemory int64            `cbor:"2,keyasint,omitempty"`
+	Read       int64            `cbor:"3,keyasint,omitempty"`
+	Written    int64            `cbor:"4,keyasint,omitempty"`
+	Pressure   *cgroup.Pressure `cbor:"5,keyasint,omitempty"`
+}
+
+// An Eviction stops a process with SIGTERM and its grace. Unless that was stopping already, it ends as [Evicted].
+type Eviction struct {
+	Name    string `cbor:"1,keyasint"`
+	Message string `cbor:"2,keyasint"`
+	// Kill leaves it no more grace.
+	Kill bool `cbor:"3,keyasint,omitempty"`
 }
 
 // Input feeds an attached process. Bytes before what it has already taken are skipped.
@@ -204,6 +217,7 @@ type command struct {
 	// Lease is the instant of [SinceBoot] at which fenced processes are killed.
 	Lease   *time.Duration `cbor:"6,keyasint,omitempty"`
 	Relabel *relabel       `cbor:"7,keyasint,omitempty"`
+	Evict   *Eviction      `cbor:"8,keyasint,omitempty"`
 }
 
 type relabel struct {

@@ -66,6 +66,24 @@ func appendRecord(path string, entry record) error {
 	return errors.Join(err, file.Close())
 }
 
+// longRecord is the size from which a record is compacted. Each resize of a task adds a label.
+const longRecord = 64 << 10
+
+// compactRecord merges the entries of a long record into one, by way of the file spare.
+func compactRecord(path, spare string) error {
+	if info, err := os.Stat(path); err != nil || info.Size() < longRecord {
+		return err
+	}
+	merged, err := readRecord(path)
+	if err := errors.Join(err, merged.damage); err != nil {
+		return err
+	}
+	if err := appendRecord(spare, merged); err != nil {
+		return err
+	}
+	return os.Rename(spare, path)
+}
+
 func seal(entry []byte) []byte {
 	return binary.BigEndian.AppendUint32(slices.Clip(entry), crc32.ChecksumIEEE(entry))
 }

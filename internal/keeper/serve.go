@@ -138,6 +138,11 @@ func (k *keeper) obey(c command) {
 		if p := k.find(c.Steer.Name); p != nil {
 			p.steer(c.Steer.Want)
 		}
+	case c.Evict != nil:
+		if p := k.find(c.Evict.Name); p != nil {
+			p.eviction.Store(c.Evict)
+			p.nudge()
+		}
 	case c.Lease != nil:
 		k.renew(*c.Lease)
 	case c.Relabel != nil:

@@ -36,6 +36,8 @@ type course struct {
 	TimedOut bool          `cbor:"8,keyasint,omitempty"`
 	// Lost is set if the kill was for [process.lose].
 	Lost bool `cbor:"9,keyasint,omitempty"`
+	// Evicted is the message of the [Eviction] that began the stop.
+	Evicted string `cbor:"10,keyasint,omitempty"`
 }
 
 // A supervisor makes a running process do what is wanted of it.
@@ -102,6 +104,8 @@ func (s *supervisor) end() End {
 		end.Cause, end.Message = StartFailed, failure
 	case s.Lost && status.Signal() == unix.SIGKILL: // An exit of its own is still the truth.
 		end = End{Cause: Lost, Message: *s.lost.Load()}
+	case s.Evicted != "":
+		end.Cause, end.Message = Evicted, s.Evicted
 	case s.TimedOut:
 		end.Cause = TimedOut
 	}
@@ -123,6 +127,15 @@ func (s *supervisor) enforce() time.Duration {
 	}
 	if want.Stop != 0 {
 		s.stop(want.Stop, want.Grace)
+	}
+	if e := s.eviction.Load(); e != nil {
+		if !s.Stopping {
+			s.Evicted = e.Message
+			s.stop(int(unix.SIGTERM), want.Grace)
+		}
+		if e.Kill {
+			s.stop(int(unix.SIGKILL), 0)
+		}
 	}
 	if left := want.TimeLimit - s.Ran; want.TimeLimit > 0 && !s.Stopping {
 		if left <= 0 {

@@ -99,7 +99,7 @@ type Attempt struct {
 	Message string `cbor:"7,keyasint,omitempty"`
 	// Room is what the attempt was given.
 	Room Room `cbor:"8,keyasint"`
-	// Usage is nil where the node has no cgroups.
+	// Usage is nil if nothing was measured, as of one that never started.
 	Usage *Usage `cbor:"9,keyasint,omitempty"`
 	// Stopped is set if the leader had told it to stop.
 	Stopped bool `cbor:"10,keyasint,omitempty"`

@@ -46,6 +46,7 @@ type entry struct {
 	GPUs      []int  `json:"gpus,omitempty"`
 	Mem       int64  `json:"mem,omitempty"`
 	Limited   bool   `json:"limited,omitempty"`
+	Limit     int64  `json:"limit,omitempty"`
 	GPUShare  int64  `json:"gpuShare,omitempty"`
 	Mems      []int  `json:"mems,omitempty"`
 	Class     string `json:"class,omitempty"`
@@ -54,8 +55,21 @@ type entry struct {
 }
 
 type usage struct {
-	CPUTime int64 `json:"cpuTime"`
-	PeakMem int64 `json:"peakMem"`
+	CPUTime    int64     `json:"cpuTime"`
+	PeakMem    int64     `json:"peakMem"`
+	MeanMem    int64     `json:"meanMem,omitempty"`
+	PeakCPUs   int64     `json:"peakCPUs,omitempty"`
+	PeakDemand int64     `json:"peakDemand,omitempty"`
+	Source     string    `json:"source,omitempty"`
+	Read       int64     `json:"read,omitempty"`
+	Written    int64     `json:"written,omitempty"`
+	Pressure   *pressure `json:"pressure,omitempty"`
+}
+
+type pressure struct {
+	CPU int `json:"cpu,omitempty"`
+	Mem int `json:"mem,omitempty"`
+	IO  int `json:"io,omitempty"`
 }
 
 func toEntry(a Entry) entry {
@@ -63,10 +77,10 @@ func toEntry(a Entry) entry {
 		Epoch: a.Epoch, Written: a.Written, Attempt: a.Key.Attempt, PID: a.PID, Started: a.Started, Ended: a.Ended,
 		Cause: uint8(a.Cause), ExitCode: a.ExitCode, Message: a.Message, Stopped: a.Stopped,
 		MilliCPUs: a.Room.MilliCPUs, CPUs: a.Room.CPUs, GPUs: a.Room.GPUs, Mem: a.Room.Mem, Limited: a.Room.Limited,
-		GPUShare: a.Room.GPUShare, Mems: a.Room.Mems, Class: a.Room.Class, Scratch: a.Room.Scratch,
+		GPUShare: a.Room.GPUShare, Mems: a.Room.Mems, Class: a.Room.Class, Scratch: a.Room.Scratch, Limit: a.Room.Limit,
 	}
-	if a.Usage != nil {
-		e.Usage = &usage{a.Usage.CPUTime, a.Usage.PeakMem}
+	if u := a.Usage; u != nil {
+		e.Usage = &usage{u.CPUTime, u.PeakMem, u.MeanMem, u.PeakCPUs, u.PeakDemand, u.Source, u.Read, u.Written, (*pressure)(u.Pressure)}
 	}
 	return e
 }
@@ -77,11 +91,14 @@ func (e entry) toAttempt(job uint64, index int) Entry {
 		Cause: wire.Cause(e.Cause), ExitCode: e.ExitCode, Message: e.Message, Stopped: e.Stopped,
 		Room: wire.Room{
 			MilliCPUs: e.MilliCPUs, CPUs: e.CPUs, GPUs: e.GPUs, Mem: e.Mem, Limited: e.Limited,
-			GPUShare: e.GPUShare, Mems: e.Mems, Class: e.Class, Scratch: e.Scratch,
+			GPUShare: e.GPUShare, Mems: e.Mems, Class: e.Class, Scratch: e.Scratch, Limit: e.Limit,
 		},
 	}
-	if e.Usage != nil {
-		a.Usage = &wire.Usage{CPUTime: e.Usage.CPUTime, PeakMem: e.Usage.PeakMem}
+	if u := e.Usage; u != nil {
+		a.Usage = &wire.Usage{
+			CPUTime: u.CPUTime, PeakMem: u.PeakMem, MeanMem: u.MeanMem, PeakCPUs: u.PeakCPUs, PeakDemand: u.PeakDemand,
+			Source: u.Source, Read: u.Read, Written: u.Written, Pressure: (*wire.Pressure)(u.Pressure),
+		}
 	}
 	return Entry{a, e.Epoch, e.Written}
 }

@@ -50,6 +50,16 @@ func attempt(index int) Entry {
 const firstFormat = "\n" + `71d89e7e 1 0 {"epoch":11,"written":12,"attempt":2,"pid":3,"started":4,"ended":5,"cause":5,"exitCode":125,"message":"a\nb","stopped":true,` +
 	`"milliCPUs":1000,"cpus":[6],"mem":8,"limited":true,"usage":{"cpuTime":9,"peakMem":10}}`
 
+func TestLimitAndUsageAreKept(t *testing.T) {
+	s, a := Store(t.TempDir()), attempt(0)
+	a.Room.Limit = 13
+	a.Usage = &wire.Usage{
+		CPUTime: 1, PeakMem: 2, MeanMem: 3, PeakCPUs: 4, PeakDemand: 5, Source: "ebpf", Read: 6, Written: 7, Pressure: &wire.Pressure{CPU: 8, Mem: 9, IO: 10},
+	}
+	must(t, s.Append(7, []Entry{a}))
+	wantAttempts(t, s, 0, 0, a)
+}
+
 func TestDamagedTailSpoilsNothingElse(t *testing.T) {
 	for _, tail := range []string{"", "\n1", "\n1 5 {\"attem", strings.Repeat("\x00", 100_000)} {
 		s := withHistory(t, firstFormat+tail)

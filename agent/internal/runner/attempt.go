@@ -2,14 +2,9 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"syscall"
 	"time"
-
-	"github.com/fxamacker/cbor/v2"
 
 	"github.com/muster/muster/cgroup"
 	"github.com/muster/muster/internal/keeper"
@@ -46,6 +41,14 @@ type attempt struct {
 	scratch string
 	replica bool
 	counted count
+	terms   terms
+	// amended is set if its room or its terms have changed before its start.
+	amended bool
+	gauge   gauge
+	// evicted is set once the node has stopped it for want of memory.
+	evicted *eviction
+	// oomScore is what its processes were last given.
+	oomScore int
 }
 
 // attemptName names an attempt to the keeper, and names its cgroup.
@@ -61,6 +64,9 @@ func newAttempt(stamp wire.Stamp, key wire.Key, room wire.Room) *attempt {
 }
 
 func (a *attempt) ended() bool { return a.record.Ended != 0 }
+
+// running says whether its processes exist. One that the keeper does not have never counts.
+func (a *attempt) running() bool { return a.record.Started != 0 && !a.ended() && a.abort == nil }
 
 // over says whether the leader may hear of the end, and give the room to another.
 func (a *attempt) over() bool {
@@ -81,68 +87,9 @@ func (a *attempt) markBegun() {
 	}
 }
 
-const labelVersion = 1
-
-// A label is stored in the keeper's record, and tells a later agent which attempt a process is.
-type label struct {
-	Version   int    `cbor:"1,keyasint"`
-	Pool      string `cbor:"2,keyasint"`
-	Epoch     uint64 `cbor:"3,keyasint"`
-	Term      uint64 `cbor:"4,keyasint"`
-	Job       uint64 `cbor:"5,keyasint"`
-	Index     int    `cbor:"6,keyasint"`
-	Attempt   int    `cbor:"7,keyasint"`
-	MilliCPUs int64  `cbor:"8,keyasint"`
-	CPUs      []int  `cbor:"9,keyasint,omitempty"`
-	Mem       int64  `cbor:"10,keyasint,omitempty"`
-	Limited   bool   `cbor:"11,keyasint,omitempty"`
-	Fenced    bool   `cbor:"12,keyasint,omitempty"`
-	GPUs      []int  `cbor:"13,keyasint,omitempty"`
-	GPUShare  int64  `cbor:"14,keyasint,omitempty"`
-	Mems      []int  `cbor:"15,keyasint,omitempty"`
-	Class     string `cbor:"16,keyasint,omitempty"`
-	Scratch   int64  `cbor:"17,keyasint,omitempty"`
-	// ScratchDir is bytes, since a path need not be UTF-8.
-	ScratchDir []byte `cbor:"18,keyasint,omitempty"`
-	Replica    bool   `cbor:"19,keyasint,omitempty"`
-}
-
-// label needs Runner.mu.
-func (a *attempt) label() []byte {
-	stamp, key, room := a.stamp, a.key, a.record.Room
-	data, _ := cbor.Marshal(label{ // Numbers and text always encode.
-		labelVersion, stamp.Pool, stamp.Epoch, stamp.Term, key.Job, key.Index, key.Attempt,
-		room.MilliCPUs, room.CPUs, room.Mem, room.Limited, a.fenced, room.GPUs,
-		room.GPUShare, room.Mems, room.Class, room.Scratch, []byte(a.scratch), a.replica,
-	})
-	return data
-}
-
-func attemptOf(status keeper.Status) (*attempt, error) {
-	var l label
-	if err := cbor.Unmarshal(status.Label, &l); err != nil {
-		return nil, fmt.Errorf("read the keeper's record %s: %w", status.Name, err)
-	}
-	if l.Version > labelVersion {
-		return nil, fmt.Errorf("the keeper's record %s has format %d, and this release knows %d: run the newer muster that wrote it",
-			status.Name, l.Version, labelVersion)
-	}
-	a := newAttempt(wire.Stamp{Pool: l.Pool, Epoch: l.Epoch, Term: l.Term}, wire.Key{Job: l.Job, Index: l.Index, Attempt: l.Attempt},
-		wire.Room{
-			MilliCPUs: l.MilliCPUs, CPUs: l.CPUs, Mem: l.Mem, Limited: l.Limited, GPUs: l.GPUs,
-			GPUShare: l.GPUShare, Mems: l.Mems, Class: l.Class, Scratch: l.Scratch,
-		})
-	a.group, a.fenced, a.replica = status.Group, l.Fenced, l.Replica
-	// An end whose folder has gone already must be in the Hello: after a reboot the leader would take it for lost.
-	if _, err := os.Lstat(string(l.ScratchDir)); status.End == nil || !errors.Is(err, fs.ErrNotExist) {
-		a.scratch = string(l.ScratchDir)
-	}
-	return a, nil
-}
-
 var causes = map[keeper.Cause]wire.Cause{
 	keeper.Exited: wire.Exited, keeper.Signalled: wire.Signalled, keeper.OutOfMemory: wire.OutOfMemory,
-	keeper.TimedOut: wire.TimedOut, keeper.Lost: wire.Lost, keeper.StartFailed: wire.StartFailed,
+	keeper.TimedOut: wire.TimedOut, keeper.Lost: wire.Lost, keeper.StartFailed: wire.StartFailed, keeper.Evicted: wire.Evicted,
 }
 
 // withStatus returns record with what the keeper knows filled in.
@@ -151,9 +98,6 @@ func withStatus(record wire.Attempt, status keeper.Status) wire.Attempt {
 	if end := status.End; end != nil {
 		record.Ended, record.Cause, record.ExitCode = end.Time, causes[end.Cause], end.Code
 		record.Message, record.Stopped = end.Message, end.Stopped
-		if end.Usage != nil {
-			record.Usage = &wire.Usage{CPUTime: int64(end.Usage.CPU), PeakMem: end.Usage.PeakMemory}
-		}
 	}
 	return record
 }
@@ -167,9 +111,12 @@ func (r *Runner) update(a *attempt, status keeper.Status) {
 	started := a.record.Started == 0 && status.Started != 0
 	a.record = withStatus(a.record, status)
 	if status.End != nil {
-		a.written = status.End.Written
+		a.written, a.record.Usage = status.End.Written, r.finalUsage(a, status.End.Usage)
 	}
 	r.progressed(a, started)
+	if a.amended {
+		r.refit(a)
+	}
 }
 
 // noteStuck reports, once, that an attempt has outlived SIGKILL. It needs r.mu.
@@ -199,6 +146,7 @@ func (r *Runner) progressed(a *attempt, started bool) {
 			r.spawn(r.protectMemory)
 		}
 		r.countEnd(a)
+		r.unwatch(a)
 		r.clearScratch(a)
 	}
 	if a.stamp.Pool != r.stamp.Pool {

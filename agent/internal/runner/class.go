@@ -9,19 +9,25 @@ func isScavenger(room wire.Room) bool { return room.Class == string(api.ClassSca
 func isLatency(room wire.Room) bool   { return room.Class == string(api.ClassLatency) }
 
 // oomScore says who goes first when the host runs out of memory: the kernel adds it to a process's thousandths of all memory.
-// A task that has no limit may be the cause, so whatever its class it goes before those that have one, and before the host's daemons.
-func oomScore(room wire.Room) int {
+// A task that can use more than it books may be the cause, so whatever its class it goes before those that cannot, and before
+// the host's daemons. Taking off its booking leaves the kernel to compare, as an eviction does, how far each is above that.
+// It needs r.mu.
+func (r *Runner) oomScore(a *attempt) int {
+	room := a.record.Room
+	held := room.Limit > 0 && room.Limit <= room.Mem
 	switch {
-	case isScavenger(room):
+	case isScavenger(room) || a.evicted != nil:
 		return 1000
-	case isLatency(room) && room.Limited:
+	case held && isLatency(room):
 		return -800 // The agent's unit has -900.
+	case held:
+		return 0
+	case a.terms.Protected:
+		return 100
 	case isLatency(room):
 		return 250
-	case room.Limited:
-		return 0
 	}
-	return 500
+	return 800 - int(min(room.Mem/(r.hostMem/1000), 500))
 }
 
 // protectMemory follows the start and the end of a latency task.

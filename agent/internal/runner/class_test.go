@@ -49,8 +49,19 @@ func TestScavengersOwnNothing(t *testing.T) {
 
 func TestOrderOfTheOOMKiller(t *testing.T) {
 	var scores []int
-	for _, room := range []wire.Room{{Class: "latency", Limited: true}, {Limited: true}, {Class: "latency"}, {}, {Class: "scavenger", Limited: true}} {
-		scores = append(scores, oomScore(room))
+	r := Runner{hostMem: 1000 << 20}
+	held, growing := wire.Room{Mem: 100 << 20, Limit: 100 << 20}, wire.Room{Mem: 100 << 20, Limit: 900 << 20, Limited: true}
+	as := func(class string, room wire.Room) *attempt {
+		room.Class = class
+		return &attempt{record: wire.Attempt{Room: room}}
+	}
+	protected := as("", growing)
+	protected.terms.Protected = true
+	for _, a := range []*attempt{
+		as("latency", held), as("", held), protected, as("latency", wire.Room{}),
+		as("", wire.Room{Mem: 900 << 20}), as("", growing), as("", wire.Room{Mem: 1 << 20}), as("scavenger", held),
+	} {
+		scores = append(scores, r.oomScore(a))
 	}
 	if !slices.IsSorted(scores) || len(slices.Compact(slices.Clone(scores))) != len(scores) {
 		t.Errorf("the scores are %v, and should rise", scores)
@@ -82,7 +93,7 @@ func TestOversoldFractions(t *testing.T) {
 func TestRoomOutlastsTheAgent(t *testing.T) {
 	n := newNode(t, EnforceAuto)
 	tk := n.shell(sleeper)
-	tk.Room = wire.Room{MilliCPUs: 500, Mem: 32 << 20, GPUs: []int{0}, GPUShare: 250, Mems: []int{0}, Class: "latency", Scratch: 1 << 20}
+	tk.Room = wire.Room{MilliCPUs: 500, Mem: 32 << 20, GPUs: []int{0}, GPUShare: 250, Mems: []int{0}, Class: "latency", Scratch: 1 << 20, Limit: 64 << 20}
 	tk.start()
 	n.restart()
 	equal(t, "the room of its end", fmt.Sprint(tk.stop(syscall.SIGKILL).end().Room), fmt.Sprint(tk.Room))
@@ -129,9 +140,7 @@ func TestMeterRisesAtOnceAndFallsSlowly(t *testing.T) {
 }
 
 func TestUseIsMeasured(t *testing.T) {
-	usual := meterInterval
-	t.Cleanup(func() { meterInterval = usual })
-	meterInterval = 50 * time.Millisecond
+	sampleEvery(t, 25*time.Millisecond)
 	if used := newNode(t, EnforceNone).greeting.Report.Used; used != nil {
 		t.Errorf("a node without cgroups has measured %+v", *used)
 	}
@@ -143,13 +152,15 @@ func TestUseIsMeasured(t *testing.T) {
 	idle := func() bool {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		return n.meter.timer == nil
+		return n.sampling.timer == nil
 	}
 	const hog = `x=$(head -c 8000000 /dev/zero | tr '\0' x); echo ready; while :; do :; done`
 	scavenger, owner := n.command("sh", "-c", hog), n.command("sh", "-c", hog)
 	scavenger.Room = wire.Room{MilliCPUs: 500, Class: "scavenger"}
 	scavenger.start()
-	equal(t, "nothing is measured beside a scavenger", idle(), true)
+	eventually(t, "the scavenger is sampled", func() bool { return scavenger.samples() > 2*meterEvery })
+	n.control()
+	equal(t, "the use of a node with only a scavenger", *n.greeting.Report.Used, wire.Used{})
 
 	owner.start().follow().line()
 	awaitUse("it is measured", func(u wire.Used) bool { return u.MilliCPUs >= cpuStep && u.Mem >= 7_000_000 })
@@ -159,13 +170,12 @@ func TestUseIsMeasured(t *testing.T) {
 	}
 	owner.stop(syscall.SIGKILL).end()
 	awaitUse("nothing is used", func(u wire.Used) bool { return u == wire.Used{} })
+	scavenger.stop(syscall.SIGKILL).end()
 	eventually(t, "no timer is left", idle)
 }
 
 func TestShortTasksCount(t *testing.T) {
-	usual := meterInterval
-	t.Cleanup(func() { meterInterval = usual })
-	meterInterval = time.Hour
+	sampleEvery(t, time.Hour/meterEvery)
 	n := confinedNode(t)
 	used := n.command("true").send().end().Usage.CPUTime
 	n.mu.Lock()

@@ -62,6 +62,7 @@ func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
 			jobs = append(jobs, a.key.Job)
 			r.reportOn(a, a.record.Started != 0 && !a.over())
 			r.reportStuck(a)
+			r.repeatWant(a)
 		}
 	}
 	hello.Report, r.report = r.report, wire.Report{}
@@ -98,7 +99,7 @@ func (r *Runner) sendReports(ctx context.Context, conn *wire.Conn, hello wire.He
 		}
 		ask.Reset(r.lease.untilNextAsk())
 		r.mu.Unlock()
-		if len(report.Started)+len(report.Ended)+len(report.Stuck)+len(report.GPUs) > 0 || report.AskLease != 0 || report.Used != nil {
+		if len(report.Started)+len(report.Ended)+len(report.Stuck)+len(report.GPUs)+len(report.Wants) > 0 || report.AskLease != 0 || report.Used != nil {
 			err = wire.Send(conn, report)
 		}
 	}
@@ -171,6 +172,7 @@ func (r *Runner) assign(assignment wire.Assignment, program *wire.Program, roste
 			r.adopt(a, assignment.Inherited)
 		}
 		r.steer(a, want)
+		r.amend(a, assignment)
 		return
 	}
 	if program == nil && want.Stop == 0 && !assignment.Inherited {
@@ -179,6 +181,7 @@ func (r *Runner) assign(assignment wire.Assignment, program *wire.Program, roste
 	}
 	a := newAttempt(r.stamp, assignment.Key, assignment.Room)
 	a.want, a.program, a.roster, a.fenced = &want, program, roster, assignment.Fenced
+	a.terms = termsOf(assignment)
 	a.replica = program != nil && program.Service != ""
 	r.attempts[a.name] = a
 	if assignment.Inherited {

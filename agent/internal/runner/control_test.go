@@ -24,7 +24,7 @@ func TestRestartUnderRunningTasks(t *testing.T) {
 		n.open()
 		equal(t, "the keeper", n.keeperPID(), keeperPID)
 		equal(t, "output before a leader has spoken", done.read().all(), "done\n")
-		equal(t, "whether there is live usage", running.record().Usage != nil, n.enforcement.tree != nil)
+		equal(t, "whether there is live usage", running.record().Usage != nil, true)
 
 		n.control()
 		equal(t, "whether the task is reported", slices.Contains(n.greeting.Report.Started, running.Key), true)

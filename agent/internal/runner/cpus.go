@@ -21,11 +21,20 @@ type cpuLedger struct {
 	all cpuset.CPUSet
 
 	mu     sync.Mutex
-	owners map[*attempt]cpuset.CPUSet
+	owners map[*attempt]*owner
 	owned  cpuset.CPUSet
 	shared map[*attempt]*sharer
-	// released is closed, and replaced, when CPUs come back.
+	// moving holds the owners that have yet to reach their goals.
+	moving map[*attempt]*owner
+	// released is closed, and replaced, when CPUs come back or a waiting task is to have others.
 	released chan struct{}
+}
+
+type owner struct {
+	held cpuset.CPUSet
+	// goal and pin are set by a resize.
+	goal cpuset.CPUSet
+	pin  func(cpuset.CPUSet) error
 }
 
 type sharer struct {
@@ -34,41 +43,47 @@ type sharer struct {
 }
 
 func newCPULedger(all cpuset.CPUSet) *cpuLedger {
-	return &cpuLedger{all: all, owners: map[*attempt]cpuset.CPUSet{}, shared: map[*attempt]*sharer{}, released: make(chan struct{})}
+	return &cpuLedger{
+		all: all, owners: map[*attempt]*owner{}, shared: map[*attempt]*sharer{},
+		moving: map[*attempt]*owner{}, released: make(chan struct{}),
+	}
 }
 
-// claim takes own for a, or with none asks for the shared CPUs, and returns
-// where a is to run. It waits for an attempt that the leader has given up but that is not yet gone,
+// claim takes the CPUs that own names for a, or with none asks for the shared CPUs, and returns
+// where a is to run. It waits for an attempt that is being shrunk, that the leader has given up but that is not yet gone,
 // or that a restored pool does not know, and calls slow if that takes long.
-func (l *cpuLedger) claim(ctx context.Context, a *attempt, own cpuset.CPUSet, slow func()) (cpuset.CPUSet, error) {
+func (l *cpuLedger) claim(ctx context.Context, a *attempt, own func() cpuset.CPUSet, slow func()) (cpuset.CPUSet, error) {
 	defer time.AfterFunc(slowClaim, slow).Stop()
 	for {
-		cpus, released, err := l.tryClaim(a, own)
-		if released == nil {
+		l.mu.Lock()
+		released := l.released
+		l.mu.Unlock()
+		cpus, granted, err := l.tryClaim(a, own())
+		if granted {
 			return cpus, err
 		}
-		select {
-		case <-released:
-		case <-ctx.Done():
-			return cpus, ctx.Err()
+		if err := await(ctx, released); err != nil {
+			return cpus, err
 		}
 	}
 }
 
-func (l *cpuLedger) tryClaim(a *attempt, own cpuset.CPUSet) (cpus cpuset.CPUSet, wait <-chan struct{}, err error) {
+func (l *cpuLedger) tryClaim(a *attempt, own cpuset.CPUSet) (cpus cpuset.CPUSet, granted bool, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.owners[a] != nil { // Its start is being made again.
+		delete(l.owners, a)
+		l.recount()
+	}
 	if own.IsEmpty() {
-		if cpus = l.all.Difference(l.owned); cpus.IsEmpty() && !l.owned.IsEmpty() {
-			wait = l.released
-		}
-		return cpus, wait, nil
+		cpus = l.all.Difference(l.owned)
+		return cpus, !cpus.IsEmpty() || l.owned.IsEmpty(), nil
 	}
-	if _, again := l.owners[a]; !again && !own.Intersection(l.owned).IsEmpty() {
-		return cpus, l.released, nil
+	if !own.Intersection(l.owned).IsEmpty() {
+		return cpus, false, nil
 	}
-	l.owners[a], l.owned = own, l.owned.Union(own)
-	return own, nil, l.fitShared()
+	l.owners[a], l.owned = &owner{held: own}, l.owned.Union(own)
+	return own, true, l.fitShared()
 }
 
 // share enters a group that was made with cpus, which may have changed since.
@@ -87,46 +102,51 @@ func (l *cpuLedger) adopt(a *attempt, own []int, group cgroup.Group) {
 		l.shared[a] = &sharer{group: group}
 		return
 	}
-	l.owners[a] = cpuset.New(own...)
-	l.owned = l.owned.Union(l.owners[a])
+	l.owners[a] = &owner{held: cpuset.New(own...)}
+	l.owned = l.owned.Union(l.owners[a].held)
 }
 
-// repair finishes a change that an agent's death cut short.
+// repair finishes a change that an agent's death, or an error, cut short.
 func (l *cpuLedger) repair() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.fitShared()
+	return l.settle()
 }
 
-// reapply repairs an attempt's group. The lock keeps the shared CPUs from changing meanwhile.
-func (l *cpuLedger) reapply(a *attempt, group cgroup.Group, room wire.Room) (repaired []string, err error) {
-	cpus := cpuset.New(room.CPUs...)
-	if isScavenger(room) {
-		cpus = l.all
-	} else if cpus.IsEmpty() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.shared[a] == nil {
-			return nil, nil
-		}
-		cpus = l.all.Difference(l.owned)
+// reapply calls set with the limits that an attempt's group should have. The lock keeps its CPUs from changing meanwhile.
+func (l *cpuLedger) reapply(a *attempt, room wire.Room, set func(cgroup.Limits) ([]string, error)) (changed []string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case isScavenger(room):
+		return set(limits(room, l.all))
+	case l.owners[a] != nil:
+		return set(limits(room, l.owners[a].held))
+	case l.shared[a] != nil:
+		return set(limits(room, l.all.Difference(l.owned)))
 	}
-	return group.Repair(limits(room, cpus))
+	return nil, nil
 }
 
 func (l *cpuLedger) release(a *attempt) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.shared, a)
-	own, ok := l.owners[a]
-	if !ok {
+	o := l.owners[a]
+	if o == nil {
 		return nil
 	}
 	delete(l.owners, a)
-	l.owned = l.owned.Difference(own)
+	delete(l.moving, a)
+	l.owned = l.owned.Difference(o.held)
+	l.wake()
+	return l.settle()
+}
+
+// wake has those who wait look again. It needs l.mu.
+func (l *cpuLedger) wake() {
 	close(l.released)
 	l.released = make(chan struct{})
-	return l.fitShared()
 }
 
 func (l *cpuLedger) fitShared() error {
@@ -148,10 +168,17 @@ func (s *sharer) moveTo(cpus string) error {
 	if cpus == "" || cpus == s.cpus {
 		return nil
 	}
-	// The keeper may have removed the group just now.
-	if err := s.group.SetCPUs(cpus); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENODEV) {
+	if err := unlessGone(s.group.SetCPUs(cpus)); err != nil {
 		return err
 	}
 	s.cpus = cpus
 	return nil
+}
+
+// unlessGone drops the error about a cgroup that has been removed just now, or a process that has ended.
+func unlessGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENODEV) || errors.Is(err, syscall.ESRCH) {
+		return nil
+	}
+	return err
 }

@@ -58,6 +58,11 @@ func (r *Runner) Unenforced() (features []string, why string) {
 	return r.enforcement.names(), r.enforcement.why
 }
 
+// usesAffinity says whether tasks are pinned by their threads' affinity, for want of cpusets.
+func (r *Runner) usesAffinity(e enforcement) bool {
+	return r.cfg.Enforce != EnforceNone && slices.Contains(e.missing, cgroup.CPUSet)
+}
+
 // openCgroups returns the tree even beside an error, so that it can be removed.
 func (r *Runner) openCgroups(keeperPID int) (e enforcement, err error) {
 	everything := allFeatures

@@ -13,9 +13,7 @@ import (
 // adopt makes an attempt of an earlier epoch the pool's own. It needs r.mu.
 func (r *Runner) adopt(a *attempt, inherited bool) {
 	a.stamp, a.forgotten = r.stamp, false
-	if a.abort == nil {
-		r.keeper.Relabel(a.name, a.label())
-	}
+	r.relabel(a)
 	if !inherited {
 		// The leader had no use for what it heard of the attempt before it assigned it.
 		r.reportOn(a, a.record.Started != 0)

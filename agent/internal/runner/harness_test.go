@@ -110,6 +110,7 @@ type node struct {
 	stuck   map[wire.Key][]string
 	asked   []int64
 	used    []wire.Used
+	wants   []wire.Want
 	gpus    []wire.GPU
 	arrived chan struct{}
 }
@@ -258,7 +259,7 @@ func (n *node) control() {
 	started, ends := map[wire.Key]bool{}, map[wire.Key]wire.Attempt{}
 	n.conn, n.controlled, n.greeting, n.started, n.ends = conn, controlled, hello, started, ends
 	n.seen.Lock()
-	n.stuck, n.asked, n.used = map[wire.Key][]string{}, nil, nil
+	n.stuck, n.asked, n.used, n.wants = map[wire.Key][]string{}, nil, nil, nil
 	n.seen.Unlock()
 	go func() {
 		for report, err := hello.Report, error(nil); err == nil; report, err = wire.Receive[wire.Report](conn) {
@@ -275,6 +276,7 @@ func (n *node) control() {
 			if report.Used != nil {
 				n.used = append(n.used, *report.Used)
 			}
+			n.wants = append(n.wants, report.Wants...)
 			if report.GPUs != nil {
 				n.gpus = report.GPUs
 			}

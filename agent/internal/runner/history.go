@@ -78,11 +78,7 @@ func (r *Runner) save(pool string, job uint64, entries []logs.Entry) {
 	}
 	b.entries[key] = append(b.entries[key], entries...)
 	if b.retry == nil {
-		b.retry = time.AfterFunc(saveRetry, func() {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.spawn(r.saveBacklog)
-		})
+		b.retry = r.later(saveRetry, r.saveBacklog)
 	}
 }
 

@@ -8,8 +8,8 @@ import (
 	"github.com/muster/muster/internal/wire"
 )
 
-// meterInterval is how often tasks are measured, and so the most often that the leader hears of it. Tests shorten it.
-var meterInterval = 2 * time.Second
+// meterEvery is how many samples make one measurement of the node, and so the most often that the leader hears of that.
+const meterEvery = 2
 
 // The leader hears of a change from these on: thousandths of a CPU, and a part of the node's memory.
 const (
@@ -19,7 +19,8 @@ const (
 
 // A meter measures what the tasks other than scavengers use. Runner.mu guards it.
 type meter struct {
-	timer *time.Timer // nil while no measurement is due
+	// skip is the number of samples before the next measurement.
+	skip int
 	// ended is the thousandths of a CPU that tasks have used which ended since the last measurement.
 	ended      float64
 	used, told wire.Used
@@ -43,7 +44,7 @@ func (a *attempt) countTo(cpu time.Duration, now time.Time) float64 {
 		last.at = time.Unix(0, a.record.Started)
 	}
 	a.counted = count{cpu, now}
-	return 1000 * float64(cpu-last.cpu) / float64(max(now.Sub(last.at), meterInterval))
+	return 1000 * float64(cpu-last.cpu) / float64(max(now.Sub(last.at), meterEvery*sampleInterval))
 }
 
 // canMeasure needs r.mu.
@@ -52,72 +53,29 @@ func (r *Runner) canMeasure() bool {
 	return e.tree != nil && !slices.Contains(e.missing, cgroup.Memory) && (e.tree.Root().Unified != "" || e.tree.Root().CPUAcct != "")
 }
 
-// watchUse makes sure that a measurement is on its way. It needs r.mu.
-func (r *Runner) watchUse() {
-	if r.meter.timer != nil || !r.canMeasure() {
-		return
-	}
-	r.meter.timer = time.AfterFunc(meterInterval, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.spawn(r.measure)
-	})
-}
-
 // countEnd keeps tasks that are too short to be measured from looking like an idle node. It needs r.mu.
 func (r *Runner) countEnd(a *attempt) {
-	if usage := a.record.Usage; usage != nil && r.meter.timer != nil && !isScavenger(a.record.Room) {
+	if usage := a.record.Usage; usage != nil && r.sampling.timer != nil && r.canMeasure() && !isScavenger(a.record.Room) {
 		r.meter.ended += a.countTo(time.Duration(usage.CPUTime), time.Unix(0, a.record.Ended))
 	}
 }
 
-// measure comes again only while there is something to measure.
-func (r *Runner) measure() {
-	type reading struct {
-		attempt *attempt
-		group   cgroup.Group
-		count
-		mem int64
-	}
-	measured := func(a *attempt) bool {
-		return !a.ended() && a.group != (cgroup.Group{}) && !isScavenger(a.record.Room)
-	}
-	var readings []reading
-	r.mu.Lock()
-	for _, a := range r.attempts {
-		if measured(a) && a.record.Started != 0 {
-			readings = append(readings, reading{attempt: a, group: a.group})
-		}
-	}
-	r.mu.Unlock()
-	for i := range readings {
-		var err error
-		reading := &readings[i]
-		reading.cpu, reading.mem, err = reading.group.Taken()
-		reading.at = time.Now()
-		r.complain("measure a task", err)
-	}
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// meterNode adds up a round of readings. It needs r.mu.
+func (r *Runner) meterNode(readings []reading) {
 	m := &r.meter
+	if m.skip--; m.skip >= 0 || !r.canMeasure() {
+		return
+	}
 	milli, mem := m.ended, int64(0)
-	for _, reading := range readings {
-		if !reading.attempt.ended() {
-			milli, mem = milli+reading.attempt.countTo(reading.cpu, reading.at), mem+reading.mem
+	for _, now := range readings {
+		if a := now.attempt; !a.ended() && !isScavenger(a.record.Room) {
+			milli, mem = milli+a.countTo(now.cpu, now.at), mem+max(now.mem, now.shielded)
 		}
 	}
-	m.timer, m.ended = nil, 0
-	if r.canMeasure() && m.note(wire.Used{MilliCPUs: int64(milli), Mem: mem}) {
+	m.skip, m.ended = meterEvery-1, 0
+	if m.note(wire.Used{MilliCPUs: int64(milli), Mem: mem}) {
 		r.report.Used = new(m.used)
 		r.announce()
-	}
-	again := m.used != wire.Used{}
-	for _, a := range r.attempts {
-		again = again || measured(a)
-	}
-	if again {
-		r.watchUse()
 	}
 }
 

@@ -20,7 +20,7 @@ func TestStreamsAreKeptApart(t *testing.T) {
 		equal(t, "the exit code in the stream", s.last.End.ExitCode, 3)
 		equal(t, "the last offset", s.last.Offset, 8)
 		end := tk.endsWith(wire.Exited, 3)
-		equal(t, "whether there is usage", end.Usage != nil, n.enforcement.tree != nil)
+		equal(t, "whether there is usage", end.Usage != nil, true)
 	})
 }
 

@@ -20,11 +20,11 @@ import (
 func (r *Runner) describe(l launch, user account) (keeper.Spec, error) {
 	program, key := l.program, l.attempt.key
 	spec := keeper.Spec{
-		Name: l.attempt.name, MemoryLimited: l.room.Limited,
+		Name: l.attempt.name, MemoryLimited: l.room.Limit > 0,
 		Output: r.store(l.stamp.Pool).Output(key), OutputLimit: program.OutputLimit,
 		Plan: stage.Plan{
 			EnvFile: program.EnvFile, Dir: cmp.Or(program.Chdir, "/"), Umask: program.Umask, User: user.identity,
-			OOMScore: oomScore(l.room), Idle: isScavenger(l.room),
+			OOMScore: l.oomScore, Idle: isScavenger(l.room),
 		},
 	}
 	if program.Chdir == api.ScratchDir {

@@ -31,6 +31,8 @@ type Config struct {
 	Socket string
 	// CPUs are all that the node hands out.
 	CPUs []int
+	// Mem is the memory that it offers. If that is 0, only the host can run short.
+	Mem int64
 	// GPUDevices has, for each GPU by number, the paths of its device nodes, if it has any.
 	GPUDevices [][]string
 	// ScratchDir holds the tasks' scratch folders, and may be shared with other agents. It is the temporary folder if empty.
@@ -45,17 +47,23 @@ const parallelism = 8
 
 // A Runner runs the tasks of one node.
 type Runner struct {
-	cfg      Config
-	log      *slog.Logger
-	folder   keeper.Folder
-	bootID   string
-	cpus     *cpuLedger
-	accounts accounts
-	unsaved  backlog
-	meter    meter
-	scratch  scratchFolder
+	cfg        Config
+	log        *slog.Logger
+	folder     keeper.Folder
+	bootID     string
+	cpus       *cpuLedger
+	accounts   accounts
+	unsaved    backlog
+	meter      meter
+	sampling   sampling
+	complaints sync.Map
+	// hostMem is all of the host's memory.
+	hostMem int64
+	scratch scratchFolder
 	// protecting is held while the protection of memory is brought up to date. It is taken before mu.
 	protecting sync.Mutex
+	// fitting is held while running tasks are brought in line with their rooms. It is taken before protecting.
+	fitting sync.Mutex
 
 	// ctx ends with Close, which then waits for work and for the keeper's goodbye.
 	ctx      context.Context
@@ -81,6 +89,9 @@ type Runner struct {
 	gpus         []wire.GPU // nil until their health has changed
 	lease        lease
 	drift        *time.Timer // nil while no comparison is due
+	guard        *time.Timer // nil while no look at the memory is due
+	// unfitted holds the running attempts whose rooms have changed, until that is in hand.
+	unfitted map[*attempt]bool
 	// ordered is closed, and replaced, when orders have been applied.
 	ordered chan struct{}
 }
@@ -112,6 +123,7 @@ func Open(cfg Config) (r *Runner, err error) {
 		cpus:     newCPULedger(cpuset.New(cfg.CPUs...)),
 		starting: make(gate, parallelism), tidying: make(gate, parallelism), clearing: make(gate, parallelism), controlling: make(gate, 1),
 		watched: make(chan struct{}), news: make(chan struct{}, 1), ordered: make(chan struct{}),
+		sampling: sampling{opened: make(chan struct{})}, unfitted: map[*attempt]bool{},
 		attempts: map[string]*attempt{}, unsaved: backlog{entries: map[jobOfPool][]logs.Entry{}},
 	}
 	if r.log == nil {
@@ -131,6 +143,10 @@ func Open(cfg Config) (r *Runner, err error) {
 	if r.scratch, err = r.findScratch(); err != nil {
 		return nil, err
 	}
+	if r.hostMem, _, err = hostMemory(); err != nil {
+		return nil, err
+	}
+	r.sampling.saved = r.readTallies()
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	client, err := r.connect()
 	if err != nil {
@@ -138,6 +154,9 @@ func Open(cfg Config) (r *Runner, err error) {
 		return nil, err
 	}
 	r.sweepScratch()
+	r.work.Go(r.openSampler)
+	// The last agent may have died in the middle of a resize, which must be complete before a task starts in the room that it freed.
+	r.repairDrift()
 	r.measure()
 	go r.watch(client)
 	return r, nil
@@ -158,6 +177,7 @@ func (r *Runner) Close() error {
 	r.mu.Unlock()
 	r.cancel()
 	r.work.Wait()
+	r.closeSampler()
 	r.saveBacklog()
 	r.scratch.removeIfEmpty()
 	r.mu.Lock()
@@ -180,6 +200,15 @@ func (r *Runner) spawn(f func()) {
 	}
 }
 
+// later spawns f after a while.
+func (r *Runner) later(wait time.Duration, f func()) *time.Timer {
+	return time.AfterFunc(wait, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.spawn(f)
+	})
+}
+
 // tidy deletes something in the background. What Close cuts short is found again later. It needs r.mu.
 func (r *Runner) tidy(remove func() error) {
 	r.spawn(func() {
@@ -193,5 +222,16 @@ func (r *Runner) tidy(remove func() error) {
 func (r *Runner) complain(action string, err error) {
 	if err != nil {
 		r.log.Warn("cannot "+action, "error", err)
+	}
+}
+
+// complainOnce is for what is tried over and over. It speaks of each action at most once a minute.
+func (r *Runner) complainOnce(action string, err error) {
+	if err == nil {
+		return
+	}
+	if _, recent := r.complaints.LoadOrStore(action, true); !recent {
+		time.AfterFunc(time.Minute, func() { r.complaints.Delete(action) })
+		r.complain(action, err)
 	}
 }

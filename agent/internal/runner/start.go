@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"slices"
 
 	"k8s.io/utils/cpuset"
 
@@ -24,6 +23,7 @@ type launch struct {
 	roster      *wire.Roster // nil unless it is a gang's
 	enforcement enforcement
 	scratch     string
+	oomScore    int
 }
 
 // start prepares an attempt in the background, and hands it to the keeper. It needs r.mu.
@@ -36,7 +36,8 @@ func (r *Runner) start(a *attempt) {
 	if a.scratch == "" {
 		a.scratch = r.scratch.pathFor(a.key)
 	}
-	l := launch{a, a.stamp, a.record.Room, a.program, a.roster, r.enforcement, a.scratch}
+	a.oomScore = r.oomScore(a)
+	l := launch{a, a.stamp, a.record.Room, a.program, a.roster, r.enforcement, a.scratch, a.oomScore}
 	r.spawn(func() {
 		defer abort()
 		spec, err := r.prepare(ctx, l)
@@ -73,10 +74,9 @@ func (r *Runner) handOver(ctx context.Context, a *attempt, spec keeper.Spec) boo
 	}
 	a.abort, a.group, spec.Want, spec.Label = nil, spec.Group, *a.want, a.label()
 	r.keeper.Start(spec)
-	r.watchDrift(driftInterval)
-	if !isScavenger(a.record.Room) {
-		r.watchUse()
-	}
+	r.watchDrift()
+	r.watchUse()
+	r.watchMemory(a)
 	return true
 }
 
@@ -95,15 +95,19 @@ func (r *Runner) prepare(ctx context.Context, l launch) (keeper.Spec, error) {
 	}
 	cpus, pinned, shared := r.cpus.all, false, false
 	if !isScavenger(l.room) {
-		pinned, shared = len(l.room.CPUs) > 0, len(l.room.CPUs) == 0
-		if cpus, err = r.cpus.claim(ctx, l.attempt, cpuset.New(l.room.CPUs...), func() {
+		own := func() cpuset.CPUSet {
+			l.room = r.recordOf(l.attempt).Room // It may be resized while it waits.
+			pinned, shared = len(l.room.CPUs) > 0, len(l.room.CPUs) == 0
+			return cpuset.New(l.room.CPUs...)
+		}
+		if cpus, err = r.cpus.claim(ctx, l.attempt, own, func() {
 			r.log.Warn("a task waits for CPUs that an earlier one still holds", keyAttrs(l.attempt.key)...)
 		}); err != nil {
 			return spec, err
 		}
 	}
-	if r.cfg.Enforce != EnforceNone && slices.Contains(l.enforcement.missing, cgroup.CPUSet) {
-		// Affinity cannot be changed later for a whole task, so a shared one gets all the CPUs.
+	if r.usesAffinity(l.enforcement) {
+		// Affinity is costly to change for a whole task, so a shared one gets all the CPUs.
 		if spec.Plan.Affinity = r.cfg.CPUs; pinned {
 			spec.Plan.Affinity = l.room.CPUs
 		}
@@ -127,12 +131,10 @@ func (r *Runner) prepare(ctx context.Context, l launch) (keeper.Spec, error) {
 }
 
 func limits(room wire.Room, cpus cpuset.CPUSet) cgroup.Limits {
-	l := cgroup.Limits{CPUs: cpus.String(), Mems: cpuset.New(room.Mems...).String(), Pids: pidsPerCPU * max(room.MilliCPUs, 1000) / 1000}
+	l := cgroup.Limits{CPUs: cpus.String(), Mems: cpuset.New(room.Mems...).String(), Memory: room.Limit}
+	l.Pids = pidsPerCPU * max(room.MilliCPUs, 1000) / 1000
 	if len(room.CPUs) == 0 || isScavenger(room) {
 		l.MilliCPUs = room.MilliCPUs
-	}
-	if room.Limit > 0 {
-		l.Memory = room.Limit
 	}
 	switch {
 	case isScavenger(room):

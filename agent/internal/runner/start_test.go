@@ -57,7 +57,7 @@ func TestNothingOfTheKeeperIsInherited(t *testing.T) {
 	// The fourth is the one with which ls reads the folder.
 	equal(t, "descriptors", n.command("ls", "/proc/self/fd").run(), "0\n1\n2\n3\n")
 	hasLines(t, n.command("cat", "/proc/self/status").run(), "SigBlk:\t0000000000000000", "SigIgn:\t0000000000000000")
-	equal(t, "the OOM score", n.command("cat", "/proc/self/oom_score_adj").run(), "500\n")
+	equal(t, "the OOM score", n.command("cat", "/proc/self/oom_score_adj").run(), "800\n")
 }
 
 func TestEnvFile(t *testing.T) {

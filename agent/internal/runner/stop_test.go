@@ -117,7 +117,7 @@ func TestOutOfMemory(t *testing.T) {
 	n := confinedNode(t)
 	for _, script := range []string{"tail /dev/zero; exit 0", "tail /dev/zero; sleep 1000"} {
 		tk := n.shell("%s", script)
-		tk.Room.Mem, tk.Room.Limited = 16<<20, true
+		tk.Room.Mem, tk.Room.Limit = 1<<20, 16<<20
 		if peak := tk.send().endsWith(wire.OutOfMemory, 137).Usage.PeakMem; peak < 8<<20 || peak > 20<<20 {
 			t.Errorf("the peak is %d bytes, want about the limit", peak)
 		}

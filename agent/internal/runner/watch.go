@@ -98,7 +98,7 @@ func (r *Runner) takeOver(client *keeper.Client, enforcement enforcement) error 
 		}
 	}
 	r.complain("set the CPUs of shared tasks", r.cpus.repair())
-	r.watchDrift(0)
+	r.sampling.saved = nil
 	return nil
 }
 
@@ -111,6 +111,12 @@ func (r *Runner) resume(found *attempt, status keeper.Status) {
 		if status.End == nil && !isScavenger(a.record.Room) {
 			r.cpus.adopt(a, a.record.Room.CPUs, a.group)
 		}
+		a.oomScore, a.gauge.interrupted = r.oomScore(a), a.terms.Paused
+		if saved := r.sampling.saved[a.name]; saved.Started == status.Started {
+			a.gauge.tally = saved
+		}
+		r.watchMemory(a)
+		r.repeatEviction(a)
 	case a.want != nil && !a.ended():
 		r.keeper.Steer(a.name, *a.want)
 	}
