@@ -16,11 +16,14 @@ const (
 	Signal  Verb = "signal"  // send a signal to running tasks
 	Update  Verb = "update"  // change fields
 	Delete  Verb = "delete"  // forget a job and its output; one that has not ended is cancelled first
+
+	// ResizeTasks changes the CPUs and memory of running tasks and, for a whole job, its request.
+	ResizeTasks Verb = "resize"
 )
 
 // Action applies a [Verb] to a selection of jobs, which must not be zero. A job
 // that is named by its id and cannot be acted on gets an error; one that a
-// range or a filter takes in is passed over. Only Cancel and Signal act on single tasks.
+// range or a filter takes in is passed over. Only Cancel, Signal and ResizeTasks act on single tasks.
 type Action struct {
 	Selection
 	// Signal is the number to send: with Signal, or with Cancel in place of SIGTERM.
@@ -29,6 +32,8 @@ type Action struct {
 	AllProcesses bool `json:"allProcesses,omitempty"`
 	// Change goes with Update.
 	Change *JobChange `json:"change,omitempty"`
+	// Booking goes with ResizeTasks.
+	Booking *Booking `json:"booking,omitempty"`
 }
 
 // JobChange lists new values for some of a job's fields.
@@ -53,6 +58,21 @@ type Outcome struct {
 	Job JobID `json:"job"`
 	// Error says why nothing was done.
 	Error string `json:"error,omitempty"`
+	// Resized is set where [ResizeTasks] has worked.
+	Resized *Resized `json:"resized,omitempty"`
+}
+
+// Resized is how a job, or some of its tasks, stand just after [ResizeTasks].
+type Resized struct {
+	// Tasks is zero for the whole job.
+	Tasks Array `json:"tasks,omitzero"`
+	// Running counts those that run, and HeldBack those of them that have yet to get all that was asked for.
+	Running  int `json:"running"`
+	HeldBack int `json:"heldBack"`
+	// Booking is that of the first that is held back, else of the first that runs, else the job's request.
+	Booking Booking `json:"booking"`
+	// Notes say what holds tasks back, and what else their owner may not expect.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Applied is what applying did, or would do, to one object.

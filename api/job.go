@@ -198,11 +198,11 @@ type JobStatus struct {
 	// job ends, and where no program's exit decided the end.
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Counts   Counts `json:"counts"`
-	// Resources is what each task books: nothing, for a scavenger.
+	// Resources is what its first running task books now, or else what each task asks for: nothing, for a scavenger.
 	Resources Amounts `json:"resources"`
 	// Service is set where the tasks are the replicas of one of its revisions. Such a job is listed only if named by its id.
 	Service string `json:"service,omitempty"`
-	// Usage is nil until an attempt has ended that its node could measure.
+	// Usage is nil until an attempt has ended that its node could measure. It stays so where tasks are too short to tell, or have roles.
 	Usage *JobUsage `json:"usage,omitempty"`
 	// Nodes names where tasks run now or, once the job has ended, where they ran: the first few.
 	Nodes     []string  `json:"nodes,omitempty"`
@@ -257,4 +257,6 @@ type Why struct {
 	RuledOut []RuledOut `json:"ruledOut,omitempty"`
 	// Choice is what chose the node of a task, or of a gang's first. An array has one only for each task.
 	Choice *Choice `json:"choice,omitempty"`
+	// Usage is that of [JobStatus], once the job has ended.
+	Usage *JobUsage `json:"usage,omitempty"`
 }

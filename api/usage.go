@@ -51,7 +51,7 @@ type UsageRow struct {
 	Booked Hours  `json:"booked"`
 	// Measured is the part of Booked for which nodes have reported a use: that of attempts which have ended in cgroups.
 	Measured Hours `json:"measured"`
-	// Used has CPU time, and each attempt's peak memory over its whole run. The use of GPUs is not measured.
+	// Used has CPU time, and each attempt's mean memory over its whole run. The use of GPUs is not measured.
 	Used Hours `json:"used"`
 }
 

@@ -20,6 +20,9 @@ func act(c *call) error {
 	if verb == api.Signal {
 		return c.signal(action)
 	}
+	if verb == api.ResizeTasks {
+		return c.resize(action)
+	}
 	if verb == api.Update && action.Change.Queue != nil {
 		view := c.leader.Store.View()
 		chosen, _ := choose(view, action.Selection, c.caller, false)
@@ -68,6 +71,13 @@ func report(outcomes []api.Outcome, chosen []choice, results []error) []api.Outc
 func checkAction(verb api.Verb, a api.Action) error {
 	switch verb {
 	case api.Cancel, api.Signal:
+	case api.ResizeTasks:
+		if a.Signal != 0 || a.Booking == nil || *a.Booking == (api.Booking{}) {
+			return api.Invalid.Errorf("resize needs a booking with cpus, mem or both, and takes no signal")
+		}
+		if err := a.Booking.Validate(); err != nil {
+			return api.Invalid.Errorf("%v", err)
+		}
 	case api.Hold, api.Release, api.Pause, api.Resume, api.Retry, api.Update, api.Delete:
 		if a.Signal != 0 {
 			return api.Invalid.Errorf("%s takes no signal", verb)
@@ -95,6 +105,8 @@ func checkAction(verb api.Verb, a api.Action) error {
 		return api.Invalid.Errorf("signal %d is not from 1 to %d", a.Signal, maxSignal)
 	case a.AllProcesses && verb != api.Signal:
 		return api.Invalid.Errorf("allProcesses goes with signal only")
+	case a.Booking != nil && verb != api.ResizeTasks:
+		return api.Invalid.Errorf("booking goes with resize only")
 	case (a.Change != nil) != (verb == api.Update):
 		return api.Invalid.Errorf("update needs a change, and no other action takes one")
 	case a.Change != nil && a.Change.Queue != nil && *a.Change.Queue == "":
@@ -131,7 +143,7 @@ func (c *call) perform(tx *leader.Tx, verb api.Verb, a api.Action, ch choice) er
 	case api.Retry:
 		return tx.Apply(&state.Retry{Job: j.ID})
 	case api.Update:
-		return c.update(tx, j, a.Change)
+		return c.update(tx, j, a.Change, false)
 	}
 	if j.Ended == 0 {
 		if err := tx.Apply(cancel); err != nil {

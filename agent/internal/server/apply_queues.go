@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/resize"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
@@ -83,6 +84,35 @@ func warnings(s *state.State, q *state.Queue, pool state.Resources) (found []str
 		} else if k := most.Short(defaults); k != state.Kinds {
 			add("its default of %s is above the %s that the capability or perUser of %s allows", k.Format(defaults.Of(k)), k.Format(most.Of(k)), at.Name)
 		}
+	}
+	return append(found, resizeWarnings(s, q)...)
+}
+
+// resizeWarnings says which of a queue's settings for resizing can have no effect.
+func resizeWarnings(s *state.State, q *state.Queue) (found []string) {
+	p := q.Rules.Resize
+	if p == nil {
+		return nil
+	}
+	add := func(holds bool, format string, args ...any) {
+		if holds {
+			found = append(found, fmt.Sprintf(format, args...))
+		}
+	}
+	path := slices.Collect(s.Path(q.Name))
+	if p.CPU|p.Mem == 0 { // which is how a queue opts out of its parent's
+		inherits := slices.ContainsFunc(path, func(at *state.Queue) bool { return at.Name != q.Name && at.Rules.Resize != nil })
+		add(!inherits, "its resize changes nothing, since both cpu and mem are none: set one to inc-dec, inc or dec")
+		return found
+	}
+	add(p.MeanMem && p.Mem == 0, "its resize.memBasis has no effect while resize.mem is none")
+	add(p.MaxCPUs != 0 && p.CPU&resize.Inc == 0, "its resize.max.cpus bounds growth, and has no effect unless resize.cpu is inc or inc-dec")
+	add(p.MaxMem != 0 && p.Mem&resize.Inc == 0, "its resize.max.mem bounds growth, and has no effect unless resize.mem is inc or inc-dec")
+	add(p.Window < p.Interval, "its resize.window of %s is shorter than the interval of %s, so some use never counts", api.Duration(p.Window), api.Duration(p.Interval))
+	for _, at := range path {
+		most := at.Rules.MaxTime
+		add(most > 0 && p.MinElapsed >= most, "no task is resized, since the maxTime of %s ends it at %s, and resize.minElapsed is %s",
+			at.Name, api.Duration(most), api.Duration(p.MinElapsed))
 	}
 	return found
 }

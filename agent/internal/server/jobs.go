@@ -104,7 +104,7 @@ func booking(spec *state.Spec, grown api.Size) api.Amounts {
 
 func jobStatus(view *state.State, j *state.Job, why cause) *api.JobStatus {
 	status := &api.JobStatus{
-		State: j.State(), Counts: j.Counts(), Resources: booking(j.Spec, 0), Service: j.Spec.Service,
+		State: j.State(), Counts: j.Counts(), Resources: booking(j.Spec, 0), Service: j.Spec.Service, Usage: jobUsage(j),
 		Submitted: j.Submitted.Time(), Started: j.Started.Time(), Ended: j.Ended.Time(),
 	}
 	if why.reason != "" {
@@ -114,6 +114,10 @@ func jobStatus(view *state.State, j *state.Job, why cause) *api.JobStatus {
 		if status.Resources = t.Booked.Amounts(t.Counted...); t.State == api.Pending {
 			status.Resources = booking(j.Spec, t.GrownMem)
 		}
+	}
+	for t := range j.Tasks(api.Running) {
+		status.Resources = t.Booked.Amounts(t.Counted...)
+		break
 	}
 	const mostNodes = 8
 	add := func(id state.NodeID) {

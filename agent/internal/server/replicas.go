@@ -75,7 +75,7 @@ func (c *call) replyReplicas(view *state.State, replicas []*controller.Replica, 
 		}
 		tasks = append(tasks, withEarlier(view, r.Job, latest, history, q.Attempts)...)
 	}
-	return reply(c, tasks)
+	return c.replyTasks(view, tasks, q)
 }
 
 // delayOf is why a task that waits may not start yet, if time is what it waits for.

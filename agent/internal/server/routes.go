@@ -67,6 +67,7 @@ func poolRoutes() []route {
 		{"GET /v1/reservations/{name}", anyone, getReservation},
 		{"DELETE /v1/reservations/{name}", admins, deleteReservation},
 		{"GET /v1/usage", anyone, getUsage},
+		{"GET /v1/top", anyone, getTop},
 		{"GET /v1/nodes", anyone, listNodes},
 		{"GET /v1/nodes/{name}", anyone, getNode},
 		{"DELETE /v1/nodes/{name}", admins, removeNode},

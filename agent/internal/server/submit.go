@@ -144,8 +144,8 @@ func (c *call) replace(tx *leader.Tx, id api.JobID, job *api.Job) error {
 	return tx.Apply(&state.Hold{Job: id, On: job.Hold})
 }
 
-// update changes a few fields.
-func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange) error {
+// update changes a few fields. With resized, the caller has the running tasks follow.
+func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange, resized bool) error {
 	// The program does not change, so it is neither checked nor logged again.
 	job := tx.State.Manifest(j, false)
 	job.Command, job.Args = []string{"-"}, nil
@@ -174,7 +174,7 @@ func (c *call) update(tx *leader.Tx, j *state.Job, ch *api.JobChange) error {
 		return err
 	}
 	spec.Name = cmp.Or(job.Name, j.Spec.Name)
-	return tx.Apply(&state.Update{Job: j.ID, Spec: spec, SameProgram: true})
+	return tx.Apply(&state.Update{Job: j.ID, Spec: spec, SameProgram: true, Resized: resized})
 }
 
 func set[T any](field, value *T) {

@@ -113,7 +113,7 @@ func listTasks(c *call) error {
 		tasks = append(tasks, withEarlier(view, j, latest, history, q.Attempts)...)
 		q.Limit--
 	}
-	return reply(c, tasks)
+	return c.replyTasks(view, tasks, q)
 }
 
 // withEarlier is a task's latest attempt, after the others if they are wanted.
@@ -140,6 +140,9 @@ func latestAttempt(view *state.State, j *state.Job, position int, history []reco
 		if task.NUMA = boundTo(t); t.State == api.Running {
 			task.Choice = t.Choice.Shown()
 		}
+		if task.MemLimit, task.Resizes = t.Limit, t.Resizes; isHeldBack(t) {
+			task.Wanted, task.Reason, task.Message = &api.Booking{CPUs: t.Wanted.CPUs, Mem: t.Wanted.Mem}, api.ReasonHeldBack, heldBackAt(t)
+		}
 		if t.Stuck != "" {
 			task.Reason, task.Message = api.ReasonStuck, t.Stuck
 		} else if t.Stop != 0 {
@@ -147,7 +150,7 @@ func latestAttempt(view *state.State, j *state.Job, position int, history []reco
 		}
 		for _, r := range history {
 			if r.Key.Attempt == t.Attempt && r.node == t.Node {
-				addDetails(&task, r)
+				addDetails(view, &task, r)
 			}
 		}
 	case task.State == api.Succeeded:
@@ -185,7 +188,7 @@ func pastAttempt(view *state.State, j *state.Job, r record) api.Task {
 	}
 	task := api.Task{
 		Job: j.ID, Index: r.Key.Index, Attempt: r.Key.Attempt, State: api.Failed, Reason: how.Reason, Message: how.Message, ExitCode: how.ExitCode,
-		Node: nodeName(view, r.node), Ended: state.Time(r.Ended).Time(),
+		Node: nodeName(view, r.node), Ended: state.Time(r.Ended).Time(), MemLimit: api.Size(max(r.Room.Limit, 0)),
 		CPUSet: reported(r.Room.CPUs, leader.MaxCPUs).String(), NUMA: reported(r.Room.Mems, leader.MaxCPUs).String(),
 		GPUs: slices.Collect(reported(r.Room.GPUs, leader.MaxGPUs).All()),
 	}
@@ -199,7 +202,7 @@ func pastAttempt(view *state.State, j *state.Job, r record) api.Task {
 		}
 		task.Resources = booked.Amounts(j.Spec.CountedAt(position)...)
 	}
-	addDetails(&task, r)
+	addDetails(view, &task, r)
 	return task
 }
 
@@ -211,7 +214,7 @@ func reported(numbers []int, limit int) fit.CPUSet {
 	return fit.NewCPUSet(numbers...)
 }
 
-func addDetails(task *api.Task, r record) {
+func addDetails(view *state.State, task *api.Task, r record) {
 	task.PID = r.PID
 	if r.Started != 0 {
 		task.Started = state.Time(r.Started).Time()
@@ -219,9 +222,7 @@ func addDetails(task *api.Task, r record) {
 	if r.Ended != 0 && !task.Ended.IsZero() {
 		task.Ended = state.Time(r.Ended).Time()
 	}
-	if u := r.Usage; u != nil {
-		task.Usage = &api.Usage{CPUSeconds: time.Duration(u.CPUTime).Seconds(), Mem: api.Size(max(0, u.Mem)), PeakMem: api.Size(max(0, u.PeakMem))}
-	}
+	task.Usage = shownUsage(view, r)
 }
 
 func nodeName(view *state.State, id state.NodeID) string {

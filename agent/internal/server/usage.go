@@ -72,7 +72,7 @@ func usage(s *state.State, q api.UsageQuery, now state.Time) []api.UsageRow {
 			j := s.Job(ref.Job)
 			t, _ := j.Task(ref.Position)
 			for at, until := max(t.Started, from), min(now, to); at < until; at += state.Day {
-				sumOf(j.Owner.Name, j.Spec.Queue).booked.add(state.UseOf(t.Booked, time.Duration(min(until-at, state.Day))))
+				sumOf(j.Owner.Name, j.Spec.Queue).booked.add(state.UseOf(t.MeanBooked(now), time.Duration(min(until-at, state.Day))))
 			}
 		}
 	}

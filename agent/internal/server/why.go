@@ -119,6 +119,9 @@ func whyJob(c *call) error {
 	if j.Spec.Gang == nil && j.Spec.Array.Len() > 1 { // each task has its own
 		why.Choice = nil
 	}
+	if j.Ended != 0 {
+		why.Usage = jobUsage(j)
+	}
 	return reply(c, why)
 }
 
@@ -139,6 +142,12 @@ func whyTask(c *call) error {
 	case task.State.Ended():
 	case t.State == api.Running && view.Node(t.Node).Unreachable != 0:
 		why.Reason, why.Message = api.ReasonUnreachable, fmt.Sprintf("its node %s has been unreachable since %s", task.Node, view.Node(t.Node).Unreachable)
+	case task.Reason == api.ReasonHeldBack:
+		held := []api.Task{task}
+		if err := c.explainHeldBack(view, held); err != nil {
+			return err
+		}
+		why.Message, why.Remedy = held[0].Message, growsByItself
 	case t.State == api.Running:
 		why.Message = cmp.Or(why.Message, fmt.Sprintf("%s on %s", task.State, task.Node))
 	case j.Gated.Has(position):

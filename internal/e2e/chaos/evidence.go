@@ -155,4 +155,5 @@ const (
 	loggedLostNode = "node is lost"
 	loggedDemotion = "node is no longer a voter"
 	loggedUpgrade  = "upgraded the keeper to the agent's binary"
+	loggedResize   = " resource adjusted: " // a part of the message
 )

@@ -78,6 +78,7 @@ func figures(e *evidence) []figure {
 		{"service changes acknowledged", count(e.ServiceChanges, func(c serviceChange) bool { return c.Answer == acknowledged }), true},
 		{"attempts reclaimed", evicted(flatQueue), true},
 		{"attempts preempted or reclaimed", evicted(rankedQueue), true},
+		{"resizes", count(e.Events, func(line event) bool { return strings.Contains(line.Message, loggedResize) }), true},
 		{"voters replaced", logged(loggedDemotion), true},
 		{"keepers upgraded", logged(loggedUpgrade), true},
 		{"errors logged", count(e.Events, func(line event) bool { return line.Level == "ERROR" }), false},

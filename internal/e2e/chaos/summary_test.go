@@ -15,7 +15,8 @@ func TestVacuousRuns(t *testing.T) {
 	e.NoQuorum = []span{{10 * sec, 11 * sec}, {95 * sec, 105 * sec}} // One is brief, and in the other the pool answered.
 	want := []string{
 		"faults on the leader", "elections", "quorums lost", "nodes unreachable", "attempts lost", "fenced kills",
-		"gangs restarted", "service changes acknowledged", "attempts reclaimed", "attempts preempted or reclaimed", "voters replaced", "keepers upgraded",
+		"gangs restarted", "service changes acknowledged", "attempts reclaimed", "attempts preempted or reclaimed", "resizes",
+		"voters replaced", "keepers upgraded",
 	}
 	if got := missed(e); !slices.Equal(got, want) {
 		t.Errorf("a quiet run missed %q, want %q", got, want)
@@ -24,6 +25,7 @@ func TestVacuousRuns(t *testing.T) {
 	e.Faults, e.NoQuorum, e.Unreachable = []injection{{Kind: isolate, Node: "a", Leader: "a"}}, []span{{110 * sec, 120 * sec}}, 1
 	e.Events = append(e.Events, event{Message: loggedElection}, event{Message: loggedDemotion}, event{Message: loggedUpgrade})
 	e.Jobs[fenced].Tasks = append(e.Jobs[fenced].Tasks, api.Task{Reason: api.ReasonLost, Message: "its lease ran out"})
+	e.Events = append(e.Events, event{Message: "job 3 (user: root) resource adjusted: cpu=1->4"})
 	e.lose()
 	e.addGang()
 	e.addService()

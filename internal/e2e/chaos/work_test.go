@@ -66,6 +66,14 @@ var workKinds = []workKind{
 		time.Sleep(c.upTo(500 * time.Millisecond))
 		c.submit(api.Job{Queue: rankedQueue, Priority: 1}, script{Lasts: c.upTo(200 * time.Millisecond)})
 	}},
+	// Its queue shrinks it every second, and its client grows it again. Neither is an excuse for its end.
+	{"resized", 2, func(c *client) {
+		job := api.Job{Queue: resizingQueue, Retries: c.dice.IntN(2), Resources: api.Resources{CPUs: pick(c.dice, 2*taskCPUs, 2*taskCPUs, api.CPU), Mem: 128 * api.MiB}}
+		s := c.submit(job, script{Lasts: c.upTo(6 * time.Second)})
+		for range 2 {
+			c.resize(s, c.upTo(4*time.Second), api.Booking{CPUs: pick(c.dice, 0, job.Resources.CPUs, 2*taskCPUs), Mem: pick(c.dice, 96*api.MiB, 256*api.MiB)})
+		}
+	}},
 	{"service", 1, (*client).changeService},
 	{"detaching", 2, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(8 * time.Second), Detach: true}) }},
 	{"cancelled", 3, func(c *client) {
@@ -80,6 +88,8 @@ const (
 	rivalTasks = 4
 )
 
+const resizingQueue = "resizing"
+
 // queues lets no other work be evicted, so the checker takes that as no excuse for its end.
 func queues() []api.Object {
 	return []api.Object{
@@ -87,6 +97,9 @@ func queues() []api.Object {
 		&api.Queue{Kind: api.KindQueue, Name: path.Dir(rankedQueue), Capability: api.Bounds{CPUs: new(rivalTasks * taskCPUs)}},
 		&api.Queue{Kind: api.KindQueue, Name: rankedQueue},
 		&api.Queue{Kind: api.KindQueue, Name: flatQueue},
+		&api.Queue{Kind: api.KindQueue, Name: resizingQueue, Reclaimable: new(false), Resize: &api.Resize{
+			Interval: api.Duration(time.Second), Window: api.Duration(2 * time.Second), CPU: api.ResizeDec, Mem: api.ResizeIncDec,
+		}},
 	}
 }
 
@@ -235,6 +248,22 @@ func (c *client) cancel(s *submission, after time.Duration) {
 			}
 			return err
 		}))
+	})
+}
+
+// resize resizes a job after a while, through any node. It may well be refused, since the job may have ended.
+func (c *client) resize(s *submission, after time.Duration, to api.Booking) {
+	if s.Answer != acknowledged {
+		return
+	}
+	via := pick(c.dice, c.nodes...)
+	action := api.Action{Selection: api.Selection{Jobs: []api.Target{{From: s.ID, To: s.ID}}}, Booking: &to}
+	c.clients.Go(func() {
+		time.Sleep(after)
+		ask(via, func(ctx context.Context) error {
+			_, err := via.Act(ctx, api.ResizeTasks, action)
+			return err
+		})
 	})
 }
 

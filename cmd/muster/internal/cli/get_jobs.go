@@ -32,7 +32,13 @@ func (f *getFlags) jobsView(s subject) (view, error) {
 			return err
 		}
 		l.items, l.columns = all(jobs), jobColumns(jobs)
-		return l.print(a, *f.format)
+		if err := l.print(a, *f.format); err != nil || !l.single || len(jobs) == 0 || f.format.forPrograms() {
+			return err
+		}
+		if status := jobs[0].Status; status.State.Ended() && status.Usage != nil {
+			return a.resultLines(append([]string{""}, describeUsage(status.Usage)...))
+		}
+		return nil
 	}, nil
 }
 

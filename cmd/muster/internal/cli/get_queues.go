@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,11 +24,21 @@ func (f *getFlags) queuesView(s subject) (view, error) {
 				return slices.Compare(strings.Split(a.Name, "/"), strings.Split(b.Name, "/"))
 			})
 		}
-		return listing[api.Queue]{items: all(queues), columns: queueColumns(tree), single: len(s.names) == 1}.print(a, *f.format)
+		known := queues
+		if !tree && *f.format == formatWide { // for what the named ones inherit
+			if known, err = a.client().Queues(ctx); err != nil {
+				return err
+			}
+		}
+		return listing[api.Queue]{items: all(queues), columns: queueColumns(tree, known), single: len(s.names) == 1}.print(a, *f.format)
 	}, nil
 }
 
-func queueColumns(tree bool) []column[api.Queue] {
+func queueColumns(tree bool, known []api.Queue) []column[api.Queue] {
+	resizes := map[string]*api.Resize{}
+	for _, q := range known {
+		resizes[q.Name] = q.Resize
+	}
 	return []column[api.Queue]{
 		{"NAME", false, func(q api.Queue) string {
 			if tree {
@@ -45,6 +56,7 @@ func queueColumns(tree bool) []column[api.Queue] {
 		{"JOBS", true, func(q api.Queue) string { return strconv.Itoa(q.Status.Jobs) }},
 		{"RUNNING", false, func(q api.Queue) string { return strconv.Itoa(q.Status.Running) }},
 		{"WAITING", false, func(q api.Queue) string { return strconv.Itoa(q.Status.Waiting) }},
+		{"RESIZE", true, func(q api.Queue) string { return resizeOf(q.Name, resizes) }},
 		{"NOTES", false, func(q api.Queue) string {
 			if q.Status.Overused {
 				return strings.TrimSuffix("overused; "+q.Status.Message, "; ")
@@ -52,6 +64,19 @@ func queueColumns(tree bool) []column[api.Queue] {
 			return q.Status.Message
 		}},
 	}
+}
+
+// resizeOf is one word, such as cpu=inc-dec,mem=inc,every=10m, for a queue's own settings or else those of the nearest above it.
+func resizeOf(name string, resizes map[string]*api.Resize) string {
+	for resizes[name] == nil && strings.Contains(name, "/") {
+		name = path.Dir(name)
+	}
+	r := resizes[name]
+	if r == nil {
+		return ""
+	}
+	modes := ifKnown(r.CPU != api.ResizeNone, "cpu="+string(r.CPU)+",") + ifKnown(r.Mem != api.ResizeNone, "mem="+string(r.Mem)+",")
+	return ifKnown(modes != "", modes+"every="+r.Interval.String())
 }
 
 func (f *getFlags) reservationsView(s subject) (view, error) {

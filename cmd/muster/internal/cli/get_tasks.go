@@ -96,12 +96,38 @@ func taskColumns(gpus, roles bool) []column[api.Task] {
 		{"COUNTED", true, func(t api.Task) string { return countedAmounts(t.Resources) }},
 		{"STARTED", true, func(t api.Task) string { return timestamp(t.Started) }},
 		{"TIME", false, func(t api.Task) string { return elapsed(t.Started, t.Ended) }},
+		{"CPUS", false, func(t api.Task) string { return ifKnown(t.Resources.CPUs > 0, t.Resources.CPUs.String()) }},
+		{"CPU-USED", false, func(t api.Task) string { return usedBy(t, func(u api.LoadUse) string { return roundedCPUs(u.CPUs) }) }},
+		{"DEMAND", false, func(t api.Task) string {
+			return ifKnown(t.Ended.IsZero(), usedBy(t, func(u api.LoadUse) string { return roundedCPUs(u.CPUDemand) }))
+		}},
+		{"MEM", false, func(t api.Task) string { return ifKnown(t.Resources.Mem > 0, t.Resources.Mem.Rounded()) }},
+		{"MEM-USED", false, func(t api.Task) string { return usedBy(t, func(u api.LoadUse) string { return u.Mem.Rounded() }) }},
 		{"CPU-TIME", true, usage(func(u *api.Usage) string {
 			return api.Duration(time.Duration(u.CPUSeconds * float64(time.Second)).Round(10 * time.Millisecond)).String()
 		})},
+		{"PEAK-CPU", true, usage(func(u *api.Usage) string { return roundedCPUs(u.PeakCPUs) })},
+		{"PEAK-DEMAND", true, usage(func(u *api.Usage) string { return roundedCPUs(u.PeakCPUDemand) })},
 		{"PEAK-MEM", true, usage(func(u *api.Usage) string { return cmp.Or(u.PeakMem, u.Mem).Rounded() })},
+		{"MEM-LIMIT", true, func(t api.Task) string { return ifKnown(t.MemLimit > 0, t.MemLimit.Rounded()) }},
+		{"RESIZES", true, func(t api.Task) string { return unlessZero(t.Resizes) }},
+		{"SOURCE", true, usage(func(u *api.Usage) string { return string(u.Source) })},
 		{"MESSAGE", true, func(t api.Task) string { return t.Message }},
 	}
+}
+
+// usedBy is a cell of what an attempt uses now or, once it has ended, of what it used on average.
+func usedBy(t api.Task, cell func(api.LoadUse) string) string {
+	u := t.Usage
+	switch ran := t.Ended.Sub(t.Started).Seconds(); {
+	case u == nil:
+		return ""
+	case t.Ended.IsZero():
+		return cell(api.LoadUse{CPUs: u.CPUs, CPUDemand: u.CPUDemand, Mem: u.Mem})
+	case ran > 0:
+		return cell(api.LoadUse{CPUs: api.CPUs(u.CPUSeconds / ran * float64(api.CPU)), Mem: cmp.Or(u.MeanMem, u.PeakMem)})
+	}
+	return ""
 }
 
 // gpusOf lists a task's GPUs by number, and a fraction as in 1(0.5).

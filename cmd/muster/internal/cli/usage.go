@@ -31,7 +31,7 @@ midnight UTC. The day that begins at --to is left out. A time without a zone is 
 
 Booked includes running tasks. Use is known once an attempt has ended in a cgroup,
 and the percentages compare it with what just those attempts booked. Used memory
-is an attempt's peak times its duration. The use of GPUs is not measured.`,
+is an attempt's mean times its duration. The use of GPUs is not measured.`,
 		Example: `  muster usage --from -7d --by user
   muster usage --from 2027-01-01 --to 2027-02-01 -o csv`,
 		Args: noArguments,

@@ -88,7 +88,7 @@ func (a *app) act(ctx context.Context, v verb, action api.Action, args []string)
 		return err
 	}
 	if len(outcomes) == 0 {
-		return fmt.Errorf("no job that matches is in a state to %s: see `muster get jobs --all`", v.name)
+		return errNoMatch(v.name)
 	}
 	var failure error
 	for _, o := range outcomes {
@@ -100,6 +100,10 @@ func (a *app) act(ctx context.Context, v verb, action api.Action, args []string)
 		}
 	}
 	return failure
+}
+
+func errNoMatch(v api.Verb) error {
+	return fmt.Errorf("no job that matches is in a state to %s: see `muster get jobs --all`", v)
 }
 
 // outcomeLine names the tasks too, where only some of a job's were acted on.

@@ -126,6 +126,9 @@ func (a *app) printWhy(name string, why api.Why, f format) error {
 	if why.Remedy != "" {
 		lines = append(lines, "remedy: "+why.Remedy)
 	}
+	if why.Usage != nil {
+		lines = append(lines, describeUsage(why.Usage)...)
+	}
 	return a.resultLines(lines)
 }
 

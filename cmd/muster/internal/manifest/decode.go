@@ -110,8 +110,10 @@ func zeroIsDefault(v reflect.Value, field, path string) bool {
 		return (field == "cpus" || field == "mem") && path != "guarantee"
 	case *api.Preference:
 		return field == "weight"
-	case *api.Defaults:
+	case *api.Defaults, *api.Booking:
 		return true
+	case *api.Resize:
+		return field == "interval" || field == "window"
 	case *api.PerUser:
 		return field == "jobs"
 	case *api.Queue:

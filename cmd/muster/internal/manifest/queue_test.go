@@ -83,3 +83,38 @@ func TestSharingErrors(t *testing.T) {
 		wantError(t, text, want)
 	}
 }
+
+func TestResizeSurvivesARoundTrip(t *testing.T) {
+	const want = `[{"kind":"Queue","name":"a","resize":{"interval":"10m","minElapsed":"1m","cpu":"inc-dec","mem":"dec","memBasis":"ave","window":"1h",` +
+		`"headroom":"12.5%","max":{"cpus":8,"mem":68719476736}}},{"kind":"Queue","name":"b","resize":{"headroom":"0%"}},{"kind":"Queue","name":"c","resize":{}}]`
+	const rest = "\n---\n{kind: Queue, name: b, resize: {headroom: 0}}\n---\n{kind: Queue, name: c, resize: {}}"
+	printed, err := Marshal(objects(t, want))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{
+		want, string(printed),
+		"kind: Queue\nname: a\nresize: {interval: 10m, minElapsed: 60s, cpu: inc-dec, mem: dec, memBasis: ave, window: 1h, headroom: 12.5%, max: {cpus: 8, mem: 64G}}" + rest,
+		"kind: queue\nname: a\nResize:\n  INTERVAL: 600s\n  min-elapsed: 1m\n  CPU: Inc-Dec\n  mem: DEC\n  mem_basis: Ave\n  window: 1:00:00\n" +
+			"  headroom: '12.5 %'\n  max: {cpus: 8000m, mem: 64 GiB}" + rest,
+	} {
+		if got := asJSON(t, objects(t, text)); got != want {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestResizeErrors(t *testing.T) {
+	for field, want := range map[string]string{
+		"headroom: 0.1":  `"0.1" is not a percentage`,
+		"interval: 600":  "m.yaml:3: resize.interval",
+		"interval: 0s":   "m.yaml:3: resize.interval is 0",
+		"window: 0s":     "m.yaml:3: resize.window is 0",
+		"max: {cpus: 0}": "m.yaml:3: resize.max.cpus is 0",
+		"max: {mem: 64}": "give a unit",
+		"max: {gpus: 1}": `m.yaml:3: unknown field "resize.max.gpus"`,
+		"membases: max":  `m.yaml:3: unknown field "resize.membases": the nearest known one is "memBasis"`,
+	} {
+		wantError(t, "kind: Queue\nresize:\n  "+field, want)
+	}
+}
