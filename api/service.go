@@ -84,6 +84,8 @@ func (s *Service) Validate() error {
 		return errors.New("a service is known by its name, and has no id")
 	case s.MinReady != nil && *s.MinReady < 0, s.RetryDelay != nil && *s.RetryDelay <= 0:
 		return errors.New("minReady must not be negative, and retryDelay must be above 0")
+	case s.MinReady != nil && s.Time > 0 && *s.MinReady >= s.Time:
+		return fmt.Errorf("minReady is %s, and time starts a replica again after %s, so none could ever be ready", s.MinReady, s.Time)
 	case s.HasIndexes() || s.MinTasks != 0 || s.Launch != "":
 		return errors.New("a service has replicas, and is neither an array nor a gang")
 	case s.Retries != 0 || len(s.RetryOn) > 0 || s.OOMGrowth != 0 || s.OnEvict == EvictFail:

@@ -18,8 +18,8 @@ type Controller struct {
 }
 
 // New indexes a state, which it goes on reading. Every later change must be passed to [Controller.Observe].
-func New(s *state.State, makesRoom MakesRoom) *Controller {
-	c := &Controller{s, map[state.NodeID]state.Time{}, services{makesRoom, map[string]state.Time{}, map[string]state.Time{}, map[state.NodeID]api.NodeState{}}}
+func New(s *state.State, makeWay MakeWay) *Controller {
+	c := &Controller{s, map[state.NodeID]state.Time{}, services{makeWay, map[string]state.Time{}, map[string]state.Time{}, map[state.NodeID]api.NodeState{}}}
 	for n := range s.Nodes() {
 		c.refreshNode(n.ID)
 		c.noteNode(n.ID)

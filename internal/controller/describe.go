@@ -39,7 +39,9 @@ func Describe(s *state.State, v *state.Service, now state.Time) (status *api.Ser
 			status.Message = fmt.Sprintf("replica %d ended (%s), and starts again at %s; failures in a row: %d", x.Position, cmp.Or(x.Outcome.Message, "exit code 0"), x.NotBefore, x.Failures)
 		case x.Failures > 0 && r.halted():
 			status.Reason = api.ReasonRetryDelay
-			status.Message = fmt.Sprintf("replica %d has failed, and has yet to stay up for %s", x.Position, api.Duration(state.Steady))
+			if status.Message = fmt.Sprintf("replica %d has failed, and has yet to stay up for %s", x.Position, api.Duration(state.Steady)); !x.runs() {
+				status.Message = fmt.Sprintf("replica %d ended (%s), and waits for room to try again", x.Position, cmp.Or(x.Outcome.Message, "exit code 0"))
+			}
 		case !x.runs():
 			return status, x.Job.ID
 		case x.cutOff():

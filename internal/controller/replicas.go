@@ -59,9 +59,12 @@ func Replicas(s *state.State, v *state.Service, now state.Time) (replicas []*Rep
 func (r *Replica) runs() bool   { return r.node != nil }
 func (r *Replica) cutOff() bool { return r.runs() && r.node.Unreachable != 0 }
 
+// holdsLease reports whether it is fenced and cut off. It then keeps its place until its lease has run out, and starts again by itself.
+func (r *Replica) holdsLease() bool { return r.cutOff() && r.Job.Spec.Fence }
+
 // misplaced reports whether it must move. One that is being evicted already does.
 func (r *Replica) misplaced() bool {
-	return r.cutOff() || r.runs() && r.node.Drain != nil && r.Stop == 0
+	return !r.holdsLease() && (r.cutOff() || r.runs() && r.node.Drain != nil && r.Stop == 0)
 }
 
 // healthy reports whether it runs, and has not lately failed.

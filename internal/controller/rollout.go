@@ -58,18 +58,8 @@ func (r *rollout) fallback() api.JobID {
 
 func (r *rollout) halted() bool { return r.target.ID != r.Wanted().Job }
 
-// fenced reports whether no more replicas may be alive than are wanted.
-func (r *rollout) fenced() bool {
-	return r.target.Spec.Fence || slices.ContainsFunc(r.all, func(x *Replica) bool { return x.Job.Spec.Fence })
-}
-
-// surge is how many replicas beyond those wanted may wait or run while others are replaced.
-func (r *rollout) surge() int {
-	if r.fenced() {
-		return -r.retiring
-	}
-	return (r.Replicas+3)/4 + count(r.stale, (*Replica).cutOff)
-}
+// surge is how many replicas beyond those wanted may wait or run while others are replaced. In a fenced service the scheduler keeps them waiting.
+func (r *rollout) surge() int { return (r.Replicas+3)/4 + count(r.stale, (*Replica).cutOff) }
 
 // stop takes a replica out of a list.
 func (r *rollout) stop(list *[]*Replica, x *Replica) {
@@ -122,9 +112,6 @@ func (r *rollout) shrink() {
 // grow adds the replicas that are missing, under the lowest indexes that are free.
 func (r *rollout) grow() {
 	missing := min(r.Replicas-len(r.fresh), r.Replicas+r.surge()-len(r.fresh)-len(r.stale))
-	if r.fenced() { // a trial is alive too
-		missing -= count(r.trials, (*Replica).runs)
-	}
 	displaced := count(r.stale, (*Replica).misplaced) - count(r.fresh, func(x *Replica) bool { return !x.runs() && x.Displaced })
 	for index, used := 0, r.all; missing > 0 && index < 4*api.MaxReplicas; index++ {
 		if len(used) > 0 && used[0].Position == index {
@@ -136,34 +123,34 @@ func (r *rollout) grow() {
 	}
 }
 
-// makeWay stops one replica before its successor has started, where there is no other way. It reports whether one waits for room that none would make.
-func (r *rollout) makeWay(makesRoom func(job api.JobID, leaving state.TaskRef, anyway bool) bool) (blocked bool) {
-	starting := func(x *Replica) bool { return !x.Ready && (x.runs() || x.Failures > 0) }
-	// At most one is ever missing for this.
-	if len(r.stale) == 0 || r.retiring > 0 || slices.ContainsFunc(r.fresh, starting) || count(r.fresh, isReady)+len(r.stale) < r.Replicas {
-		return false
-	}
-	candidates := byRemoval(r.stale, r.Replicas)
-	if r.fenced() {
-		// One that is cut off holds its place until its lease has run out, and then starts again by itself.
-		if x := candidates[0]; !x.cutOff() && (!x.runs() || makesRoom(r.target.ID, x.ref(), true)) {
-			r.stop(&r.stale, x)
-			return false
-		}
-		return true
-	}
+// makeWay stops replicas before their successor has started, where there is no other way, and claims their room for it.
+// It goes on only once that one is ready. It reports whether one waits for room that none would make.
+func (r *rollout) makeWay(ask MakeWay) (blocked, known bool) {
+	const mostTried = 64
+	starting := func(x *Replica) bool { return !x.Ready && (x.runs() || x.Failures > 0) && !x.cutOff() }
 	waiting := slices.IndexFunc(r.fresh, func(x *Replica) bool { return !x.runs() })
-	if waiting < 0 {
-		return false
+	if waiting < 0 || len(r.stale) == 0 || r.retiring > 0 || slices.ContainsFunc(r.fresh, starting) {
+		return false, true
 	}
-	const mostTried = 16
-	for _, x := range candidates[:min(len(candidates), mostTried)] {
-		if x.runs() && makesRoom(r.fresh[waiting].Job.ID, x.ref(), false) {
-			r.stop(&r.stale, x)
-			return false
+	var candidates []state.TaskRef
+	for _, x := range byRemoval(r.stale, r.Replicas) {
+		if x.runs() && x.Stop == 0 && !x.holdsLease() && len(candidates) < mostTried {
+			candidates = append(candidates, x.ref())
 		}
 	}
-	return true
+	successor := r.fresh[waiting].Job
+	leaving, room, known := ask(successor.ID, candidates)
+	// A large successor may need the room of several, but the service must go on.
+	if len(leaving) == 0 || len(leaving) > (count(r.all, (*Replica).runs)+1)/2 {
+		return true, known
+	}
+	for _, x := range slices.Clone(r.stale) {
+		if slices.Contains(leaving, x.ref()) {
+			r.stop(&r.stale, x)
+		}
+	}
+	r.commands = append(r.commands, &state.Claim{Job: successor.ID, Rooms: []state.Room{room}})
+	return false, true
 }
 
 // settle retires the revisions that have no use left.

@@ -9,17 +9,17 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
-// MakesRoom reports whether a task of a job would start if a running one were gone, and would not otherwise. With anyway, the second part is not asked.
-// If it is not known, it will be after the scheduler's next pass.
-type MakesRoom func(job api.JobID, leaving state.TaskRef, anyway bool) (makes, known bool)
+// MakeWay finds the least of some running tasks without which a task of a job would start, and the room that it would then have.
+// It returns none if that is no help, or not needed. If it is not known, it will be after the scheduler's next pass.
+type MakeWay func(job api.JobID, candidates []state.TaskRef) (leaving []state.TaskRef, room state.Room, known bool)
 
 // blockedPause is the least time between two looks at a service whose update waits for room, since each takes a search.
 const blockedPause = time.Second
 
 // services is when each service next needs a look.
 type services struct {
-	makesRoom MakesRoom
-	turns     map[string]state.Time
+	makeWay MakeWay
+	turns   map[string]state.Time
 	// blocked has the time of the last look at those that any change of a node may help.
 	blocked map[string]state.Time
 	// steered holds the nodes that replicas must leave, so that only a change of that wakes their services.
@@ -82,12 +82,11 @@ func (c *Controller) replicate(now state.Time) (commands []state.Command) {
 		r := newRollout(c.state, v, now)
 		r.shrink()
 		// The rest waits for a look at which nothing else is to be done: by then the scheduler has had its turn.
-		known := true
-		ask := func(job api.JobID, leaving state.TaskRef, anyway bool) (makes bool) {
-			makes, known = c.makesRoom(job, leaving, anyway)
-			return makes
+		blocked, known := false, true
+		if r.grow(); len(r.commands) == 0 {
+			blocked, known = r.makeWay(c.makeWay)
 		}
-		if r.grow(); len(r.commands) == 0 && r.makeWay(ask) {
+		if blocked {
 			c.blocked[name] = now
 		}
 		if len(r.commands) == 0 {

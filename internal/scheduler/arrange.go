@@ -23,10 +23,15 @@ func (nd *need) arrange(offers []offer, sk *sketch) []state.NodeID {
 	slices.SortFunc(offers, func(a, b offer) int {
 		return cmp.Or(cmp.Compare(b.preferred, a.preferred), cmp.Compare(b.score, a.score), compareAmounts(a.room, b.room), cmp.Compare(a.node.ID, b.node.ID))
 	})
-	if others := slices.IndexFunc(offers, func(o offer) bool { return o.preferred < offers[0].preferred }); others > 0 {
-		if nodes := nd.arrangeOn(offers[:others], sk); nodes != nil {
+	const mostSteps = 8 // from the most preferred nodes alone to ever more of them
+	for i, steps := 1, 0; i < len(offers) && steps < mostSteps; i++ {
+		if offers[i].preferred == offers[i-1].preferred {
+			continue
+		}
+		if nodes := nd.arrangeOn(offers[:i], sk); nodes != nil {
 			return nodes
 		}
+		steps++
 	}
 	return nd.arrangeOn(offers, sk)
 }
@@ -58,41 +63,59 @@ func (nd *need) arrangeOn(offers []offer, sk *sketch) []state.NodeID {
 	return nodes
 }
 
-func (nd *need) largestFirst() []int {
-	order := make([]int, len(nd.parts))
-	for i := range order {
-		order[i] = i
+func (nd *need) largestFirst() []int { return nd.largestAmong(func(int) bool { return true }) }
+
+func (nd *need) largestAmong(chosen func(part int) bool) (order []int) {
+	for i := range nd.parts {
+		if chosen(i) {
+			order = append(order, i)
+		}
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return compareAmounts(nd.parts[b].amount, nd.parts[a].amount) })
 	return order
 }
 
-// fill is fillFrom, but tries one domain after another for a gang whose members must be near each other.
-func (nd *need) fill(offers []offer, sk *sketch) []state.NodeID {
-	key := sk.gathersBy(nd)
-	if key == "" {
-		return nd.fillFrom(offers, sk)
-	}
-	var values []string
-	domains := map[string][]offer{}
-	for _, o := range offers {
-		value := o.node.Labels[key]
-		if domains[value] = append(domains[value], o); len(domains[value]) == 1 {
-			values = append(values, value)
+// byDomain groups what lies on nodes by the values of some labels, in the order in which those first come.
+func byDomain[T any](items []T, keys []string, nodeOf func(T) *state.Node) (groups [][]T) {
+	places := map[string]int{}
+	for _, item := range items {
+		values := ""
+		for _, key := range keys {
+			values += nodeOf(item).Labels[key] + " "
 		}
+		if _, listed := places[values]; !listed {
+			places[values], groups = len(groups), append(groups, nil)
+		}
+		groups[places[values]] = append(groups[places[values]], item)
 	}
-	for _, value := range values {
-		if nodes := nd.fillFrom(domains[value], sk); nodes != nil {
-			return nodes
+	return groups
+}
+
+// fill is fillFrom, but tries one domain after another for a gang whose members must be near each other.
+// Under several spreads the first member's node can block all the rest, so a few others are tried first in turn.
+func (nd *need) fill(offers []offer, sk *sketch) []state.NodeID {
+	const mostTurns = 8
+	groups, turns := [][]offer{offers}, 1
+	if keys := sk.gathersBy(nd); keys != nil {
+		groups = byDomain(offers, keys, func(o offer) *state.Node { return o.node })
+	}
+	if len(nd.spec.Placing.Spread) > 1 {
+		turns = mostTurns
+	}
+	for _, group := range groups {
+		for first := range min(turns, len(group)) {
+			if nodes := nd.fillFrom(slices.Concat(group[first:], group[:first]), sk); nodes != nil {
+				return nodes
+			}
 		}
 	}
 	return nil
 }
 
-// fillFrom gives each part, largest first, to the first offer that still has room for it.
+// fillFrom gives each part, largest first, to the first offer that still has room for it. It uses the offers up.
 func (nd *need) fillFrom(offers []offer, sk *sketch) []state.NodeID {
 	order, before := nd.largestFirst(), len(sk.seats)
-	offers, nodes, next := slices.Clone(offers), make([]state.NodeID, len(nd.parts)), 0
+	nodes, next := make([]state.NodeID, len(nd.parts)), 0
 	for rank, i := range order {
 		p := nd.parts[i]
 		if rank > 0 && (p.amount != nd.parts[order[rank-1]].amount || nd.counted && nd.spec.Gang.RoleAt(p.first).Name != nd.spec.Gang.RoleAt(nd.parts[order[rank-1]].first).Name) {

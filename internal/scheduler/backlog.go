@@ -180,7 +180,8 @@ func (sch *Scheduler) due(j *state.Job) (entries []entry) {
 
 // needOf is what an entry's next start needs.
 func (sch *Scheduler) needOf(j *state.Job, e entry) *need {
-	nd := sch.shunnedBy(baseNeed(sch.state, whoIs(j)))
+	nd := baseNeed(sch.state, whoIs(j))
+	nd.rules = append(nd.rules, sch.shunsOf(nd.who)...)
 	if j.Spec.Gang != nil {
 		return nd.ofGang(j)
 	}

@@ -111,7 +111,7 @@ func (p *pass) choose(nd *need, c *class, v view) *placement {
 	if nd.total.GPUs > 0 || numa {
 		most = manyCompared
 	}
-	found, best, asGood := p.compared[:0], rank{}, 0
+	found, best, asGood, narrow := p.compared[:0], rank{}, 0, 0
 	p.candidates(c.shape, p.balances(), func(h *host) bool {
 		r := rankOf(nd, balancer, h)
 		order := r.compare(best)
@@ -131,7 +131,10 @@ func (p *pass) choose(nd *need, c *class, v view) *placement {
 		if found = append(found, next); r == best {
 			asGood++
 		}
-		return true
+		if r == top && next.width <= 1 && nd.total.GPUs == 0 { // none could have a better NUMA score
+			narrow++
+		}
+		return narrow < fewCompared
 	})
 	if p.compared = found; len(found) == 0 {
 		return nil
@@ -193,29 +196,37 @@ func hundredths(score float64) int64 { return int64(math.Round(100 * score)) }
 // chooseForGang scores each node for all of a gang if it could have that, and else for its largest part.
 func (p *pass) chooseForGang(nd *need, c *class, v view) *placement {
 	var offers []offer
-	whole, largest := nd.whole(), nd.largest()
+	var found []candidate
+	whole, largest, sk := nd.whole(), nd.largest(), p.sketch(nil)
 	p.candidates(c.shape, false, func(h *host) bool {
 		o := p.offerOn(h, nd, c.queue(), v)
 		if o.node == nil {
 			return true
 		}
-		if o.preferred = 2 * rankOf(nd, nil, h).prefer; !h.node.Bursts() {
-			o.preferred++
-		}
+		next := candidate{host: h, rank: rankOf(nd, nil, h)}
 		if !nd.apart && o.covers(whole) {
-			o.score = p.fitScore(h, whole)
+			next.fit = p.fitScore(h, whole)
 		} else if o.covers(largest) {
-			o.score = p.fitScore(h, largest)
+			next.fit = p.fitScore(h, largest)
 		}
-		offers = append(offers, o)
+		if max(nd.spec.Placing.NUMA, h.node.NUMAPolicy) > fit.None {
+			_, next.width = sk.judge(nd, largest.first, &h.node)
+		}
+		offers, found = append(offers, o), append(found, next)
 		return true
 	})
+	p.scoreWidths(found, 0)
+	for i, c := range found {
+		if offers[i].score, offers[i].preferred = c.fit, 2*(c.prefer+int64(c.numa)); !c.node.Bursts() {
+			offers[i].preferred++
+		}
+	}
 	nodes := nd.arrange(offers, p.sketchNow(c.queue(), nd, v))
 	if nodes == nil {
 		return nil
 	}
-	first := offers[slices.IndexFunc(offers, func(o offer) bool { return o.node.ID == nodes[0] })]
-	return &placement{nodes, p.choiceOf(&candidate{rank: rankOf(nd, nil, p.hosts[nodes[0]]), fit: first.score}, len(offers))}
+	first := &found[slices.IndexFunc(found, func(c candidate) bool { return c.id == nodes[0] })]
+	return &placement{nodes, p.choiceOf(first, len(found))}
 }
 
 func (sch *Scheduler) balances() bool { return sch.state.Policy.Placement == api.PlaceBalance }

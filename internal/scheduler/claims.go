@@ -40,7 +40,7 @@ func (p *pass) evictFor(c *class) bool {
 
 func (p *pass) claimHold(j *state.Job, nd *need, nodes []state.NodeID) hold {
 	held := hold{from: p.now, until: never, job: j.ID, claim: true, inside: p.state.Booking(j.Spec.Reservation)}
-	held.pledge = p.pledge(held, nd, nodes, func(r *run) bool { return r.leaving })
+	held.pledges = p.pledge(held, nd, nodes, func(r *run) bool { return r.leaving })
 	return held
 }
 
@@ -60,7 +60,7 @@ func (p *pass) settleClaims() {
 		return
 	}
 	ids := p.claimants.Keys()
-	unsettled := make([][]*pledge, len(ids))
+	unsettled := make([][]hold, len(ids))
 	for i, id := range ids {
 		unsettled[i] = p.pledgeClaims(p.state.Job(id))
 	}
@@ -82,9 +82,9 @@ func (p *pass) settleClaims() {
 	}
 }
 
-// pledgeClaims pledges a job's claims until each has its turn, and returns the pledges, of which any may be nil.
+// pledgeClaims pledges a job's claims until each has its turn, and returns the hold of each.
 // Amounts add up in any order, but a claim that is settled earlier could take just the NUMA node or the GPU that was freed for this one.
-func (p *pass) pledgeClaims(j *state.Job) (pledges []*pledge) {
+func (p *pass) pledgeClaims(j *state.Job) (holds []hold) {
 	size := 1
 	if j.Spec.Gang != nil {
 		size = len(j.Claims)
@@ -96,19 +96,19 @@ func (p *pass) pledgeClaims(j *state.Job) (pledges []*pledge) {
 		}
 		var held hold
 		if nodes := p.claimedNodes(nd, claims); nodes != nil {
-			if held = p.claimHold(j, nd, nodes); held.pledge != nil {
+			if held = p.claimHold(j, nd, nodes); len(held.pledges) > 0 {
 				for _, room := range p.rooms(nd, nodes) {
 					p.hold(p.hosts[room.Node], held)
 				}
 			}
 		}
-		pledges = append(pledges, held.pledge)
+		holds = append(holds, held)
 	}
-	return pledges
+	return holds
 }
 
-func lapse(pl *pledge) {
-	if pl != nil {
+func lapse(held hold) {
+	for _, pl := range held.pledges {
 		pl.until = 0
 	}
 }
@@ -116,7 +116,7 @@ func lapse(pl *pledge) {
 func (p *pass) dropLapsedPledges() {
 	p.ruling = slices.DeleteFunc(p.ruling, func(pl *pledge) bool { return pl.until == 0 })
 	p.held = slices.DeleteFunc(p.held, func(h *host) bool {
-		h.holds = slices.DeleteFunc(h.holds, func(held hold) bool { return held.pledge != nil && held.pledge.until == 0 })
+		h.holds = slices.DeleteFunc(h.holds, func(held hold) bool { return len(held.pledges) > 0 && held.pledges[0].until == 0 })
 		return len(h.holds) == 0
 	})
 }
@@ -135,7 +135,7 @@ func (p *pass) claimedNodes(nd *need, claims []state.Room) (nodes []state.NodeID
 	return nodes
 }
 
-func (p *pass) settleEach(j *state.Job, unsettled []*pledge) (kept []state.Room) {
+func (p *pass) settleEach(j *state.Job, unsettled []hold) (kept []state.Room) {
 	waiting := map[state.Resources]int{}
 	for n, room := range j.Claims {
 		lapse(unsettled[n])

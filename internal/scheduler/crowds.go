@@ -38,6 +38,8 @@ type crowdKey struct {
 	key, name string
 	job       api.JobID
 	uid       uint32
+	// scavengers count in it only if this is set: they hold up no other work, and none can rely on them.
+	scavengers bool
 }
 
 // crowdOf says who is in a crowd.
@@ -52,6 +54,9 @@ func countingCrowd(name, key string) crowdOf {
 
 // weigh is what a task counts for in it.
 func (c *crowdOf) weigh(w who, counted state.Counts) int64 {
+	if w.spec.Scavenges() && !c.scavengers {
+		return 0
+	}
 	var is bool
 	switch c.kind {
 	case counting:

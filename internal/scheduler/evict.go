@@ -24,6 +24,8 @@ type trial struct {
 	view    view
 	at      state.Time
 	victims []victim
+	// placed has the seats of the parts that have nodes; so has cleared, in which all has gone that may.
+	placed, cleared *sketch
 	// doomed lists, for each victim, the runs that it added.
 	doomed [][]*run
 }
@@ -94,7 +96,26 @@ func (p *pass) plan(c *class, with powers) (found *plan) {
 	return p.try(c, with)
 }
 
-func (p *pass) try(c *class, with powers) *plan { return p.tryOn(c, with, nil) }
+// try looks for a plan on all nodes or, for a gang whose members must be near each other, in one domain after another.
+func (p *pass) try(c *class, with powers) *plan {
+	keys := p.sketch(nil).gathersBy(c.need)
+	if keys == nil || len(c.need.parts) == 1 {
+		return p.tryOn(c, with, nil)
+	}
+	var hosts []*host
+	p.openHosts(c.need, func(h *host) bool {
+		hosts = append(hosts, h)
+		return true
+	})
+	slices.Reverse(hosts) // the domains with the emptiest nodes first
+	domains := byDomain(hosts, keys, func(h *host) *state.Node { return &h.node })
+	for _, domain := range domains[:min(len(domains), mostCompared)] {
+		if found := p.tryOn(c, with, domain); found != nil {
+			return found
+		}
+	}
+	return nil
+}
 
 // tryOn looks for a plan on some nodes or, for nil, on all.
 func (p *pass) tryOn(c *class, with powers, only []*host) (found *plan) {
@@ -173,8 +194,7 @@ func (t *trial) free(nodes []state.NodeID, v view) bool {
 func (t *trial) may(v victim) bool {
 	taker, theirs := t.class.queue(), v.user.queue
 	// What a taker must be near stays, or it would evict in vain, again and again.
-	seeks := func(nd *need) bool { return len(nd.spec.Placing.Near) > 0 && slices.ContainsFunc(v.all, nd.seeks) }
-	if seeks(t.class.need) || slices.ContainsFunc(t.ruling, func(pl *pledge) bool { return pl.claim && seeks(pl.need) }) {
+	if t.takesLast(t.class.need, v) || slices.ContainsFunc(t.ruling, func(pl *pledge) bool { return pl.claim && t.takesLast(pl.need, v) }) {
 		return false
 	}
 	if theirs == taker {
@@ -249,21 +269,29 @@ type shortfall struct {
 func (t *trial) freeNodes() []state.NodeID {
 	nd := t.class.need
 	nodes, given := make([]state.NodeID, len(nd.parts)), map[*host]state.Resources{}
+	t.placed, t.cleared = t.sketchFor(t.now, t.view), t.sketch(t.mayGo)
 	for _, i := range nd.largestFirst() {
-		best, victims := t.cheapestOf(nodes, i, t.shortfalls(nodes, i, given))
+		best, victims := t.cheapestOf(i, t.shortfalls(i, given))
 		if best == nil {
 			return nil
 		}
 		for _, v := range victims {
 			t.add(v)
 		}
+		if t.placed.reconsider().seat(nd, nd.parts[i], &best.node) != fits {
+			return nil
+		}
+		for _, s := range t.placed.seats[len(t.cleared.seats):] {
+			t.cleared.push(s)
+		}
+		t.cleared.reconsider()
 		nodes[i], given[best] = best.id, given[best].Plus(nd.parts[i].costOn(&best.node))
 	}
 	return nodes
 }
 
 // shortfalls lists the nodes that could take a part beside those given to them, the nearest first. It stops at one that lacks nothing.
-func (t *trial) shortfalls(nodes []state.NodeID, i int, given map[*host]state.Resources) []shortfall {
+func (t *trial) shortfalls(i int, given map[*host]state.Resources) []shortfall {
 	nd, wanted, all := t.class.need, wherever(t.class.need.parts[i].amount), t.scratch[:0]
 	look := func(h *host) bool {
 		before, used := given[h]
@@ -276,7 +304,7 @@ func (t *trial) shortfalls(nodes []state.NodeID, i int, given map[*host]state.Re
 			room = t.room(h, nd, t.now, t.view)
 		}
 		lacks := amount.Beyond(room).Min(wanted)
-		fitsNow := lacks == state.Resources{} && (!t.tangled(nd, h) || t.seats(nd, nodes, i, h))
+		fitsNow := lacks == state.Resources{} && t.placed.try(nd, nd.parts[i], &h.node) == fits
 		all = append(all, shortfall{h, lacks, fitsNow})
 		return !fitsNow
 	}
@@ -295,23 +323,17 @@ func (t *trial) shortfalls(nodes []state.NodeID, i int, given map[*host]state.Re
 	return all
 }
 
-func (t *trial) cheapestOf(chosen []state.NodeID, i int, nodes []shortfall) (best *host, bestVictims []victim) {
+func (t *trial) cheapestOf(i int, nodes []shortfall) (best *host, bestVictims []victim) {
 	var least cost
 	nd := t.class.need
-	var cleared *sketch // spares the search on nodes where no eviction would do
 	for compared := 0; len(nodes) > 0 && compared < mostCompared; nodes = nodes[1:] {
 		h := nodes[0].host
 		if nodes[0].none {
 			return h, nil
 		}
-		tangled := t.tangled(nd, h)
-		if tangled {
-			if cleared == nil {
-				cleared = t.sketch(t.mayGo)
-			}
-			if cleared.try(nd, nd.parts[i], &h.node) != fits {
-				continue
-			}
+		tangled := nd.intricate(&h.node) || t.placed.watched(nd, &h.node)
+		if tangled && t.cleared.try(nd, nd.parts[i], &h.node) != fits { // no eviction would do
+			continue
 		}
 		var victims []victim
 		enough := nodes[0].lacks == state.Resources{}
@@ -319,7 +341,7 @@ func (t *trial) cheapestOf(chosen []state.NodeID, i int, nodes []shortfall) (bes
 			victims, enough = t.cheapestOn(h, nodes[0].lacks, t.makesRoom)
 		}
 		if enough && tangled {
-			victims, enough = t.untangle(chosen, i, nodes[0], victims)
+			victims, enough = t.untangle(nd.parts[i], nodes[0], victims)
 		}
 		if enough {
 			if compared++; best == nil || costOf(victims).less(least) {

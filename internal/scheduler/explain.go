@@ -113,6 +113,9 @@ func (e reading) waiting(j *state.Job) cause {
 		}
 		return cause{reason, "it is held", fmt.Sprintf("muster release %d", j.ID), 0}
 	case api.ReasonFenced:
+		if j.Spec.Service != "" {
+			return cause{reason: reason, start: j.FencedUntil, message: "a replica that the pool has lost touch with may be alive until " + j.FencedUntil.String()}
+		}
 		return cause{reason: reason, start: j.FencedUntil, message: "an attempt from before the pool was restored may be alive until " + j.FencedUntil.String()}
 	case api.ReasonDependency:
 		return e.dependency(j)

@@ -39,7 +39,7 @@ func (p *pass) closure(q *queue, status api.QueueStatus) *api.Finding {
 	case api.QueueClosing:
 		return &api.Finding{
 			Reason: api.ReasonClosing, Message: "it takes no new jobs, and " + status.Message,
-			Remedy: "wait, or end them with muster cancel --queue " + q.name,
+			Remedy: "wait, or end them with muster cancel --queue " + q.name + ", and its services with muster delete service",
 		}
 	}
 	return nil

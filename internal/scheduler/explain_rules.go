@@ -103,6 +103,9 @@ func (sk *sketch) ruleBroken(nd *need, r *rule) cause {
 	found := cause{reason: api.ReasonAffinity}
 	switch r.kind {
 	case ownTasks:
+		if r.key == "" {
+			return cause{reason: api.ReasonFenced, message: fmt.Sprintf("its service is fenced, so no more than %d of its replicas may be alive", r.most+1)}
+		}
 		found.reason, found.remedy = api.ReasonSpread, fmt.Sprintf("raise the max of its spread, or add nodes with another value of %s", r.key)
 		if found.message = fmt.Sprintf("its spread allows %d of its tasks for each %s, and each that has room has so many", r.most+1, r.key); len(nd.parts) > 1 {
 			found.message = fmt.Sprintf("its spread allows %d of its tasks for each %s, and too few of those have room", r.most+1, r.key)
@@ -117,7 +120,7 @@ func (sk *sketch) ruleBroken(nd *need, r *rule) cause {
 	case shunned:
 		found.message = fmt.Sprintf("it must not share its %s with a task of a job that matches %s, and each that has room has one", r.key, r.name)
 	default:
-		found.message = fmt.Sprintf("other jobs of its user must not share their %s with one that matches %s, as it does, and each that has room has one of them", r.key, r.name)
+		found.message = fmt.Sprintf("other jobs must not share their %s with one that matches %s, as it does, and each that has room has one of them", r.key, r.name)
 	}
 	found.remedy = cmp.Or(found.remedy, "wait for those tasks to end, or add nodes")
 	return found

@@ -110,7 +110,7 @@ func (p *pass) blocked(j *state.Job, c *class, census census) cause {
 	if p.inEmptyPool(nd, false) == nil {
 		return p.impossible(nd, census)
 	}
-	if k := p.reach(c.queue()).Short(nd.total); k != state.Kinds {
+	if k := p.beyondReach(c); k != state.Kinds {
 		return p.outOfReach(c, k)
 	}
 	if !p.hasRoom(c.shape) || p.placeIgnoringHolds(c) == nil {
@@ -254,8 +254,14 @@ func (p *pass) impossible(nd *need, c census) cause {
 			remedy: "add nodes, or bring back those that muster get nodes shows as away",
 		}
 	}
-	switch sk := p.sketch(mayEnd); {
-	case nd.arrange(besideServices, sk) != nil:
+	sk := p.sketch(mayEnd)
+	switch fitsBeside := nd.arrange(besideServices, sk) != nil; {
+	case fitsBeside && len(standing) == 0:
+		return cause{
+			reason: api.ReasonAffinity, remedy: "ask for less, or be near by a wider key",
+			message: fmt.Sprintf("%s needs %s, which does not fit beside the task that it must be near", nd.subject(), nd.total),
+		}
+	case fitsBeside:
 	case sk.refuser != nil && nd.holds(besideServices) >= len(nd.parts):
 		return sk.refusal(nd)
 	default:

@@ -39,7 +39,7 @@ func (p *pool) connected(id state.NodeID) bool { return !p.away[id] }
 // lead starts over from a state, as a new leader does.
 func (p *pool) lead(s *state.State) {
 	p.state, p.scheduler = s, scheduler.New(s, p.connected)
-	p.controller = controller.New(s, p.scheduler.MakesRoom)
+	p.controller = controller.New(s, p.scheduler.MakeWay)
 }
 
 func (p *pool) apply(c state.Command) error {

@@ -91,7 +91,17 @@ func (p *pass) couldStart(c *class) bool {
 	if c.layout != p.layout || c.seekers() > 0 {
 		c.possible, c.layout = p.inEmptyPool(c.need, false) != nil, p.layout
 	}
-	return c.possible && p.reach(c.queue()).Covers(c.need.total)
+	return c.possible && p.beyondReach(c) == state.Kinds
+}
+
+// beyondReach is the resource of which a class needs more than its leaf could ever hold, or Kinds.
+// Where nothing is kept for others, that it would fit on the nodes says all: on oversold ones, fractions may exceed the pool.
+func (p *pass) beyondReach(c *class) state.Resource {
+	q, total := c.queue(), c.need.total
+	if q.elsewhere.CPUs == 0 && c.need.widest > 0 {
+		total.CPUs = 0
+	}
+	return p.reach(q).Short(total)
 }
 
 // counts reports whether the tasks of a user of a leaf count against its limit.

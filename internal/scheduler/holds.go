@@ -17,8 +17,8 @@ type hold struct {
 	// claim tells room that evictions are freeing from room that is only promised.
 	claim bool
 	// inside is the reservation whose room a claim is part of.
-	inside *state.Reservation
-	pledge *pledge
+	inside  *state.Reservation
+	pledges []*pledge
 }
 
 // A mark is the room that is left on a node at a time.

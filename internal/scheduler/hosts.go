@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -39,7 +40,8 @@ type hostIndex struct {
 	hosts  map[state.NodeID]*host
 	byRoom *btree.BTreeG[indexed]
 	// capacity is that of the nodes that are ready, and stranded what is booked on the others.
-	capacity, stranded state.Resources
+	// While fractions run on oversold nodes, capacity has so much more, or queues could not divide what those book.
+	capacity, stranded, oversold state.Resources
 	// layout rises whenever what could ever fit may have changed.
 	layout, walks int
 	// policed counts the nodes that have a NUMA policy.
@@ -63,10 +65,17 @@ func newHostIndex() hostIndex {
 	return hostIndex{hosts: map[state.NodeID]*host{}, byRoom: sorted(indexed.compare), layout: 1}
 }
 
+// oversold is how much more a booking is than it takes of a node, if so many of its CPUs are owned.
+func oversold(n *state.Node, booked state.Resources, owned int) state.Resources {
+	fractions := state.Resources{CPUs: booked.CPUs - api.CPUs(owned)*api.CPU}
+	return fractions.Minus(n.Amount(fractions))
+}
+
 // count adds a node to the pool's sums, or takes it out.
 func (x *hostIndex) count(n *state.Node, add func(state.Resources, state.Resources) state.Resources) {
 	if n.Unreachable == 0 && n.Drain == nil {
-		x.capacity = add(x.capacity, n.Capacity())
+		extra := oversold(n, n.Booked, n.Taken.CPUs.Len())
+		x.capacity, x.oversold = add(x.capacity, n.Capacity().Plus(extra)), add(x.oversold, extra)
 	} else {
 		x.stranded = add(x.stranded, n.Booked)
 	}

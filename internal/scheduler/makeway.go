@@ -1,52 +1,66 @@
 package scheduler
 
 import (
+	"slices"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
-// MakesRoom reports whether a task of a job would start if a running one were gone, and would not otherwise.
-// With anyway, the second part is not asked. Like an [Explainer], it may be used only between passes,
+// MakeWay finds the least of some running tasks, the first by preference, without which a task of a job would start, and the room that it would
+// then have. It returns none if that is no help, or not needed. Like an [Explainer], it may be used only between passes,
 // and known is false until the next has worked out the holds for the nodes and reservations as they are.
-func (sch *Scheduler) MakesRoom(job api.JobID, leaving state.TaskRef, anyway bool) (makes, known bool) {
-	if sch.last.layoutAfter != sch.layout {
+func (sch *Scheduler) MakeWay(job api.JobID, candidates []state.TaskRef) (leaving []state.TaskRef, room state.Room, known bool) {
+	p, j := sch.last, sch.state.Job(job)
+	if p.layoutAfter != p.layout {
 		sch.stale = true
-		return false, false
+		return nil, room, false
 	}
-	p, j, r := sch.last, sch.state.Job(job), sch.runs[taskKey{leaving.Job, leaving.Position}]
+	t := &trial{pass: p, view: view{inside: p.state.Booking(j.Spec.Reservation), overPromises: true, evicted: true}}
 	nd, u := p.needOf(j, entry{}), p.queues[j.Spec.Queue].user(j.Owner.UID)
-	v := view{inside: p.state.Booking(j.Spec.Reservation), overPromises: true, overBuffers: !r.host.open, evicted: true}
-	starts := func() bool {
-		sk := p.sketchFor(p.now, v)
-		has := func(h *host) bool {
-			if !h.open || nd.suits(&h.node) != fits {
-				return false
-			}
-			room := p.room(h, nd, p.now, v).Covers(nd.parts[0].costOn(&h.node))
-			if j.Spec.Scavenges() {
-				room, _ = p.takesScavenger(h, nd.total)
-				room = room || r.doomed && h == r.host
-			}
-			return room && sk.try(nd, nd.parts[0], &h.node) == fits
+	without := func(refs []state.TaskRef) *host {
+		defer t.rollBack(0)
+		for _, ref := range refs {
+			r := p.runs[taskKey{ref.Job, ref.Position}]
+			t.add(victim{run: r, all: []*run{r}})
 		}
-		if !j.Spec.Scavenges() && p.limitInside(v.inside, u, nd.total).reason != "" {
-			return false
+		if !j.Spec.Scavenges() && p.limitInside(t.view.inside, u, nd.total).reason != "" {
+			return nil
 		}
-		found := has(r.host)
-		p.withRoom(state.Resources{}, func(h *host) bool {
-			found = found || has(h)
-			return !found
-		})
-		return found
+		return t.bestHost(nd)
 	}
 	p.bound()
 	p.afterLeaving(func() {
-		if anyway || !starts() && len(j.Claims) == 0 {
-			t := &trial{pass: p}
-			t.add(victim{run: r, all: []*run{r}})
-			makes = starts()
-			t.rollBack(0)
+		if len(j.Claims) > 0 || without(candidates) == nil || without(nil) != nil {
+			return
 		}
+		enough, _ := slices.BinarySearchFunc(candidates, true, func(last state.TaskRef, _ bool) int {
+			return compareBools(without(candidates[:slices.Index(candidates, last)+1]) != nil, true)
+		})
+		leaving = slices.Clone(candidates[:min(enough+1, len(candidates))])
+		for i := len(leaving) - 2; i >= 0; i-- {
+			if fewer := slices.Concat(leaving[:i], leaving[i+1:]); without(fewer) != nil {
+				leaving = fewer
+			}
+		}
+		room = state.Room{Node: without(leaving).id, Amount: nd.total}
 	})
-	return makes, true
+	return leaving, room, true
+}
+
+// bestHost is the node of the best rank on which one task would fit once the victims had gone, or nil.
+func (t *trial) bestHost(nd *need) (best *host) {
+	sk, balancer := t.sketchFor(t.now, t.view), t.state.BalancerFor(nd.spec)
+	t.openHosts(nd, func(h *host) bool {
+		room := t.room(h, nd, t.now, t.view).Covers(nd.parts[0].costOn(&h.node))
+		if nd.spec.Scavenges() {
+			room, _ = t.takesScavenger(h, nd.total)
+			room = room || slices.ContainsFunc(t.victims, func(v victim) bool { return v.host == h })
+		}
+		if room && (best == nil || rankOf(nd, balancer, h).compare(rankOf(nd, balancer, best)) > 0) && sk.try(nd, nd.parts[0], &h.node) == fits {
+			best = h
+		}
+		return true
+	})
+	return best
 }

@@ -78,6 +78,7 @@ func (h *history) changeService() {
 // breach names a rule of section 3 by which a task may not start on a node beside those that run, or is empty. It shares no code with the scheduler.
 func (r *referee) breach(j *state.Job, position int, n *state.Node, others []task) string {
 	placing := j.Spec.Placing
+	others = slices.DeleteFunc(slices.Clone(others), func(t task) bool { return t.Spec.Scavenges() && !j.Spec.Scavenges() })
 	beside := func(key string, is func(task) bool) (count int) {
 		for _, t := range others {
 			if is(t) && r.state.Node(t.Node).Labels[key] == n.Labels[key] {
@@ -92,6 +93,9 @@ func (r *referee) breach(j *state.Job, position int, n *state.Node, others []tas
 			return "spread"
 		}
 	}
+	if j.Spec.Fence && j.Spec.Service != "" && beside("", func(t task) bool { return t.Spec.Service == j.Spec.Service }) >= r.state.TaskCount(j.Spec) {
+		return "fence"
+	}
 	for _, a := range placing.Near {
 		sought := func(t task) bool { return t.Stop == 0 && a.Selector.Matches(t.Spec.Labels) }
 		if beside(a.Key, sought) == 0 && (!a.Selector.Matches(j.Spec.Labels) || slices.ContainsFunc(others, sought)) {
@@ -105,7 +109,7 @@ func (r *referee) breach(j *state.Job, position int, n *state.Node, others []tas
 	}
 	for _, o := range others {
 		for _, a := range o.Spec.Placing.Apart {
-			if o.Owner.UID == j.Owner.UID && a.Selector.Matches(j.Spec.Labels) && r.state.Node(o.Node).Labels[a.Key] == n.Labels[a.Key] {
+			if (o.Owner.UID == j.Owner.UID || j.Spec.Scavenges() && !o.Spec.Scavenges()) && a.Selector.Matches(j.Spec.Labels) && r.state.Node(o.Node).Labels[a.Key] == n.Labels[a.Key] {
 				return "another's apart"
 			}
 		}

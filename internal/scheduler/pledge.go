@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
-// A pledge stands behind the holds of a promise or a claim whose amounts do not say all: no task may start that would keep
+// A pledge stands behind the holds of a promise, a claim or a reservation whose amounts do not say all: no task may start that would keep
 // the need from fitting on its nodes once those runs have gone for which it waits.
 type pledge struct {
 	// hold says when it counts, and in which views.
@@ -17,8 +17,8 @@ type pledge struct {
 	gone  func(*run) bool
 }
 
-// pledge returns nil where the amounts do say all.
-func (p *pass) pledge(held hold, nd *need, nodes []state.NodeID, gone func(*run) bool) *pledge {
+// pledge returns one, or none where the amounts do say all.
+func (p *pass) pledge(held hold, nd *need, nodes []state.NodeID, gone func(*run) bool) []*pledge {
 	if !p.intricateOn(nd, nodes) {
 		return nil
 	}
@@ -26,40 +26,45 @@ func (p *pass) pledge(held hold, nd *need, nodes []state.NodeID, gone func(*run)
 	if nd.ruled() {
 		p.ruling = append(p.ruling, pl)
 	}
-	return pl
+	return []*pledge{pl}
 }
 
 func (p *pass) intricateOn(nd *need, nodes []state.NodeID) bool {
 	return slices.ContainsFunc(nodes, func(id state.NodeID) bool { return nd.intricate(&p.hosts[id].node) })
 }
 
-// watched reports whether a seat on a node could break a pledge, or split a reserved GPU.
+// watched reports whether a seat on a node could break a pledge.
 func (p *pass) watched(nd *need, h *host) bool {
-	return len(p.ruling) > 0 || slices.ContainsFunc(h.holds, func(h hold) bool {
-		return h.pledge != nil || h.reservation != nil && min(h.amount.GPUs, nd.total.GPUs) > 0
-	})
+	return slices.ContainsFunc(h.holds, func(h hold) bool { return len(h.pledges) > 0 }) ||
+		slices.ContainsFunc(p.ruling, func(pl *pledge) bool { return pl.need.counted && nd.counted || pl.need.minds(nd.who, nil) })
 }
 
 func (sk *sketch) watched(nd *need, n *state.Node) bool {
 	return sk.heeds != nil && len(sk.heeds.held) > 0 && sk.heeds.watched(nd, sk.sch.hosts[n.ID])
 }
 
-// pledgesOver lists those that a seat could break.
-func (sk *sketch) pledgesOver(s *seat) (over []*pledge) {
+// pledgesOver lists those that a seat could break: first so many from anywhere, by their rules, and then the others of its node.
+func (sk *sketch) pledgesOver(s *seat) (over []*pledge, byRules int) {
 	counts := func(pl *pledge) bool {
+		if r := pl.reservation; r != nil && pl.from > sk.start && (s.need.evictable || r.Buffer) { // it can be evicted in time
+			return false
+		}
 		return sk.view.heeds(pl.hold) && pl.from < s.need.until(sk.start) && sk.start < pl.until
 	}
 	for _, pl := range sk.heeds.ruling {
-		if counts(pl) && (slices.Contains(pl.nodes, s.node.ID) || pl.need.minds(s.need.who, s.counted())) {
+		if counts(pl) && pl.need.minds(s.need.who, s.counted()) {
 			over = append(over, pl)
 		}
 	}
+	byRules = len(over)
 	for _, held := range sk.sch.hosts[s.node.ID].holds {
-		if pl := held.pledge; pl != nil && !pl.need.ruled() && counts(pl) {
-			over = append(over, pl)
+		for _, pl := range held.pledges {
+			if counts(pl) && !slices.Contains(over[:byRules], pl) {
+				over = append(over, pl)
+			}
 		}
 	}
-	return over
+	return over, byRules
 }
 
 // harms reports whether the latest seat breaks a pledge, and returns what that would have had on its node.
@@ -68,20 +73,17 @@ func (sk *sketch) harms() (pledgedGrants []fit.Grant, harms bool) {
 	if !sk.watched(last.need, last.node) {
 		return nil, false
 	}
-	if sk.splitsReserved(last) {
-		return nil, true
-	}
-	over, claims := sk.pledgesOver(last), false
-	for _, pl := range over {
-		if pl.claim && claims { // all claims wait for the same
+	over, byRules := sk.pledgesOver(last)
+	for i, pl := range over {
+		// All claims wait for the same runs, and so do the slots of one reservation.
+		if slices.ContainsFunc(over[:i], func(o *pledge) bool { return o.claim && pl.claim || o.need == pl.need }) {
 			continue
 		}
-		claims = claims || pl.claim
-		_, broken := sk.beside(pl, over, sk.seats)
+		_, broken := sk.beside(pl, over, byRules, sk.seats)
 		if len(broken) == 0 {
 			continue
 		}
-		without, anyway := sk.beside(pl, over, sk.seats[:len(sk.seats)-1])
+		without, anyway := sk.beside(pl, over, byRules, sk.seats[:len(sk.seats)-1])
 		if slices.ContainsFunc(broken, func(o *pledge) bool { return !slices.Contains(anyway, o) }) {
 			return without.grantsOn(last), true
 		}
@@ -90,18 +92,20 @@ func (sk *sketch) harms() (pledgedGrants []fit.Grant, harms bool) {
 }
 
 // beside seats the pledges that count when one does, beside some seats, and lists those that do not fit.
-func (sk *sketch) beside(pl *pledge, over []*pledge, seats []seat) (then *sketch, broken []*pledge) {
+func (sk *sketch) beside(pl *pledge, over []*pledge, byRules int, seats []seat) (then *sketch, broken []*pledge) {
 	then = sk.sch.sketch(func(r *run) bool { return pl.gone(r) || sk.gone != nil && sk.gone(r) })
-	n := sk.seats[len(sk.seats)-1].node
+	n, from := sk.seats[len(sk.seats)-1].node, max(pl.from, sk.start)
 	for _, s := range seats {
-		then.push(s)
+		if byRules > 0 || s.node == n {
+			then.push(s)
+		}
 	}
-	for _, o := range over {
+	for i, o := range over {
 		only := n
-		if o.need.ruled() {
+		if i < byRules {
 			only = nil
 		}
-		if o.from <= pl.from && pl.from < o.until && !then.seatAll(o.need, o.nodes, only) {
+		if o.from <= from && from < o.until && !then.seatAll(o.need, o.nodes, only) {
 			broken = append(broken, o)
 		}
 	}
@@ -120,31 +124,6 @@ func (sk *sketch) grantsOn(beside *seat) (grants []fit.Grant) {
 		grants = append(grants, s.grant)
 	}
 	return grants
-}
-
-// splitsReserved reports whether a seat leaves fewer whole GPUs than reservations keep: the rests of shared ones are no use to them.
-func (sk *sketch) splitsReserved(s *seat) bool {
-	h, reserved := sk.sch.hosts[s.node.ID], 0
-	for _, held := range h.holds {
-		if held.reservation != nil && sk.view.heeds(held) && sk.start < held.until &&
-			(held.from <= sk.start || !s.need.evictable && !held.reservation.Buffer && held.from < s.need.until(sk.start)) {
-			reserved += int(h.unused(held, sk.gone).GPUs / fit.Whole)
-		}
-	}
-	if reserved == 0 || len(s.grant.GPUs) == 0 {
-		return false
-	}
-	left := wholeGPUs(s.node, sk.taken(s.node))
-	return left < reserved && left < wholeGPUs(s.node, s.before)
-}
-
-func wholeGPUs(n *state.Node, taken fit.Taken) (free int) {
-	for gpu := range n.GPUs {
-		if n.Machine().FreeOf(taken, gpu) == fit.Whole {
-			free++
-		}
-	}
-	return free
 }
 
 // gather chooses where room is gathered for a need of which no time limits tell, and returns the runs for which it then waits.
@@ -171,6 +150,19 @@ func (p *pass) gather(nd *need, s *shape) (nodes []state.NodeID, gone func(*run)
 		}
 	}
 	return nodes, mayEnd
+}
+
+// freedFirst is the cost on a node of the runs for whose end a gathering waits anyway, by its rules. So much need not stand idle meanwhile.
+func (p *pass) freedFirst(nd *need, h *host, gone func(*run) bool) (sum state.Resources) {
+	if !nd.ruled() || p.sketch(nil).try(nd, nd.largest(), &h.node) == fits {
+		return sum
+	}
+	for _, r := range h.runs {
+		if gone(r) && nd.minds(r.who, r.counted) {
+			sum = sum.Plus(r.cost())
+		}
+	}
+	return sum
 }
 
 func mayEnd(r *run) bool { return !r.endless }

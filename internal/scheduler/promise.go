@@ -43,7 +43,7 @@ func (c *class) beyondLimit() bool {
 
 // reach is the most that a leaf could hold beside guarantees and standing reservations.
 func (p *pass) reach(q *queue) state.Resources {
-	left := p.pool.Minus(q.elsewhere).Minus(p.standing)
+	left := p.pool.Minus(p.oversold).Minus(q.elsewhere).Minus(p.standing)
 	if q.elsewhere != (state.Resources{}) { // or else the nodes tell what services leave
 		for _, o := range p.leaves {
 			if o.yieldsTo(q) {
@@ -62,7 +62,29 @@ func (p *pass) lasting(h *host, nd *need) state.Resources {
 			room = room.Minus(held.amount)
 		}
 	}
-	return room
+	return room.Minus(p.mustStay(h, nd))
+}
+
+// mustStay is the least that stays on a node for a need to be near it, where no other node has that.
+func (p *pass) mustStay(h *host, nd *need) (cost state.Resources) {
+	for i := range nd.rules {
+		r := &nd.rules[i]
+		if r.kind != sought {
+			continue
+		}
+		value, _ := r.domainOf(&h.node)
+		d, least := p.crowd(&r.crowdOf).domains[value], state.NoLimit
+		if d == nil || d.sum == 0 || int(d.sum) > len(h.runs) {
+			continue
+		}
+		for member := range d.weights {
+			if least = least.Min(member.cost()); member.host != h || member.endless {
+				least = state.Resources{}
+			}
+		}
+		cost = cost.Max(least)
+	}
+	return cost
 }
 
 // inEmptyPool places a need as if only services and standing reservations took room. With nearest, it prefers the nodes that lack least.
@@ -143,10 +165,12 @@ func (p *pass) settlePromises() {
 		}
 		pr.rooms, pr.spare = p.rooms(pr.need, nodes), pr.spare.Minus(fromPool)
 		all := hold{from: pr.from, until: pr.need.until(pr.at), job: pr.job, queue: pr.user.queue}
-		all.pledge = p.pledge(all, pr.need, nodes, gone)
+		all.pledges = p.pledge(all, pr.need, nodes, gone)
 		for _, room := range pr.rooms {
 			h, held := p.hosts[room.Node], all
-			held.amount = room.Amount
+			if held.amount = room.Amount; pr.at == never {
+				held.amount = held.amount.Beyond(p.freedFirst(pr.need, h, gone))
+			}
 			for _, ahead := range h.holds {
 				// It cannot start before a job that is promised the same room.
 				if pr.at == never && ahead.reservation == nil && !h.size.Minus(ahead.amount).Covers(room.Amount) {

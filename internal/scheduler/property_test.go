@@ -145,7 +145,7 @@ func replay(h *history, restartEvery int) []byte {
 		}
 		h.settle()
 		// A new controller looks at once at the updates that wait for room, which an old one puts off.
-		h.controller = controller.New(h.state, h.scheduler.MakesRoom)
+		h.controller = controller.New(h.state, h.scheduler.MakeWay)
 		if h.settle(); restartEvery == 0 {
 			continue
 		}
@@ -204,7 +204,7 @@ func promisesAreKept(t *testing.T, begin func(failer, uint64) *history) {
 			h.settle()
 			for j := range h.state.Unfinished() {
 				if at := promised[j.ID]; at != 0 && cmp.Or(j.Started, h.now+1) > at {
-					t.Fatalf("job %d was promised %s, and at %s: %+v", j.ID, at, h.now, h.why(j))
+					t.Fatalf("job %d was promised %s, and at %s waits: %s", j.ID, at, h.now, h.describe())
 				}
 				promised[j.ID] = state.Sooner(promised[j.ID], state.At(h.why(j).ExpectedStart))
 			}

@@ -62,6 +62,7 @@ func (p *pass) holdReservations() {
 			}
 			held := h.roomOf(r, room)
 			held.from, held.until = clearFrom(p.state, r), cmp.Or(r.End, never)
+			held.pledges = p.pledgeSlots(h, held)
 			if p.hold(h, held); held.from <= p.now && h.open {
 				if p.reserved = p.reserved.Plus(h.node.Amount(h.unused(held, nil))); r.End == 0 {
 					p.standing = p.standing.Plus(room.Amount)
@@ -97,7 +98,7 @@ func (p *pass) clearFor(r *state.Reservation, h *host) {
 		}
 		p.evictForBooking(r, victims)
 	}
-	t.clearGPUs(h)
+	t.clearSlots(h)
 	victims := slices.Clone(t.victims)
 	t.rollBack(0)
 	p.evictForBooking(r, victims)

@@ -37,7 +37,11 @@ func (p *pass) arrangeInside(r *state.Reservation, nd *need, stays func(*run) bo
 		}
 		offers = append(offers, offer{node: &h.node, room: left})
 	}
-	return nd.arrange(offers, p.sketch(func(o *run) bool { return !o.endless && (o.reservation != r.Name || !stays(o)) }))
+	return nd.arrange(offers, p.sketch(goneInside(r, stays)))
+}
+
+func goneInside(r *state.Reservation, stays func(*run) bool) func(*run) bool {
+	return func(o *run) bool { return !o.endless && (o.reservation != r.Name || !stays(o)) }
 }
 
 // gatherInside keeps room for a class that has not started, if the ends of the reservation's own tasks will give it some.
@@ -61,14 +65,20 @@ func (p *pass) gatherInside(r *state.Reservation, c *class) {
 	}
 	first, _ := slices.BinarySearchFunc(ends, true, func(at state.Time, _ bool) int { return compareBools(by(at) != nil, true) })
 	g := &gathering{entry: c.first, at: never}
-	var nodes []state.NodeID
+	stays := func(o *run) bool { return !o.leaving && !p.passed(o, g.entry, o.user.queue) } // here priorities compare across queues
+	pledged := hold{from: p.now, until: never, job: g.job, queue: c.queue(), inside: r}
 	if first < len(ends) {
-		g.at, nodes = ends[first], by(ends[first])
-	} else { // here priorities compare across queues
-		nodes = p.arrangeInside(r, c.need, func(o *run) bool { return !o.leaving && !p.passed(o, c.first, o.user.queue) })
+		g.at, pledged.from, stays = ends[first], ends[first], func(o *run) bool { return o.end > ends[first] }
 	}
-	if nodes != nil {
-		g.rooms, p.gatherings[r.Name] = roomsByNode(p.rooms(c.need, nodes)), g
+	nodes := p.arrangeInside(r, c.need, stays)
+	if nodes == nil {
+		return
+	}
+	g.rooms, p.gatherings[r.Name] = roomsByNode(p.rooms(c.need, nodes)), g
+	if pledged.pledges = p.pledge(pledged, c.need, nodes, goneInside(r, stays)); len(pledged.pledges) > 0 {
+		for _, room := range p.rooms(c.need, nodes) {
+			p.hold(p.hosts[room.Node], pledged)
+		}
 	}
 }
 

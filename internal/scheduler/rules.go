@@ -1,10 +1,9 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
@@ -32,6 +31,12 @@ func rulesOf(s *state.State, w who) (rules []rule) {
 	for _, a := range placing.Apart {
 		rules = append(rules, rule{crowdOf: affinityCrowd(shunned, a, 0)})
 	}
+	if w.spec.Fence && w.spec.Service != "" { // a successor waits until the replica that it replaces has gone
+		rules = append(rules, rule{crowdOf{crowdKey: crowdKey{kind: ownTasks, name: w.spec.Service}}, int64(s.TaskCount(w.spec)) - 1})
+	}
+	for i := range rules {
+		rules[i].scavengers = w.spec.Scavenges()
+	}
 	return rules
 }
 
@@ -42,16 +47,11 @@ func affinityCrowd(kind crowdKind, a state.Affinity, uid uint32) crowdOf {
 // missingLabel is the key of one of its own rules that a node lacks, or "".
 func (nd *need) missingLabel(n *state.Node) string {
 	for _, r := range nd.rules {
-		if _, has := n.Labels[r.key]; !has && r.kind != shunning {
+		if _, has := r.domainOf(n); !has && r.kind != shunning {
 			return r.key
 		}
 	}
 	return ""
-}
-
-// seeks reports whether it must be near a run.
-func (nd *need) seeks(r *run) bool {
-	return slices.ContainsFunc(nd.rules, func(rule rule) bool { return rule.kind == sought && rule.weigh(r.who, nil) > 0 })
 }
 
 // minds reports whether a task counts against any of its rules or counted resources.
@@ -60,7 +60,7 @@ func (nd *need) minds(w who, counted state.Counts) bool {
 }
 
 // A job's apart also binds the other jobs of its user, so that it holds whichever starts first.
-// It does not bind other users, or anybody could keep the whole pool to themselves.
+// It binds only the scavengers of other users, or anybody could keep the whole pool to themselves.
 type shunIndex struct {
 	// shuns has the crowds that shun others of each unfinished job, and byUser the number of jobs that make up each.
 	shuns  map[api.JobID][]crowdOf
@@ -113,24 +113,41 @@ func (sch *Scheduler) refreshShuns(id api.JobID, j *state.Job) {
 		return
 	}
 	for _, c := range sch.noteShuns(id, j) {
-		for _, other := range slices.Sorted(maps.Keys(sch.jobs)) {
-			if o := sch.state.Job(other); other != id && o != nil && o.Owner.UID == c.uid && c.selector.Matches(o.Spec.Labels) {
-				sch.fileJob(other, o)
+		var concerned []api.JobID
+		for other, b := range sch.jobs {
+			if len(b.queued) > 0 && other != id && c.binds(who{other, b.queued[0].class.user.uid, b.queued[0].spec}) {
+				concerned = append(concerned, other)
 			}
+		}
+		slices.Sort(concerned)
+		for _, other := range concerned {
+			sch.fileJob(other, sch.state.Job(other))
 		}
 	}
 }
 
-// shunnedBy adds the rules that other jobs of its user lay on a need.
-func (sch *Scheduler) shunnedBy(nd *need) *need {
-	own := len(nd.rules)
-	for _, s := range sch.byUser[nd.uid] {
-		if s.selector.Matches(nd.spec.Labels) {
-			nd.rules = append(nd.rules, rule{crowdOf: s.crowdOf})
+// binds reports whether a crowd that shuns others keeps a task away.
+func (c *crowdOf) binds(w who) bool {
+	return (w.uid == c.uid || w.spec.Scavenges()) && c.selector.Matches(w.spec.Labels)
+}
+
+// shunsOf lists the rules that other jobs lay on a task.
+func (sch *Scheduler) shunsOf(w who) (rules []rule) {
+	for uid, shuns := range sch.byUser {
+		if uid != w.uid && !w.spec.Scavenges() {
+			continue
+		}
+		for _, s := range shuns {
+			if r := (rule{crowdOf: s.crowdOf}); s.binds(w) {
+				r.scavengers = uid == w.uid && w.spec.Scavenges()
+				rules = append(rules, r)
+			}
 		}
 	}
-	slices.SortFunc(nd.rules[own:], func(a, b rule) int { return strings.Compare(a.key+" "+a.name, b.key+" "+b.name) })
-	return nd
+	slices.SortFunc(rules, func(a, b rule) int {
+		return cmp.Or(cmp.Compare(a.uid, b.uid), cmp.Compare(a.key, b.key), cmp.Compare(a.name, b.name))
+	})
+	return rules
 }
 
 // placingKey is equal for the needs that the same nodes suit and score alike.

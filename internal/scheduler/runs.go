@@ -148,6 +148,7 @@ func (sch *Scheduler) book(r *run, amount state.Resources, tasks int) {
 	if r.spec.Scavenges() {
 		h.scavenged, sch.scavenging = h.scavenged.Plus(state.Each(func(k state.Resource) int64 { return int64(tasks) * r.scavenged.Of(k) })), sch.scavenging+tasks
 	}
+	sch.shunStirred = sch.shunStirred || tasks > 0 && (len(r.spec.Placing.Apart) > 0 || r.spec.Scavenges())
 	if r.endless {
 		if sch.layout++; r.reservation == "" {
 			h.endless.amount, h.endless.owned = h.endless.amount.Plus(amount), h.endless.owned+tasks*r.amount.Owned()

@@ -27,6 +27,8 @@ type gleaning struct {
 	// scavenging counts those that run, and stirred holds the nodes whose unused room may have changed since they were looked at.
 	scavenging int
 	stirred    map[*host]struct{}
+	// shunStirred is set once a task may have come to be beside a scavenger that it shuns.
+	shunStirred bool
 	// gleaned is the layout as of that look.
 	gleaned int
 }
@@ -104,6 +106,7 @@ func (p *pass) scavenge() {
 	for _, h := range stirred {
 		p.shed(h)
 	}
+	p.shedShunned()
 	spots := map[*class][]*host{}
 	for c := range p.scavengers {
 		hosts := stirred
@@ -154,6 +157,28 @@ func (p *pass) shed(h *host) {
 			unused = unused.Plus(r.scavenged)
 			p.do(&state.Evict{Job: r.job, Position: r.position, Message: "it is a scavenger, and node " + h.node.Name + " needs the room"})
 		}
+	}
+}
+
+// shedShunned evicts the scavengers that other tasks must be apart from.
+func (p *pass) shedShunned() {
+	if !p.shunStirred || len(p.shuns) == 0 || p.scavenging == 0 {
+		return
+	}
+	p.shunStirred = false
+	var shunned []*run
+	sk := p.sketch(nil)
+	for _, r := range p.runs {
+		if r.spec.Scavenges() && r.evictable && !r.leaving && slices.ContainsFunc(p.shunsOf(r.who), func(by rule) bool {
+			by.scavengers = false
+			return sk.count(&by.crowdOf, &r.host.node) > 0
+		}) {
+			shunned = append(shunned, r)
+		}
+	}
+	slices.SortFunc(shunned, func(a, b *run) int { return a.key().compare(b.key()) })
+	for _, r := range shunned {
+		p.do(&state.Evict{Job: r.job, Position: r.position, Message: "it is a scavenger, and another task must be apart from it"})
 	}
 }
 

@@ -74,7 +74,10 @@ func (p *pass) earliest(pr *promise, fromPool state.Resources) (nodes []state.No
 			if s.need.ruled() && s.need.minds(r.who, r.counted) {
 				s.changed = slices.Clone(s.hosts)
 			}
-			if s.gain(r.host, r.cost()); unguaranteed != state.NoLimit && r.user.queue.yieldsTo(pr.user.queue) {
+			if s.gain(r.host, r.cost()); unguaranteed == state.NoLimit {
+				continue
+			}
+			if unguaranteed = unguaranteed.Minus(oversold(&r.host.node, r.amount, r.grant.CPUs.Len())); r.user.queue.yieldsTo(pr.user.queue) {
 				unguaranteed = unguaranteed.Plus(r.amount)
 			}
 		}

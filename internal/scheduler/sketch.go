@@ -22,8 +22,10 @@ type sketch struct {
 	// complete seats even the tasks that cannot fail to fit, so that all have their grants.
 	complete bool
 
-	seats   []seat
+	seats []seat
+	// given is what is taken of the nodes that have seats, and on lists those by their places.
 	given   map[*state.Node]fit.Taken
+	on      map[*state.Node][]int
 	tallies map[crowdKey]*tally
 
 	// refused is the nearest to a fit that any task has come without one, on the node refuser; for want of short, or by brokenRule.
@@ -33,19 +35,19 @@ type sketch struct {
 	brokenRule *rule
 }
 
-// A seat is one task on a node, where so much was taken before it.
+// A seat is one task on a node.
 type seat struct {
 	need     *need
 	position int
 	node     *state.Node
 	grant    fit.Grant
-	before   fit.Taken
 }
 
 func (s *seat) counted() state.Counts { return s.need.spec.CountedAt(s.position) }
 
 // A tally is a crowd in a sketch. seated counts the first so many seats.
 type tally struct {
+	of              crowdOf
 	staying, seated map[string]int64
 	seats           int
 }
@@ -73,11 +75,22 @@ func (p *pass) sketchNow(leaf *queue, nd *need, v view) *sketch {
 	return p.sketchFor(p.now, v)
 }
 
-func (sk *sketch) taken(n *state.Node) fit.Taken {
-	if taken, seated := sk.given[n]; seated || sk.sch == nil {
+// reconsider is for when gone has come to say otherwise. The seats stay.
+func (sk *sketch) reconsider() *sketch {
+	clear(sk.given)
+	for _, t := range sk.tallies {
+		clear(t.staying)
+	}
+	return sk
+}
+
+func (sk *sketch) taken(n *state.Node) (taken fit.Taken) {
+	if taken, known := sk.given[n]; known {
 		return taken
 	}
-	taken := n.Taken
+	if sk.sch != nil {
+		taken = n.Taken
+	}
 	if sk.gone != nil {
 		for _, r := range sk.sch.hosts[n.ID].runs {
 			if sk.gone(r) {
@@ -85,26 +98,29 @@ func (sk *sketch) taken(n *state.Node) fit.Taken {
 			}
 		}
 	}
+	for _, i := range sk.on[n] {
+		taken = taken.With(sk.seats[i].grant)
+	}
 	return taken
 }
 
 func (sk *sketch) tally(of *crowdOf) *tally {
 	t := sk.tallies[of.crowdKey]
 	if t == nil {
-		if t = (&tally{staying: map[string]int64{}, seated: map[string]int64{}}); sk.tallies == nil {
+		if t = (&tally{of: *of, staying: map[string]int64{}, seated: map[string]int64{}}); sk.tallies == nil {
 			sk.tallies = map[crowdKey]*tally{}
 		}
 		sk.tallies[of.crowdKey] = t
 	}
 	for ; t.seats < len(sk.seats); t.seats++ {
-		t.count(of, &sk.seats[t.seats], 1)
+		t.count(&sk.seats[t.seats], 1)
 	}
 	return t
 }
 
-func (t *tally) count(of *crowdOf, s *seat, sign int64) {
-	if value, in := of.domainOf(s.node); in {
-		t.seated[value] += sign * of.weigh(s.need.who, s.counted())
+func (t *tally) count(s *seat, sign int64) {
+	if value, in := t.of.domainOf(s.node); in {
+		t.seated[value] += sign * t.of.weigh(s.need.who, s.counted())
 	}
 }
 
@@ -146,14 +162,14 @@ func (sk *sketch) founds(nd *need, r *rule) bool {
 		!slices.ContainsFunc(sk.seats, func(s seat) bool { return r.weigh(s.need.who, nil) > 0 })
 }
 
-// gathersBy is the label within one value of which the first of a gang's members would bind the rest, or "".
-func (sk *sketch) gathersBy(nd *need) string {
+// gathersBy is the labels within one value of which the first of a gang's members would bind the rest.
+func (sk *sketch) gathersBy(nd *need) (keys []string) {
 	for i := range nd.rules {
 		if r := &nd.rules[i]; r.kind == sought && sk.founds(nd, r) {
-			return r.key
+			keys = append(keys, r.key)
 		}
 	}
-	return ""
+	return keys
 }
 
 // shortOf returns a counted resource of which a node, or the pool, has too little for a task, or nil.
@@ -244,11 +260,11 @@ func (sk *sketch) seat(nd *need, p part, n *state.Node) verdict {
 	return fits
 }
 
-// seatAll seats the parts that have nodes, in the order in which they were arranged; with only set, just those on that node.
+// seatAll seats the parts on their nodes, in the order in which they were arranged; with only set, just those on that node.
 func (sk *sketch) seatAll(nd *need, nodes []state.NodeID, only *state.Node) bool {
 	before := len(sk.seats)
-	for _, i := range nd.largestFirst() {
-		if id := nodes[i]; id != "" && (only == nil || only.ID == id) && sk.seat(nd, nd.parts[i], &sk.sch.hosts[id].node) != fits {
+	for _, i := range nd.largestAmong(func(i int) bool { return only == nil || only.ID == nodes[i] }) {
+		if sk.seat(nd, nd.parts[i], &sk.sch.hosts[nodes[i]].node) != fits {
 			sk.rollBack(before)
 			return false
 		}
@@ -282,10 +298,11 @@ func (sk *sketch) seatTask(nd *need, position int, n *state.Node) verdict {
 }
 
 func (sk *sketch) push(s seat) {
-	if s.before = sk.taken(s.node); sk.given == nil {
-		sk.given = map[*state.Node]fit.Taken{}
+	if sk.given == nil {
+		sk.given, sk.on = map[*state.Node]fit.Taken{}, map[*state.Node][]int{}
 	}
-	sk.seats, sk.given[s.node] = append(sk.seats, s), s.before.With(s.grant)
+	sk.given[s.node] = sk.taken(s.node).With(s.grant)
+	sk.seats, sk.on[s.node] = append(sk.seats, s), append(sk.on[s.node], len(sk.seats))
 }
 
 // rollBack keeps the first n seats.
@@ -293,14 +310,14 @@ func (sk *sketch) rollBack(n int) {
 	if n == len(sk.seats) {
 		return
 	}
-	for _, s := range slices.Backward(sk.seats[n:]) {
-		sk.given[s.node] = s.before
-	}
 	for _, t := range sk.tallies {
-		if t.seats > n {
-			t.seats = 0
-			clear(t.seated)
+		for ; t.seats > n; t.seats-- {
+			t.count(&sk.seats[t.seats-1], -1)
 		}
+	}
+	for _, s := range sk.seats[n:] {
+		sk.on[s.node] = sk.on[s.node][:len(sk.on[s.node])-1]
+		delete(sk.given, s.node)
 	}
 	sk.seats = sk.seats[:n]
 }

@@ -38,9 +38,15 @@ func (sch *Scheduler) queueStatus(q *queue, jobs int) *api.QueueStatus {
 	default:
 		const few = 10
 		var names []string
+		seen := 0
 		for j := range sch.state.Unfinished() {
 			if state.Within(j.Spec.Queue, q.name) {
-				if names = append(names, fmt.Sprintf("%s (%s)", j.Title(), j.State())); len(names) == min(jobs, few) {
+				if j.Spec.Service == "" {
+					names = append(names, fmt.Sprintf("%s (%s)", j.Title(), j.State()))
+				} else if !slices.Contains(names, j.Title()) {
+					names = append(names, j.Title())
+				}
+				if seen++; seen == min(jobs, few) {
 					break
 				}
 			}

@@ -3,24 +3,32 @@ package scheduler
 import (
 	"slices"
 
-	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
 )
 
-// seats reports whether a need's part fits on a node, beside those of its parts that have nodes.
-func (t *trial) seats(nd *need, nodes []state.NodeID, i int, h *host) bool {
-	sk := t.sketchFor(t.now, t.view)
-	only := &h.node
-	if nd.ruled() {
-		only = nil
+// takesLast reports whether a victim is, in its domain, the last of what a need must be near.
+func (t *trial) takesLast(nd *need, v victim) bool {
+	for i := range nd.rules {
+		if nd.rules[i].kind != sought {
+			continue
+		}
+		c := t.crowd(&nd.rules[i].crowdOf)
+		for _, r := range v.all {
+			d, stays := c.members[r], false
+			if d == nil {
+				continue
+			}
+			for o := range d.weights {
+				if stays = !o.doomed && !slices.Contains(v.all, o); stays {
+					break
+				}
+			}
+			if !stays {
+				return true
+			}
+		}
 	}
-	return sk.seatAll(nd, nodes, only) && sk.try(nd, nd.parts[i], &h.node) == fits
-}
-
-// tangled reports whether amounts may not be all that a need lacks on a node.
-func (t *trial) tangled(nd *need, h *host) bool {
-	return nd.intricate(&h.node) || t.watched(nd, h)
+	return false
 }
 
 // mayGo reports whether a run has gone, or could be a victim.
@@ -33,9 +41,11 @@ func (t *trial) mayGo(r *run) bool {
 }
 
 // untangle returns the victims without whom a part of the class's need fits on a node. It starts from some that free the amounts which it lacks.
-func (t *trial) untangle(nodes []state.NodeID, i int, on shortfall, victims []victim) (_ []victim, enough bool) {
+func (t *trial) untangle(p part, on shortfall, victims []victim) (_ []victim, enough bool) {
 	nd, h, mark, may := t.class.need, on.host, len(t.victims), t.may
+	defer t.placed.reconsider()
 	defer t.rollBack(mark)
+	seats := func() bool { return t.placed.reconsider().try(nd, p, &h.node) == fits }
 	suffice := func(victims []victim) bool {
 		var freed state.Resources
 		t.rollBack(mark)
@@ -48,7 +58,7 @@ func (t *trial) untangle(nodes []state.NodeID, i int, on shortfall, victims []vi
 			}
 			t.add(v)
 		}
-		return freed.Covers(on.lacks) && t.seats(nd, nodes, i, h)
+		return freed.Covers(on.lacks) && seats()
 	}
 	if suffice(victims) {
 		return victims, true
@@ -63,7 +73,7 @@ func (t *trial) untangle(nodes []state.NodeID, i int, on shortfall, victims []vi
 	for _, v := range candidates {
 		if !v.doomed && may(v) {
 			t.add(v)
-			if victims = append(victims, v); t.seats(nd, nodes, i, h) {
+			if victims = append(victims, v); seats() {
 				enough = true
 				break
 			}
@@ -82,37 +92,4 @@ func (t *trial) untangle(nodes []state.NodeID, i int, on shortfall, victims []vi
 		}
 	}
 	return victims, enough
-}
-
-// clearGPUs adds the fractions that keep the reservations on a node from having their GPUs whole, those of the least shared first.
-func (t *trial) clearGPUs(h *host) {
-	gone, wanted := t.gone(t.now, view{evicted: true}), 0
-	for _, held := range h.holds {
-		if r := held.reservation; r != nil && !r.Buffer && r.Start <= t.at && t.at < held.until {
-			wanted += int(h.unused(held, gone).GPUs / api.GPU)
-		}
-	}
-	if wanted == 0 {
-		return
-	}
-	sharers := make([][]*run, len(h.node.GPUs))
-	for _, r := range h.runs {
-		for gpu := range r.grant.GPUs.All() {
-			if r.grant.Share < fit.Whole && gpu < len(sharers) && h.node.GPUs[gpu].Fault == "" && !gone(r) {
-				sharers[gpu] = append(sharers[gpu], r)
-			}
-		}
-	}
-	slices.SortStableFunc(sharers, func(a, b []*run) int { return len(a) - len(b) })
-	for _, runs := range sharers {
-		stays := func(r *run) bool {
-			_, ok := t.victimOf(r)
-			return !ok && !r.doomed
-		}
-		if wholeGPUs(&h.node, t.sketch(gone).taken(&h.node)) < wanted && !slices.ContainsFunc(runs, stays) {
-			for _, v := range t.victimsAmong(runs, func(victim) bool { return true }) {
-				t.add(v)
-			}
-		}
-	}
 }

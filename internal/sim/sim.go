@@ -74,7 +74,7 @@ func Run(w *Workload, options Options) (*Result, error) {
 	}
 	r.state.TakeChanges()
 	r.scheduler = scheduler.New(r.state, r.connected)
-	r.controller = controller.New(r.state, r.scheduler.MakesRoom)
+	r.controller = controller.New(r.state, r.scheduler.MakeWay)
 	if r.run(); r.err != nil {
 		return nil, r.err
 	}

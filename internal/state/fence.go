@@ -21,6 +21,12 @@ func (s *State) loseTasks(id NodeID, message string, leaseEnd Time) {
 		} else {
 			t.LeaseEnd = 0
 		}
+		if v := s.Service(j.Spec.Service); v != nil && t.LeaseEnd != 0 { // any replica that waits could take its place
+			for _, r := range v.Revisions {
+				other := s.editJob(r.Job)
+				other.FencedUntil = max(other.FencedUntil, t.LeaseEnd)
+			}
+		}
 		s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now, nil)
 	}
 }

@@ -234,7 +234,7 @@ func (c *DeleteQueue) apply(s *State) error {
 	case err != nil:
 		return err
 	case q.Jobs > 0:
-		return api.Conflict.Errorf("queue %q has jobs (%d): close it and wait for them, or cancel them with `muster cancel --queue %[1]s`", c.Name, q.Jobs)
+		return api.Conflict.Errorf("queue %q has jobs (%d): close it and wait for them, or cancel them with `muster cancel --queue %[1]s`, and delete its services", c.Name, q.Jobs)
 	case len(children) > 0:
 		return api.Conflict.Errorf("queue %q has children: delete %s first", c.Name, FirstFew(children, " and "))
 	case c.Name == api.DefaultQueue:

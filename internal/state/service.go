@@ -135,7 +135,9 @@ func (c *SetService) apply(s *State) error {
 			return err
 		}
 		j := s.addJob(c.Spec, c.Owner)
-		j.Waiting, next.Job = nil, j.ID
+		if j.Waiting, next.Job = nil, j.ID; len(v.Revisions) > 0 {
+			j.FencedUntil = s.Job(v.Wanted().Job).FencedUntil
+		}
 		v.Revisions = append(slices.Clip(v.Revisions), next)
 		s.Requests.add(c.Spec, c.Replicas)
 	}

@@ -79,7 +79,7 @@ func New(node *consensus.Node, pool *consensus.Leadership, store *Store, log *sl
 		sessions: map[state.NodeID]*session{}, head: store.fork(), silence: silence{since: map[state.NodeID]time.Time{}},
 	}
 	l.scheduler = scheduler.New(l.head, l.Connected)
-	l.controller = controller.New(l.head, l.scheduler.MakesRoom)
+	l.controller = controller.New(l.head, l.scheduler.MakeWay)
 	return l
 }
 

@@ -26,6 +26,11 @@ func (r *Runner) adopt(a *attempt, inherited bool) {
 // disown deals with a running attempt of an earlier epoch that the pool does not list. It needs r.mu.
 func (r *Runner) disown(a *attempt) {
 	attrs := append(keyAttrs(a.key), "pid", a.record.PID)
+	if a.replica && !a.fenced { // it would never end, and no command could reach it
+		r.log.Warn("stopping a replica from before the pool was restored, which the pool does not know", attrs...)
+		r.steer(a, keeper.Want{Stop: int(syscall.SIGKILL), Lose: "killed because it is a replica that the restored pool does not know"})
+		return
+	}
 	if !a.fenced {
 		r.log.Warn("a task from before the pool was restored still runs, and the pool does not know it; it keeps its CPUs until it ends", attrs...)
 		return

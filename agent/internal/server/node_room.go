@@ -39,7 +39,7 @@ func numaNodes(n *state.Node) (nodes []api.NUMANode) {
 	}
 	for _, memory := range n.NUMA {
 		node := at(memory.ID)
-		node.Mem, node.FreeMem = api.Size(memory.Mem), api.Size(max(memory.Mem-n.Taken.BoundOn(memory.ID), 0))
+		node.Mem, node.FreeMem = api.Size(memory.Mem), max(min(api.Size(memory.Mem-n.Taken.BoundOn(memory.ID)), n.Free().Mem), 0)
 	}
 	free := map[int][]int{}
 	for _, cpu := range n.CPUs {

@@ -107,7 +107,7 @@ func (c *call) explainService(view *state.State, v *state.Service) (api.ServiceW
 	}
 	count := fmt.Sprintf("%d of %d replicas run", status.Running, v.Replicas)
 	if status.State == api.ServiceUpdating {
-		count += fmt.Sprintf(", and revision %d has %d", status.Revision, status.Updated)
+		count += fmt.Sprintf("; those of revision %d, running or not, number %d", status.Revision, status.Updated)
 	}
 	if why.Message != "" {
 		count += "; "
