@@ -40,9 +40,11 @@ func (nd *need) arrangeOn(offers []offer, sk *sketch) []state.NodeID {
 	if nd.apart {
 		return nd.fill(offers, sk)
 	}
-	whole := nd.whole()
+	whole, tried := nd.whole(), 0
 	for _, o := range offers {
-		if o.covers(whole) {
+		// A gang's own rules may forbid any one node, so it does not try them all.
+		if o.covers(whole) && (tried < mostCompared || len(nd.parts) == 1) {
+			tried++
 			if nodes := nd.fillFrom([]offer{o}, sk); nodes != nil {
 				return nodes
 			}
