@@ -66,8 +66,14 @@ func respond(until string) {
 // BenchmarkLatencyBesideScavengers has a latency task own one of two CPUs, in turns alone and beside
 // spinning scavengers, of which more are submitted than the node has room for.
 func BenchmarkLatencyBesideScavengers(b *testing.B) {
+	b.Run("whole", func(b *testing.B) { latencyBeside(b, "1", 2) })
+	b.Run("tenths", func(b *testing.B) { latencyBeside(b, "0.1", 15) })
+}
+
+// latencyBeside takes the CPUs of each scavenger, and how many of them at least the node must admit.
+func latencyBeside(b *testing.B, size string, least int) {
 	needRoot(b)
-	const cpus, rounds, phase = 2, 5, 3 * time.Second
+	const cpus, rounds, phase = 2, 10, 3 * time.Second
 	n, g, path := benchNode(b), newGate(b), filepath.Join(sharedDir(b), "responses")
 	self, err := os.Executable()
 	must(b, err)
@@ -77,8 +83,8 @@ func BenchmarkLatencyBesideScavengers(b *testing.B) {
 	var alone, beside []window
 	for range rounds * b.N {
 		alone = append(alone, n.observe(phase, task))
-		scavengers := n.submit("while :; do :; done", "--class", "scavenger", "--cpus", "0.1", "--mem", "8M", "--array", "1-"+strconv.Itoa(15*cpus))
-		eventually(b, "scavengers fill the node", func() bool { return n.status(scavengers).Counts.Running >= 15 })
+		scavengers := n.submit("while :; do :; done", "--class", "scavenger", "--cpus", size, "--mem", "8M", "--array", "1-"+strconv.Itoa(2*least))
+		eventually(b, "scavengers fill the node", func() bool { return n.status(scavengers).Counts.Running >= least })
 		n.observe(time.Second) // for the last of them to start
 		beside = append(beside, n.observe(phase, task, scavengers))
 		n.ok("cancel", "--now", scavengers)
