@@ -86,4 +86,6 @@ type Applied struct {
 	After  *AnyObject `json:"after,omitempty"`
 	// Warnings say what in it cannot work as the pool is now.
 	Warnings []string `json:"warnings,omitempty"`
+	// Notes say what is to come of it, such as a workflow's next instance and what that will wait for.
+	Notes []string `json:"notes,omitempty"`
 }

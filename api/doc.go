@@ -5,7 +5,7 @@
 // name the fields of both.
 package api
 
-// Object is something that can be applied to a pool: a [*Job], [*Service], [*Queue], [*Reservation], [*Balancer], [*Node] or [*Policy].
+// Object is something that can be applied to a pool: a [*Job], [*Service], [*Workflow], [*Queue], [*Reservation], [*Balancer], [*Node] or [*Policy].
 type Object interface {
 	// Validate checks what can be checked without a pool.
 	Validate() error
@@ -21,4 +21,5 @@ const (
 	KindPolicy      = "Policy"
 	KindQueue       = "Queue"
 	KindReservation = "Reservation"
+	KindWorkflow    = "Workflow"
 )

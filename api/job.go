@@ -17,7 +17,7 @@ const DefaultQueue = "default"
 // Job is one or more tasks that run the same program. Only Command, or Script,
 // is required. Callers who neither own the job nor are admins are not shown Env and Script.
 type Job struct {
-	Kind string `json:"kind"`
+	Kind string `json:"kind,omitempty"`
 	// ID is given by the pool. Applying a job always makes a new one.
 	ID     JobID  `json:"id,omitempty"`
 	Name   string `json:"name,omitempty"`
@@ -202,6 +202,8 @@ type JobStatus struct {
 	Resources Amounts `json:"resources"`
 	// Service is set where the tasks are the replicas of one of its revisions. Such a job is listed only if named by its id.
 	Service string `json:"service,omitempty"`
+	// Step is set where a workflow's instance has submitted it.
+	Step *StepRef `json:"step,omitempty"`
 	// Usage is nil until an attempt has ended that its node could measure. It stays so where tasks are too short to tell, or have roles.
 	Usage *JobUsage `json:"usage,omitempty"`
 	// Nodes names where tasks run now or, once the job has ended, where they ran: the first few.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const (
@@ -37,7 +38,7 @@ func (j *Job) Validate() error {
 		j.validateGang(),
 		j.validateEviction(),
 		j.validatePlacement(),
-		j.Notify.validate(),
+		j.Notify.validate("a job", Failed, Succeeded),
 	)
 }
 
@@ -135,14 +136,21 @@ func (j *Job) validatePaths() error {
 	return nil
 }
 
+func checkYear(field string, t time.Time) error {
+	if !t.IsZero() && (t.Year() < 1971 || t.Year() > 2200) {
+		return fmt.Errorf("%s is in the year %d; it must be from 1971 to 2200", field, t.Year())
+	}
+	return nil
+}
+
 func (j *Job) validateOrder() error {
 	switch {
 	case j.Priority < -MaxPriority || j.Priority > MaxPriority:
 		return fmt.Errorf("priority %d is outside %d to %d", j.Priority, -MaxPriority, MaxPriority)
 	case j.Time < 0:
 		return errors.New("time must not be negative")
-	case !j.Begin.IsZero() && (j.Begin.Year() < 1971 || j.Begin.Year() > 2200):
-		return fmt.Errorf("begin is in the year %d; it must be from 1971 to 2200", j.Begin.Year())
+	case checkYear("begin", j.Begin) != nil:
+		return checkYear("begin", j.Begin)
 	case j.Array.Limit < 0 || j.Array.Limit > MaxIndex || j.Array.Limit > 0 && j.Array.IsZero():
 		return fmt.Errorf("only an array has a limit of tasks at once, and it is from 1 to %d", MaxIndex)
 	case len(j.After) > MaxAfter:
@@ -194,7 +202,7 @@ func (j *Job) validateRetries() error {
 
 var retryReasons = []Reason{ReasonExit, ReasonSignal, ReasonOOM, ReasonTimeout, ReasonLost, ReasonStartFailed}
 
-func (n *Notify) validate() error {
+func (n *Notify) validate(of string, states ...State) error {
 	if n == nil {
 		return nil
 	}
@@ -202,8 +210,8 @@ func (n *Notify) validate() error {
 		return errors.New("notify needs a command")
 	}
 	for _, when := range n.When {
-		if when != Failed && when != Succeeded {
-			return fmt.Errorf("notify: when is %s; a job can tell of failed and succeeded", quote(string(when)))
+		if !slices.Contains(states, when) {
+			return fmt.Errorf("notify: when is %s; %s can tell of %v", quote(string(when)), of, states)
 		}
 	}
 	return checkCommand("notify's command", n.Command, 0)

@@ -53,4 +53,12 @@ const (
 	// MaxReservations bounds the reservations of a pool, and MaxSlots the slots of one.
 	MaxReservations = 1000
 	MaxSlots        = 100_000
+	// MaxWorkflows bounds the workflows of a pool, MaxSteps the steps of one, and MaxDependencies its dependsOn.
+	MaxWorkflows    = 100_000
+	MaxSteps        = 1000
+	MaxDependencies = 100
+	// MaxInstances bounds the instances of a workflow that wait at once, and those that one command changes.
+	MaxInstances = 10_000
+	// MaxSelected bounds the upstream instances that one dependency selects for one instance.
+	MaxSelected = 50_000
 )

@@ -60,6 +60,8 @@ type History struct {
 	Age Duration `json:"age,omitzero"`
 	// Jobs is 100,000 if zero.
 	Jobs int `json:"jobs,omitempty"`
+	// Instances is the ended instances of each workflow: 200 if zero. Of others only the outcome is kept.
+	Instances int `json:"instances,omitempty"`
 }
 
 // Limits are the limits that an admin can change.
@@ -82,8 +84,8 @@ func (p *Policy) Validate() error {
 		return fmt.Errorf("grace is %s; it must not be negative", p.Grace)
 	case p.LostAfter != 0 && time.Duration(p.LostAfter) < UnreachableAfter:
 		return fmt.Errorf("lostAfter is %s; the least is %s, after which a node is unreachable", p.LostAfter, UnreachableAfter)
-	case p.History.Age < 0 || p.History.Jobs < 0:
-		return fmt.Errorf("history is %s and %d jobs; neither may be negative", p.History.Age, p.History.Jobs)
+	case p.History.Age < 0 || p.History.Jobs < 0 || p.History.Instances < 0:
+		return fmt.Errorf("history is %s, %d jobs and %d instances; none may be negative", p.History.Age, p.History.Jobs, p.History.Instances)
 	case p.NUMAWeight != nil && (*p.NUMAWeight < 0 || *p.NUMAWeight > MaxWeight):
 		return fmt.Errorf("numaWeight is %d; it must be from 0 to %d", *p.NUMAWeight, MaxWeight)
 	case p.Limits.WaitingJobs < 0:
