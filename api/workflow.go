@@ -45,7 +45,7 @@ type Schedule struct {
 }
 
 // Dependency makes each planned instance wait for some of another workflow's, or for earlier ones of its own.
-// It has at most one of Cycle, Recent and Window.
+// Window overrules Recent, and either overrules Cycle.
 type Dependency struct {
 	Workflow string `json:"workflow"`
 	// Cycle is [CycleSame] if empty.
