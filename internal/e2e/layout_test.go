@@ -18,7 +18,9 @@ const module = "github.com/muster/muster/"
 var mayImport = map[string][]string{
 	"api": {}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/resize": {}, "ebpf": {}, "internal/wire": {"internal/resize"}, "internal/e2e": {},
 	"internal/e2e/chaos":    {"api"},
-	"internal/state":        {"api", "internal/fit", "internal/resize"},
+	"internal/calendar":     {"api"},
+	"internal/workflow":     {"api", "internal/calendar", "internal/scheduler", "internal/state"},
+	"internal/state":        {"api", "internal/calendar", "internal/fit", "internal/resize"},
 	"internal/scheduler":    {"api", "internal/fit", "internal/pack", "internal/state"},
 	"internal/controller":   {"api", "internal/state"},
 	"internal/sim":          {"api", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state"},
@@ -27,22 +29,22 @@ var mayImport = map[string][]string{
 	"internal/gpus":         {"internal/gpus", "topology"},
 	"agent/internal/logs":   {"internal/keeper", "internal/wire"},
 	"agent/internal/runner": {"agent/internal/logs", "api", "cgroup", "ebpf", "internal/keeper", "internal/resize", "internal/wire"},
-	"agent/internal/leader": {"api", "consensus", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire"},
-	"agent/internal/server": {"agent/internal/leader", "api", "consensus", "internal/controller", "internal/fit", "internal/scheduler", "internal/state", "internal/wire"},
+	"agent/internal/leader": {"api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
+	"agent/internal/server": {"agent/internal/leader", "api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent":                 {"agent/internal", "api", "cgroup", "consensus", "ebpf", "internal", "topology"},
-	"cmd/muster":            {"agent", "api", "cmd/muster", "internal/gpus", "internal/keeper", "internal/sim", "topology"},
+	"cmd/muster":            {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/keeper", "internal/sim", "topology"},
 }
 
 // The core does no I/O of its own, reads no clock, draws no random number and needs no cgo.
 var (
-	core        = []string{"internal/controller", "internal/fit", "internal/pack", "internal/resize", "internal/scheduler", "internal/sim", "internal/state"}
+	core        = []string{"internal/calendar", "internal/controller", "internal/fit", "internal/pack", "internal/resize", "internal/scheduler", "internal/sim", "internal/state", "internal/workflow"}
 	coreImports = []string{
-		"cmp", "crypto/sha256", "errors", "fmt", "io", "iter", "maps", "math", "math/bits", "path", "reflect", "regexp", "slices", "sort",
-		"strconv", "strings", "sync", "time", "github.com/fxamacker/cbor/v2", "github.com/tidwall/btree",
+		"archive/zip", "cmp", "crypto/sha256", "embed", "encoding/binary", "errors", "fmt", "io", "iter", "maps", "math", "math/bits", "path", "reflect", "regexp", "slices", "sort",
+		"strconv", "strings", "sync", "time", "github.com/fxamacker/cbor/v2", "github.com/robfig/cron/v3", "github.com/tidwall/btree",
 	}
 	impure = []string{
 		"time.Now", "time.Since", "time.Until", "time.After", "time.AfterFunc", "time.Sleep", "time.Tick", "time.NewTimer", "time.NewTicker", "time.Local",
-		"fmt.Print", "fmt.Printf", "fmt.Println", "api.NewClient", "api.DefaultSocket", "api.UserDir",
+		"time.LoadLocation", "zip.OpenReader", "fmt.Print", "fmt.Printf", "fmt.Println", "api.NewClient", "api.DefaultSocket", "api.UserDir",
 	}
 )
 
