@@ -152,7 +152,7 @@ type InstanceOptions struct {
 type InstanceChanges struct {
 	// Changed has the state that each is left in. One that waits may begin at once.
 	Changed []InstanceSummary `json:"changed"`
-	// Left has those that a backfill passes over.
+	// Left has those that a backfill or a rerun passes over.
 	Left     []InstanceSummary `json:"left,omitempty"`
 	Warnings []string          `json:"warnings,omitempty"`
 }

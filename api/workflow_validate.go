@@ -138,3 +138,21 @@ func (s *Step) Validate() error {
 	}
 	return cmp.Or(checkChoice("onFailure", s.OnFailure, StepFail, StepContinue, StepSuspend), s.Job.Validate())
 }
+
+// Validate checks the times.
+func (r BackfillRequest) Validate() error {
+	if r.From.IsZero() || r.To.IsZero() {
+		return errors.New("a backfill needs both from and to")
+	} else if !r.From.Before(r.To) {
+		return fmt.Errorf("from, %s, must be before to, %s, which is not included", r.From.Format(time.RFC3339), r.To.Format(time.RFC3339))
+	}
+	return cmp.Or(checkYear("from", r.From), checkYear("to", r.To))
+}
+
+// Validate checks the name, and that the time is one that can be planned.
+func (r InstanceRef) Validate() error {
+	if r.Planned.IsZero() {
+		return errors.New("an instance needs its planned time")
+	}
+	return cmp.Or(CheckWorkflowName(r.Workflow), checkYear("the planned time", r.Planned))
+}

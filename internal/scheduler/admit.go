@@ -69,6 +69,14 @@ func AdmitService(s *state.State, m *api.Service, who Submitter) (*state.SetServ
 	return s.NewSetService(m, spec, env, who.User), nil
 }
 
+// CheckJobCount refuses a user one more job than the policy allows.
+func CheckJobCount(s *state.State, owner state.User) error {
+	if n, _ := s.UserJobs(owner.UID); n >= s.Policy.WaitingJobs {
+		return api.TooLarge.Errorf("%s has %d unfinished jobs, which is the limit (limits.waitingJobs in the policy); an array counts as one job", owner.Name, n)
+	}
+	return nil
+}
+
 func sameRoom(a, b *state.Spec) bool {
 	return a.Queue == b.Queue && a.SameRoom(b) && a.Reservation == b.Reservation
 }

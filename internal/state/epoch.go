@@ -53,6 +53,7 @@ func (c *NewEpoch) apply(s *State) error {
 			s.setTask(j, t)
 		}
 	}
+	s.pauseWorkflows()
 	return nil
 }
 

@@ -23,6 +23,7 @@ func (s *State) finishIfDone(j *Job) {
 	j.Claims = nil
 	s.finished.Set(ending{j.Ended, j.ID})
 	s.jobEnded(j)
+	s.followStep(j)
 	if slices.Contains(j.Spec.NotifyWhen, j.State()) {
 		s.notify(j)
 	}
@@ -31,30 +32,33 @@ func (s *State) finishIfDone(j *Job) {
 	}
 }
 
-// notify adds the job that tells of another's end. As a job of its own it is
-// confined, survives faults and keeps its output like any other. It is small
-// and goes first, so that on a full pool it takes room that the ended job has just left.
 func (s *State) notify(j *Job) {
 	how, exitCode := j.Outcome(), ""
 	if how.ExitCode != nil {
 		exitCode = strconv.Itoa(*how.ExitCode)
 	}
-	p := j.Spec.Program
-	p.Command, p.Script, p.Output = j.Spec.NotifyCommand, "", ""
-	p.OwnEnv = []string{
+	s.addNotice("notify-"+j.ID.String(), j.Spec, j.Owner, []string{
 		"MUSTER_NOTIFY_JOB_ID=" + j.ID.String(),
 		"MUSTER_NOTIFY_JOB_NAME=" + j.Spec.Name,
 		"MUSTER_NOTIFY_STATE=" + string(j.State()),
 		"MUSTER_NOTIFY_REASON=" + string(how.Reason),
 		"MUSTER_NOTIFY_MESSAGE=" + how.Message,
 		"MUSTER_NOTIFY_EXIT_CODE=" + exitCode,
-	}
-	_ = s.holdEnv(p.Env, nil) // the ended job holds it, so it is stored
+	})
+}
+
+// addNotice adds the job that runs a spec's notify command. As a job of its own it is
+// confined, survives faults and keeps its output like any other. It is small
+// and goes first, so that on a full pool it takes room that an ended job has just left.
+func (s *State) addNotice(name string, of *Spec, owner User, env []string) {
+	p := of.Program
+	p.Command, p.Script, p.Output, p.OwnEnv = of.NotifyCommand, "", "", env
+	_ = s.holdEnv(p.Env, nil) // that spec holds it, so it is stored
 	s.addJob(&Spec{
-		Name: "notify-" + j.ID.String(), Queue: j.Spec.Queue, Program: p, CPUs: min(j.Spec.CPUs, api.CPU/10),
-		Require: j.Spec.Require, Time: 10 * time.Minute, Priority: api.MaxPriority, RetryDelay: defaultRetryDelay, Notice: true,
-		Placing: Placing{Burst: j.Spec.Placing.Burst},
-	}, j.Owner)
+		Name: name, Queue: of.Queue, Program: p, CPUs: min(of.CPUs, api.CPU/10),
+		Require: of.Require, Time: 10 * time.Minute, Priority: api.MaxPriority, RetryDelay: defaultRetryDelay, Notice: true,
+		Placing: Placing{Burst: of.Placing.Burst},
+	}, owner)
 }
 
 // Delete makes a job leave the state: now if it has ended, and else as soon as it does.

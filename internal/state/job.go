@@ -82,6 +82,8 @@ type Job struct {
 	PausedAt Time    `cbor:"29,keyasint,omitempty"`
 	// Used is nil until a measured attempt has ended. It is never changed in place.
 	Used *Used `cbor:"30,keyasint,omitempty"`
+	// Step is set if the job is a step of a workflow's instance.
+	Step *StepRef `cbor:"31,keyasint,omitempty"`
 	// Seats are those of a gang's run, by position and attempt. The list is never changed in place.
 	Seats []Seat `cbor:"40,keyasint,omitempty"`
 

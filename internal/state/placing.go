@@ -102,8 +102,8 @@ func (p Placing) Key() string {
 }
 
 // stored is a value as the log would hold it, by which values compare the same before and after a restart.
-func stored[T Placing | Spec](value T) string {
-	data, _ := codec().enc.Marshal(value) // both have come from the log, or will go there
+func stored[T Placing | Spec | Form](value T) string {
+	data, _ := codec().enc.Marshal(value) // each has come from the log, or will go there
 	return string(data)
 }
 

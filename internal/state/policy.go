@@ -27,6 +27,8 @@ type Policy struct {
 	NUMAWeight int           `cbor:"13,keyasint,omitempty"`
 	Prefer     []Preference  `cbor:"14,keyasint,omitempty"`
 	Counted    Counts        `cbor:"15,keyasint,omitempty"`
+
+	HistoryInstances int `cbor:"16,keyasint"`
 }
 
 // Route sends the jobs that match all of its other fields to Queue.
@@ -55,6 +57,8 @@ func NewPolicy(p *api.Policy) Policy {
 		HistoryJobs: cmp.Or(p.History.Jobs, 100_000),
 		WaitingJobs: cmp.Or(p.Limits.WaitingJobs, 250_000),
 		Output:      cmp.Or(p.Limits.Output, 64*api.MiB),
+
+		HistoryInstances: cmp.Or(p.History.Instances, 200),
 	}
 }
 
@@ -68,7 +72,7 @@ func (p *Policy) Manifest() *api.Policy {
 		Preempt: p.Preempt, Reclaim: p.Reclaim, Backfill: p.Backfill, DefaultQueue: p.DefaultQueue, Routes: routes,
 		Placement: p.Placement, NUMAWeight: new(p.NUMAWeight), Prefer: mapped(p.Prefer, Preference.manifest), Resources: Resources{}.Amounts(p.Counted...).Counted,
 		Kind: api.KindPolicy, Grace: new(api.Duration(p.Grace)), LostAfter: api.Duration(p.LostAfter),
-		History: api.History{Age: api.Duration(p.HistoryAge), Jobs: p.HistoryJobs},
+		History: api.History{Age: api.Duration(p.HistoryAge), Jobs: p.HistoryJobs, Instances: p.HistoryInstances},
 		Limits:  api.Limits{WaitingJobs: p.WaitingJobs, Output: p.Output},
 	}
 }

@@ -148,8 +148,8 @@ func (s *State) ClosedBy(name string) *Queue {
 	return nil
 }
 
-// takesJobs is the one gate for every way by which a job enters a queue.
-func (s *State) takesJobs(name string) error {
+// TakesJobs is the one gate for every way by which a job enters a queue.
+func (s *State) TakesJobs(name string) error {
 	if _, err := s.FindLeaf(name); err != nil {
 		return err
 	}
@@ -185,6 +185,8 @@ func (c *SetQueue) apply(s *State) error {
 		return api.Conflict.Errorf("queue %q has jobs (%d), so it cannot have the child %q: wait for them, or move them with `muster update --to-queue`", above, parent.Jobs, c.Name)
 	case slices.Contains(s.Policy.queues(), above):
 		return api.Conflict.Errorf("the policy sends jobs to queue %q, so it cannot have the child %q: change its defaultQueue or routes first", above, c.Name)
+	case parent != nil && len(s.children(above)) == 0 && len(s.workflowsIn(above)) > 0:
+		return api.Conflict.Errorf("queue %q cannot have the child %q, since workflows have steps in it: edit %s first", above, c.Name, FirstFew(s.workflowsIn(above), " and "))
 	}
 	for _, name := range missing {
 		s.queues.Set(name, &Queue{Name: name, Rules: NewRules(&api.Queue{})})
@@ -247,6 +249,8 @@ func (c *DeleteQueue) apply(s *State) error {
 		return api.Conflict.Errorf("every pool has the queue %q: close it instead", c.Name)
 	case slices.Contains(s.Policy.queues(), c.Name):
 		return api.Conflict.Errorf("the policy sends jobs to queue %q: change its defaultQueue or routes first", c.Name)
+	case len(s.workflowsIn(c.Name)) > 0:
+		return api.Conflict.Errorf("workflows have steps in queue %q: edit or delete %s first", c.Name, FirstFew(s.workflowsIn(c.Name), " and "))
 	}
 	s.queues.Delete(c.Name)
 	for _, a := range s.accounts.Items() {

@@ -118,7 +118,7 @@ func (c *SetService) apply(s *State) error {
 		return j.Owner.Is(c.Owner) && stored(*j.Spec) == wanted
 	})
 	unchanged := same >= 0 && same == len(v.Revisions)-1
-	if err := s.takesJobs(c.Spec.Queue); err != nil && (!unchanged || c.Replicas > v.Replicas) {
+	if err := s.TakesJobs(c.Spec.Queue); err != nil && (!unchanged || c.Replicas > v.Replicas) {
 		return err
 	}
 	next := Revision{Number: 1}
@@ -157,7 +157,7 @@ func (c *ScaleService) apply(s *State) error {
 	if err != nil {
 		return err
 	}
-	if err := s.takesJobs(s.Job(v.Wanted().Job).Spec.Queue); err != nil && c.Replicas > v.Replicas {
+	if err := s.TakesJobs(s.Job(v.Wanted().Job).Spec.Queue); err != nil && c.Replicas > v.Replicas {
 		return err
 	}
 	v = new(*v)

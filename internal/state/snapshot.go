@@ -28,6 +28,9 @@ type record struct {
 	Account     *Account     `cbor:"15,keyasint,omitempty"`
 	Total       *Total       `cbor:"16,keyasint,omitempty"`
 	Service     *Service     `cbor:"17,keyasint,omitempty"`
+	Workflow    *Workflow    `cbor:"18,keyasint,omitempty"`
+	Instance    *Instance    `cbor:"19,keyasint,omitempty"`
+	Past        *Past        `cbor:"20,keyasint,omitempty"`
 }
 
 // WriteTo writes a snapshot. Equal states give equal bytes. Call it on a clone, and commands can go on meanwhile.
@@ -60,6 +63,9 @@ func (s *State) WriteTo(w io.Writer) (written int64, err error) {
 	s.accounts.Scan(func(a Account) bool { return put(record{Account: &a}) })
 	s.ledger.Scan(func(t Total) bool { return put(record{Total: &t}) })
 	s.services.Scan(func(_ string, v *Service) bool { return put(record{Service: v}) })
+	s.workflows.Scan(func(_ string, w *Workflow) bool { return put(record{Workflow: w}) })
+	s.instances.Scan(func(i keyed) bool { return put(record{Instance: i.Instance}) })
+	s.past.Scan(func(p Past) bool { return put(record{Past: &p}) })
 	put(record{Last: true})
 	return written, err
 }
@@ -114,6 +120,12 @@ func Read(from io.Reader) (*State, error) {
 			s.ledger.Set(*r.Total)
 		case r.Service != nil:
 			s.services.Set(r.Service.Name, r.Service)
+		case r.Workflow != nil:
+			s.workflows.Set(r.Workflow.Name, r.Workflow)
+		case r.Instance != nil:
+			s.indexInstance(r.Instance)
+		case r.Past != nil:
+			s.past.Set(*r.Past)
 		default:
 			return nil, unreadable("the snapshot", header.Format, errors.New("a record is out of place"))
 		}

@@ -172,12 +172,17 @@ func NewSpec(j *api.Job) (*Spec, []string) {
 	if j.RetryDelay != nil {
 		s.RetryDelay = time.Duration(*j.RetryDelay)
 	}
-	if n := j.Notify; n != nil {
-		if s.NotifyWhen, s.NotifyCommand = n.When, n.Command; len(n.When) == 0 {
-			s.NotifyWhen = []api.State{api.Failed}
-		}
-	}
+	s.NotifyWhen, s.NotifyCommand = notifying(j.Notify)
 	return s, env
+}
+
+func notifying(n *api.Notify) (when []api.State, command []string) {
+	if n == nil {
+		return nil, nil
+	} else if len(n.When) == 0 {
+		return []api.State{api.Failed}, n.Command
+	}
+	return n.When, n.Command
 }
 
 // defaultName is the program's name, if that can be a job's.

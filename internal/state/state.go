@@ -68,12 +68,17 @@ type State struct {
 	accounts     *btree.BTreeG[Account]
 	ledger       *btree.BTreeG[Total]
 
+	workflows btree.Map[string, *Workflow]
+	instances *btree.BTreeG[keyed]
+	past      *btree.BTreeG[Past]
+
 	// Indexes, which a snapshot leaves out.
 	unfinished  btree.Set[api.JobID]
 	finished    *btree.BTreeG[ending]
 	placements  *btree.BTreeG[TaskRef] // by node
 	receiptKeys btree.Map[string, Receipt]
 	answerBytes int
+	open        *btree.BTreeG[phased] // the instances that are not over
 
 	// writer marks the jobs and nodes that no clone shares, which may be changed in place.
 	writer  *byte
@@ -118,6 +123,9 @@ type Changes struct {
 	Jobs  []api.JobID
 	Tasks []TaskRef
 	Nodes []NodeID
+	// Workflows names those that have changed as a whole.
+	Workflows []string
+	Instances []InstanceKey
 	// Forgotten holds the last records of jobs that have left the state.
 	Forgotten []*Job
 	// Settings is set if the policy, a balancer or the tree of queues has changed, and Reservations if any of those has.
@@ -140,7 +148,10 @@ func New() *State {
 		placements: newTree(func(a, b TaskRef) int {
 			return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Job, b.Job), cmp.Compare(a.Position, b.Position))
 		}),
-		writer: new(byte),
+		instances: newTree(func(a, b keyed) int { return a.key.Compare(b.key) }),
+		past:      newTree(func(a, b Past) int { return InstanceKey{a.Workflow, a.Last}.Compare(InstanceKey{b.Workflow, b.Last}) }),
+		open:      newTree(func(a, b phased) int { return cmp.Or(cmp.Compare(a.phase, b.phase), a.key.Compare(b.key)) }),
+		writer:    new(byte),
 	}
 	s.queues.Set(api.DefaultQueue, &Queue{Name: api.DefaultQueue, Rules: NewRules(&api.Queue{})})
 	return s
@@ -159,7 +170,8 @@ func (s *State) Clone() *State {
 		edges: s.edges.Copy(), receipts: s.receipts.Copy(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
 		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
 		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.Copy(), ledger: s.ledger.Copy(),
-		services: *s.services.Copy(), writer: new(byte), changes: s.changes,
+		services: *s.services.Copy(), workflows: *s.workflows.Copy(), instances: s.instances.Copy(), past: s.past.Copy(), open: s.open.Copy(),
+		writer: new(byte), changes: s.changes,
 	}
 }
 
@@ -178,6 +190,7 @@ func (s *State) Changing(change func()) Changes {
 	now := s.changes
 	s.changes.Settings, s.changes.Reservations = before.Settings || now.Settings, before.Reservations || now.Reservations
 	now.Jobs, now.Tasks, now.Nodes, now.Forgotten = now.Jobs[len(before.Jobs):], now.Tasks[len(before.Tasks):], now.Nodes[len(before.Nodes):], now.Forgotten[len(before.Forgotten):]
+	now.Workflows, now.Instances = now.Workflows[len(before.Workflows):], now.Instances[len(before.Instances):]
 	return now
 }
 

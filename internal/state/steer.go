@@ -145,7 +145,10 @@ func (c *Retry) apply(s *State) error {
 	if j.Spec.Gang != nil && j.Ended == 0 {
 		return api.Conflict.Errorf("the tasks of job %d are still stopping; retry it once it has ended", j.ID)
 	}
-	if err := s.takesJobs(j.Spec.Queue); err != nil && j.Ended != 0 {
+	if err := s.TakesJobs(j.Spec.Queue); err != nil && j.Ended != 0 {
+		return err
+	}
+	if err := s.checkStepRetry(j); err != nil {
 		return err
 	}
 	j = s.editJob(j.ID)
@@ -163,5 +166,6 @@ func (c *Retry) apply(s *State) error {
 		j.Gang.RetriesUsed, j.Cancellation = 0, nil
 		s.regroup(j)
 	}
+	s.followStep(j)
 	return nil
 }

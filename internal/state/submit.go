@@ -20,7 +20,7 @@ type Submit struct {
 }
 
 func (c *Submit) apply(s *State) error {
-	if err := cmp.Or(s.takesJobs(c.Spec.Queue), s.checkAfter(c.Spec)); err != nil {
+	if err := cmp.Or(s.TakesJobs(c.Spec.Queue), s.checkAfter(c.Spec)); err != nil {
 		return err
 	}
 	if err := s.holdEnv(c.Spec.Program.Env, c.Env); err != nil {
@@ -90,8 +90,8 @@ func (c *Update) apply(s *State) error {
 		return api.Conflict.Errorf("the tasks, nodes and roles of job %d cannot change: cancel it and submit it again", j.ID)
 	case j.Running > 0 && (old.Queue != spec.Queue || old.Reservation != spec.Reservation || old.Class != spec.Class || old.Evictable() != spec.Evictable()):
 		return api.Conflict.Errorf("job %d is running, so its queue, its reservation, its class and whether it may be evicted cannot change", j.ID)
-	case old.Queue != spec.Queue && s.takesJobs(spec.Queue) != nil:
-		return s.takesJobs(spec.Queue)
+	case old.Queue != spec.Queue && s.TakesJobs(spec.Queue) != nil:
+		return s.TakesJobs(spec.Queue)
 	case !old.Array.SameIndexes(spec.Array.Array):
 		return api.Conflict.Errorf("the indexes of job %d cannot change: cancel the tasks that you do not want, or submit more", j.ID)
 	case !slices.Equal(old.After, spec.After):

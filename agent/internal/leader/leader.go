@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/controller"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/workflow"
 )
 
 // Bounds on one round, so that neither requests nor starts can hold the other up for long.
@@ -49,6 +50,7 @@ type Leader struct {
 	head       *state.State
 	scheduler  *scheduler.Scheduler
 	controller *controller.Controller
+	workflows  *workflow.Engine
 	silence    silence
 	// lostAfter is what leases and silence have last been reckoned by.
 	lostAfter time.Duration
@@ -82,6 +84,7 @@ func New(node *consensus.Node, pool *consensus.Leadership, store *Store, log *sl
 	}
 	l.scheduler = scheduler.New(l.head, l.Connected)
 	l.controller = controller.New(l.head, l.scheduler.MakeWay)
+	l.workflows = workflow.NewEngine(l.head, func(c state.Command) error { return l.applyAll([]state.Command{c}) })
 	return l
 }
 
@@ -172,6 +175,7 @@ func (l *Leader) observe() {
 	changes := l.head.TakeChanges()
 	l.scheduler.Observe(changes)
 	l.controller.Observe(changes)
+	l.workflows.Observe(changes)
 	l.round.tasks = append(l.round.tasks, changes.Tasks...)
 	l.round.forgotten = append(l.round.forgotten, changes.Forgotten...)
 }
@@ -187,9 +191,13 @@ func (l *Leader) decide() (state.Time, error) {
 	if err := l.applyAll(due); err != nil {
 		return 0, err
 	}
+	if err := l.workflows.Pass(l.round.Now); err != nil {
+		return 0, err
+	}
 	nextPass, err := l.scheduler.Pass(l.round.Now, maxStarts, l.apply)
 	l.observe()
-	return state.Sooner(state.Sooner(nextSilent, l.controller.NextReplicaTurn()), state.Sooner(nextDue, nextPass)), err
+	nextTurn := state.Sooner(l.controller.NextReplicaTurn(), l.workflows.Next())
+	return state.Sooner(state.Sooner(nextSilent, nextTurn), state.Sooner(nextDue, nextPass)), err
 }
 
 func (l *Leader) commit() (committed bool, err error) {

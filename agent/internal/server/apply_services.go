@@ -70,7 +70,7 @@ func (f *file) applyService(tx *leader.Tx, e owned[*api.Service]) error {
 	var before api.Object
 	if old := s.Service(m.Name); old != nil {
 		before = s.ServiceManifest(old, f.dryRun)
-	} else if err := checkJobCount(s, owner); err != nil {
+	} else if err := scheduler.CheckJobCount(s, owner); err != nil {
 		return err
 	}
 	who := f.call.submitter(owner)

@@ -63,7 +63,7 @@ func (c *call) submit(tx *leader.Tx, job *api.Job, owner state.User, attach *sta
 			return api.Invalid.Errorf("after: %q is neither a job id nor the name of exactly one earlier job in the same file", a.Job.Name)
 		}
 	}
-	if err := checkJobCount(tx.State, owner); err != nil {
+	if err := scheduler.CheckJobCount(tx.State, owner); err != nil {
 		return err
 	}
 	spec, env, err := c.admit(tx, job, owner, nil)
@@ -71,13 +71,6 @@ func (c *call) submit(tx *leader.Tx, job *api.Job, owner state.User, attach *sta
 		return err
 	}
 	return tx.Apply(&state.Submit{Spec: spec, Env: tx.State.NewEnv(spec, env), Owner: owner, Held: job.Hold, Attach: attach})
-}
-
-func checkJobCount(s *state.State, owner state.User) error {
-	if n, _ := s.UserJobs(owner.UID); n >= s.Policy.WaitingJobs {
-		return api.TooLarge.Errorf("%s has %d unfinished jobs, which is the limit (limits.waitingJobs in the policy); an array counts as one job", owner.Name, n)
-	}
-	return nil
 }
 
 func (c *call) submitter(owner state.User) scheduler.Submitter {
