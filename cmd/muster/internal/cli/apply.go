@@ -98,6 +98,10 @@ func (a *app) readManifest(path string) ([]manifest.Document, error) {
 			err = inheritPlace(o)
 		case *api.Service:
 			err = inheritPlace(&o.Job)
+		case *api.Workflow:
+			for i := range o.Steps {
+				err = cmp.Or(err, inheritPlace(&o.Steps[i].Job))
+			}
 		}
 		if err := cmp.Or(err, doc.Object.Validate()); err != nil {
 			return nil, doc.Errorf("%w", err)

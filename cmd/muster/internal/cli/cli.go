@@ -91,7 +91,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	group("Start jobs", a.runCommand(), a.submitCommand(), a.applyCommand())
-	group("Look", a.getCommand(), a.logsCommand(), a.waitCommand(), a.whyCommand(), a.topCommand(), a.usageCommand(), a.execCommand())
+	group("Look", a.getCommand(), a.logsCommand(), a.waitCommand(), a.whyCommand(), a.topCommand(), a.usageCommand(), a.planCommand(), a.execCommand())
 	group("Change", append(a.verbCommands(), a.signalCommand(), a.updateCommand(), a.resizeCommand(), a.scaleCommand(), a.editCommand(), a.deleteCommand())...)
 	group("Run a pool", a.agentCommand(), a.tokenCommand(), a.joinCommand(), a.nodeCommand(), a.queueCommand(), a.topologyCommand(), a.simCommand(),
 		a.backupCommand(), a.restoreCommand(), a.recoverCommand())

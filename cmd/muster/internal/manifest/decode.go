@@ -30,6 +30,8 @@ func (d decoder) value(n *yaml.Node, v reflect.Value, path string) error {
 		return d.list(n, v, path)
 	case kind == reflect.Map:
 		return d.mapping(n, v, path)
+	case v.Type() == reflect.TypeFor[api.Schedule]():
+		return d.schedule(n, v.Addr().Interface().(*api.Schedule), path)
 	case kind == reflect.Struct && !isScalar(v.Type()):
 		identity := fold
 		if countedOf(v) != nil {
@@ -120,7 +122,9 @@ func zeroIsDefault(v reflect.Value, field, path string) bool {
 		return field == "maxTime"
 	case *api.Reservation:
 		return field == "count" || field == "duration"
-	case *api.Job, *api.Role:
+	case *api.Workflow:
+		return field == "maxActive"
+	case *api.Job, *api.Step, *api.Role:
 		return field == "tasks" || field == "nodes" || field == "minTasks"
 	}
 	return false
@@ -130,7 +134,7 @@ func (d decoder) list(n *yaml.Node, v reflect.Value, path string) error {
 	items := n.Content
 	if n.Kind != yaml.SequenceNode {
 		// One item needs no brackets, but there is no telling where a line of words splits.
-		names := strings.HasSuffix(path, "users") || strings.HasSuffix(path, "queues")
+		names := strings.HasSuffix(path, "users") || strings.HasSuffix(path, "queues") || strings.HasSuffix(path, "needs")
 		if names && strings.ContainsAny(n.Value, ", ") {
 			return d.mismatch(n, path, "a list of names, as in [a, b]")
 		} else if !names && v.Type() == reflect.TypeFor[[]string]() {

@@ -105,8 +105,8 @@ func (d decoder) document(n *yaml.Node) (Document, error) {
 		}
 	}
 	if doc.Object == nil {
-		return doc, doc.Errorf("the object has no kind: add kind: %s, %s, %s, %s, %s, %s or %s",
-			api.KindJob, api.KindService, api.KindQueue, api.KindReservation, api.KindBalancer, api.KindNode, api.KindPolicy)
+		return doc, doc.Errorf("the object has no kind: add kind: %s, %s, %s, %s, %s, %s, %s or %s",
+			api.KindJob, api.KindService, api.KindWorkflow, api.KindQueue, api.KindReservation, api.KindBalancer, api.KindNode, api.KindPolicy)
 	}
 	if err := d.fields(fields, reflect.ValueOf(doc.Object).Elem(), ""); err != nil {
 		return doc, err
@@ -117,6 +117,10 @@ func (d decoder) document(n *yaml.Node) (Document, error) {
 		o.Script = unixLines(o.Script)
 	case *api.Service:
 		o.Script = unixLines(o.Script)
+	case *api.Workflow:
+		for i := range o.Steps {
+			o.Steps[i].Script = unixLines(o.Steps[i].Script)
+		}
 	}
 	return doc, nil
 }

@@ -118,6 +118,8 @@ func likelyCause(text string, at int) string {
 			cause = "is indented with a tab: YAML needs spaces"
 		case strings.Contains(line, " @") || strings.Contains(line, "[@") || strings.Contains(line, ",@"):
 			cause = "has a word that starts with @: put it in quotes"
+		case strings.Contains(line, "cron: *"):
+			cause = "has a cron line that starts with *: put it in quotes"
 		}
 		if cause != "" {
 			return fmt.Sprintf("; line %d %s", number, cause)

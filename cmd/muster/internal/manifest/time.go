@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/calendar"
 )
 
 // ParseTime reads a time whose date starts with the year: RFC 3339,
@@ -23,4 +25,21 @@ func ParseTime(s string, local *time.Location) (time.Time, error) {
 		return time.Time{}, fmt.Errorf("the date %s is ambiguous, since either the day or the month may come first: write year-month-day, as in 2027-01-05", clip(s))
 	}
 	return time.Time{}, fmt.Errorf("%s is not a time: write 2027-01-05, 2027-01-05 09:00 or 2027-01-05T09:00:00Z", clip(s))
+}
+
+// ParseTimeIn is [ParseTime] for a workflow, whose schedule names the zone; "" is UTC. A time without an offset
+// that the clocks repeat or skip is the one at which a daily schedule would fire.
+func ParseTimeIn(s, zone string) (time.Time, error) {
+	location, err := calendar.Zone(zone)
+	if err != nil {
+		return time.Time{}, err
+	}
+	t, err := ParseTime(s, time.UTC)
+	if err != nil {
+		return t, err
+	}
+	if elsewhere, _ := ParseTime(s, time.FixedZone("", 1)); elsewhere.Equal(t) { // so it has an offset of its own
+		return t.In(location), nil
+	}
+	return calendar.Date(t, zone)
 }

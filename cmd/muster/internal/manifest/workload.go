@@ -64,6 +64,8 @@ func (d decoder) simulated(n *yaml.Node, w *sim.Workload) error {
 		return readInto(d, n, entries, grow(&w.Reservations))
 	case *api.Policy:
 		return readInto(d, n, entries, &w.Policy)
+	case *api.Workflow:
+		return d.at(kind).Errorf("a workflow cannot be simulated: leave it out, or give its steps as jobs. `muster plan` shows when its instances are planned")
 	}
 	return d.at(kind).Errorf("kind %s cannot be simulated: leave it out", clip(kind.Value))
 }
