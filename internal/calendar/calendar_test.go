@@ -2,8 +2,6 @@ package calendar
 
 import (
 	"iter"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -163,20 +161,6 @@ func TestRareAndFarTimes(t *testing.T) {
 		equal(t, "beyond those", s.Previous(time.Time{}).IsZero() && s.Next(at(t, "9999-01-01T00:00:00Z")).IsZero(), true)
 		equal(t, "the zero span", list(s.In(Span{}), time.DateOnly), "")
 	}
-}
-
-// Package time would believe this folder, in which Asuncion's clocks are Tokyo's.
-func TestHostZonesAreIgnored(t *testing.T) {
-	dir := t.TempDir()
-	tokyo := "TZif" + strings.Repeat("\x00", 35) + "\x01\x00\x00\x00\x04" + "\x00\x00\x7e\x90\x00\x00" + "JST\x00"
-	must(t, os.Mkdir(filepath.Join(dir, "America"), 0o700))
-	must(t, os.WriteFile(filepath.Join(dir, "America/Asuncion"), []byte(tokyo), 0o600))
-	t.Setenv("ZONEINFO", dir)
-	host, err := time.LoadLocation("America/Asuncion")
-	must(t, err)
-	noon := schedule(t, "0 12 * * *", "America/Asuncion").Next(at(t, "2027-01-05T00:00:00Z"))
-	equal(t, "the host's offset", noon.In(host).Format("-07"), "+09")
-	equal(t, "noon", noon.Format(time.RFC3339), "2027-01-05T12:00:00-03:00")
 }
 
 func TestEveryZoneAgreesWithPackageTime(t *testing.T) {

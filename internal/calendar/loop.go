@@ -217,7 +217,7 @@ func (w *walk) follow(m *vertex, k *track, t int64) bool {
 // explain words the path, and blames a named workflow on it if there is one.
 func (w *walk) explain(loop []*vertex) (string, error) {
 	end := w.path[len(w.path)-1]
-	chain, fault, remedy := w.path[slices.Index(w.path, end):], "itself", "look back, with recent: true or a window"
+	chain, fault := w.path[slices.Index(w.path, end):], "itself"
 	if len(chain) == 1 {
 		chain, fault = w.path[slices.IndexFunc(w.path, func(v visit) bool { return v.vertex == end.vertex }):], "ever later ones"
 	}
@@ -235,5 +235,6 @@ func (w *walk) explain(loop []*vertex) (string, error) {
 		}
 	}
 	blamed = cmp.Or(blamed, loop[slices.IndexFunc(loop, func(v *vertex) bool { return v.named })].name)
-	return blamed, fmt.Errorf("the dependencies form a cycle, in which an instance would wait for %s: %s; have one of them %s", fault, strings.Join(words, " waits for "), remedy)
+	return blamed, fmt.Errorf("the dependencies form a cycle, in which an instance would wait for %s: %s; "+
+		"have the way round lead back in time, with recent: true, cycle: previous or a window", fault, strings.Join(words, " waits for "))
 }
