@@ -30,7 +30,7 @@ var mayImport = map[string][]string{
 	"agent/internal/logs":   {"internal/keeper", "internal/wire"},
 	"agent/internal/runner": {"agent/internal/logs", "api", "cgroup", "ebpf", "internal/keeper", "internal/resize", "internal/wire"},
 	"agent/internal/leader": {"api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
-	"agent/internal/server": {"agent/internal/leader", "api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
+	"agent/internal/server": {"agent/internal/leader", "api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent":                 {"agent/internal", "api", "cgroup", "consensus", "ebpf", "internal", "topology"},
 	"cmd/muster":            {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/keeper", "internal/sim", "topology"},
 }
