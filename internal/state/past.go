@@ -84,6 +84,17 @@ func (s *State) setPast(p Past) {
 	s.past.Set(joined)
 }
 
+// fillPast sets those parts of a span of which nothing is known.
+func (s *State) fillPast(p Past) {
+	gap := p
+	for _, known := range append(s.pastWithin(p.Workflow, p.Span), Past{Span: Span{p.Last + 1, p.Last}}) {
+		if gap.Last = known.First - 1; gap.First <= gap.Last {
+			s.setPast(gap)
+		}
+		gap.First = known.Last + 1
+	}
+}
+
 // PassOver moves a schedule on to the end of a span. The instances in it of which nothing is known count as cancelled.
 type PassOver struct {
 	Workflow string `cbor:"1,keyasint"`
@@ -98,13 +109,7 @@ func (c *PassOver) apply(s *State) error {
 	} else if c.First <= w.Through || c.Last < c.First {
 		return api.Conflict.Errorf("the schedule of %s is past %s already", w.Name, c.First)
 	}
-	from := c.First
-	for _, known := range append(s.pastWithin(w.Name, c.Span), Past{Span: Span{c.Last + 1, c.Last}}) {
-		if from < known.First {
-			s.setPast(Past{w.Name, Span{from, known.First - 1}, api.InstanceCancelled, c.Reason})
-		}
-		from = known.Last + 1
-	}
+	s.fillPast(Past{w.Name, c.Span, api.InstanceCancelled, c.Reason})
 	s.editWorkflow(w.Name, func(w *Workflow) { w.Through = c.Last })
 	s.changes.Workflows = append(s.changes.Workflows, w.Name)
 	return nil
@@ -130,7 +135,9 @@ func (c *PruneInstances) apply(s *State) error {
 	for _, span := range c.Spans {
 		i := s.Instance(InstanceKey{c.Workflow, span.Last})
 		if s.dropInstance(i); span.First != 0 {
-			s.setPast(Past{c.Workflow, span, i.State, i.Reason})
+			// Only its own time is overruled: an earlier line may have planned others in the span.
+			s.setPast(Past{c.Workflow, Span{span.Last, span.Last}, i.State, i.Reason})
+			s.fillPast(Past{c.Workflow, span, i.State, i.Reason})
 		}
 	}
 	return nil

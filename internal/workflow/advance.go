@@ -23,11 +23,10 @@ var waiting = state.Standing{State: api.InstanceWaiting}
 // command that makes them, so no leader makes one twice or leaves one out.
 func (e *Engine) advance(w *state.Workflow) error {
 	next, t := e.upcoming(w), e.tracks[w.Name]
-	switch {
-	case next == 0 || w.Stopped:
+	if next == 0 || w.Stopped {
 		return nil
-	case next > e.now || t.caughtUp == e.now: // the other workflows get their turn between two batches
-		e.alarms.set(keyOf(w, 0), max(next, e.now+1))
+	} else if next > e.now {
+		e.alarms.set(keyOf(w, 0), next)
 		return nil
 	}
 	f, onTime, firstRun := w.Wanted(), max(e.now.Add(-missedAfter), w.Timetable.Applied), next
@@ -45,13 +44,18 @@ func (e *Engine) advance(w *state.Workflow) error {
 		message := "skipped, since " + e.Ref(running.InstanceKey).String() + " had not ended"
 		return e.plan(w, []state.Time{next}, state.Standing{State: api.InstanceCancelled, Reason: api.ReasonOverlap, Message: message})
 	}
-	due := []state.Time{next}
-	if e.room(w) <= 0 { // it has a turn whenever one of its instances changes
+	switch room := e.room(w); {
+	case room <= 0: // it has a turn whenever one of its instances changes
 		return nil
-	} else if next < onTime {
-		t.caughtUp, due = e.now, take(times(e.schedule(w), state.Span{First: next, Last: onTime - 1}), min(e.room(w), maxMade))
+	case next >= onTime:
+		return e.plan(w, []state.Time{next}, waiting)
+	case t.caughtUp == e.now: // the other workflows get their turn between two batches
+		e.alarms.set(keyOf(w, 0), e.now+1)
+		return nil
+	default:
+		t.caughtUp = e.now
+		return e.plan(w, take(times(e.schedule(w), state.Span{First: next, Last: onTime - 1}), min(room, maxMade)), waiting)
 	}
-	return e.plan(w, due, waiting)
 }
 
 // room is how many more of a workflow's instances may wait.

@@ -146,7 +146,9 @@ func (e *Editor) Check() (workflow string, err error) {
 		}
 		return node
 	}, e.now.Time())
-	if err != nil {
+	if err != nil && !slices.Contains(e.set, workflow) {
+		return workflow, api.Invalid.Errorf("workflow %s would no longer work: %v", workflow, err)
+	} else if err != nil {
 		return workflow, api.Invalid.Errorf("%v", err)
 	}
 	return "", nil

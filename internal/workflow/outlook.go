@@ -57,7 +57,7 @@ func (v *View) missed(w *state.Workflow, since state.Time) string {
 	}
 	follows := map[api.CatchUp]string{api.CatchUpAll: "each will run", api.CatchUpLast: "only the last will run", api.CatchUpNone: "none will run"}
 	catchUp := w.Wanted().CatchUp
-	return fmt.Sprintf("of its planned times from %s on, %s have passed, and %s (catchUp: %s)", v.local(w, since), count, follows[catchUp], catchUp)
+	return fmt.Sprintf("planned times that have passed: %s, from %s on; %s (catchUp: %s)", count, v.local(w, since), follows[catchUp], catchUp)
 }
 
 // awaited is the end of a sentence on an instance: what it will wait for.

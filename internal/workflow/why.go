@@ -39,6 +39,8 @@ func (v *View) examine(w *state.Workflow, t state.Time) *finding {
 	switch {
 	case s.State.Ended():
 		v.examineEnded(f, w, t, s)
+	case i == nil && s.Reason == api.ReasonNotMade && t > v.now:
+		f.say(untilSomebodyActs, s.Reason, "this time is not between the schedule's start and end, so the instance will not be made")
 	case i == nil && s.Reason == api.ReasonNotMade:
 		f.say(untilSomebodyActs, s.Reason, "the schedule did not cover this time when it passed, so the instance was never made")
 		f.remedy = fmt.Sprintf("run `muster workflow backfill %s --from %s --to %s`", w.Name, v.local(w, t), v.local(w, t.Add(minute)))
