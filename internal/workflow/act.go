@@ -21,7 +21,7 @@ func (e *Editor) Act(key state.InstanceKey, verb api.InstanceVerb, o api.Instanc
 		return changes, err
 	}
 	if verb == api.RerunInstance {
-		return e.rerun(w, key, o)
+		return e.rerun(key, o)
 	}
 	i, err := e.record(w, key.Planned)
 	switch {
@@ -120,7 +120,7 @@ func (e *Editor) resume(w *state.Workflow, i *state.Instance, skip bool) error {
 	return e.apply(&state.MarkInstance{InstanceKey: i.InstanceKey, Standing: state.Standing{State: api.InstanceRunning}})
 }
 
-func (e *Editor) rerun(w *state.Workflow, key state.InstanceKey, o api.InstanceOptions) (changes api.InstanceChanges, err error) {
+func (e *Editor) rerun(key state.InstanceKey, o api.InstanceOptions) (changes api.InstanceChanges, err error) {
 	keys := []state.InstanceKey{key}
 	if i := e.state.Instance(key); i == nil && o.Failed {
 		changes.Warnings = []string{"which of its steps had succeeded is not remembered, so all run again"}
@@ -135,7 +135,7 @@ func (e *Editor) rerun(w *state.Workflow, key state.InstanceKey, o api.InstanceO
 		counts[k.Workflow]++
 	}
 	for _, k := range keys {
-		w = e.state.Workflow(k.Workflow)
+		w := e.state.Workflow(k.Workflow)
 		if n := counts[w.Name]; n > 0 {
 			if err := e.takesWork(w, n); err != nil {
 				return changes, err

@@ -39,7 +39,7 @@ func TestOneInstanceForEachPlannedTime(t *testing.T) {
 	p.must(p.apply(new(state.NewPolicy(&api.Policy{History: api.History{Instances: 20, Jobs: 100}}))))
 	p.committed = func(c state.Command, _ state.Changes) {
 		if c, started := c.(*state.StartStep); started {
-			ran[c.InstanceKey.String()]++
+			ran[c.String()]++
 		}
 	}
 	end := start.Add(95*time.Hour - time.Second)
