@@ -35,6 +35,9 @@ func revivalOf(store *leader.Store) api.Revival {
 	for n := range view.Nodes() {
 		revival.Nodes = append(revival.Nodes, n.Name)
 	}
+	for range view.Workflows() {
+		revival.Workflows++
+	}
 	slices.Sort(revival.Nodes)
 	return revival
 }

@@ -28,6 +28,8 @@ type Revival struct {
 	Time time.Time `json:"time,omitzero"`
 	// Unfinished is the number of jobs that had not ended then. Those that could start a task are held.
 	Unfinished int `json:"unfinished"`
+	// Workflows is the number of those. Each that has a schedule, or an instance that has not ended, is paused.
+	Workflows int `json:"workflows,omitempty"`
 	// Aside is the folder that holds what the node had stored before, if anything.
 	Aside string `json:"aside,omitempty"`
 }

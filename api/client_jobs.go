@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 )
 
 // Submitted is the answer to a submission.
@@ -141,6 +142,12 @@ func (c *Client) Act(ctx context.Context, verb Verb, action Action) ([]Outcome, 
 func setText(query url.Values, key, value string) {
 	if value != "" {
 		query.Set(key, value)
+	}
+}
+
+func setTime(query url.Values, key string, t time.Time) {
+	if !t.IsZero() {
+		query.Set(key, t.UTC().Format(time.RFC3339Nano))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"time"
 )
 
 // Queues lists the pool's queues by name.
@@ -79,10 +78,7 @@ func (c *Client) DeleteReservation(ctx context.Context, name string) error {
 func (c *Client) Usage(ctx context.Context, q UsageQuery) ([]UsageRow, error) {
 	query := url.Values{}
 	setText(query, "by", string(q.By))
-	for key, t := range map[string]time.Time{"from": q.From, "to": q.To} {
-		if !t.IsZero() {
-			query.Set(key, t.UTC().Format(time.RFC3339Nano))
-		}
-	}
+	setTime(query, "from", q.From)
+	setTime(query, "to", q.To)
 	return call[[]UsageRow](ctx, c, get("/usage", query))
 }

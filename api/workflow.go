@@ -167,6 +167,8 @@ const (
 type WorkflowStatus struct {
 	State   WorkflowState `json:"state"`
 	Message string        `json:"message,omitempty"`
+	// Restored is set where a restore or a recovery has paused it.
+	Restored bool `json:"restored,omitempty"`
 	// Revision rises with each change.
 	Revision int `json:"revision"`
 	// Next is the next planned time, unless there is none.

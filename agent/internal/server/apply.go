@@ -22,6 +22,7 @@ type file struct {
 	reservations []entry[*api.Reservation]
 	balancers    []entry[*api.Balancer]
 	services     []owned[*api.Service]
+	workflows    []owned[*api.Workflow]
 	jobs         []owned[*api.Job]
 	// owners has those whose groups may matter.
 	owners []state.User
@@ -76,6 +77,8 @@ func (f *file) add(at int, o api.Object) (name string, err error) {
 		return "", err
 	case *api.Service:
 		return "service " + o.Name, f.addService(at, o)
+	case *api.Workflow:
+		return "workflow " + o.Name, f.addWorkflow(at, o)
 	case *api.Balancer:
 		f.balancers, name = append(f.balancers, entry[*api.Balancer]{at, o}), "balancer "+o.Name
 	case *api.Node:
@@ -101,7 +104,7 @@ func (f *file) failed(at int, err error) error {
 }
 
 func (f *file) apply(tx *leader.Tx) ([]api.Applied, error) {
-	for _, step := range []func(*leader.Tx) error{f.applyNodes, f.applyTree, f.applyReservations, f.applyBalancers, f.applyServices, f.applyJobs} {
+	for _, step := range []func(*leader.Tx) error{f.applyNodes, f.applyTree, f.applyReservations, f.applyBalancers, f.applyServices, f.applyWorkflows, f.applyJobs} {
 		if err := step(tx); err != nil {
 			return nil, err
 		}

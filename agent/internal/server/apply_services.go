@@ -28,7 +28,7 @@ func (f *file) addService(at int, m *api.Service) error {
 	if err := m.Validate(); err != nil {
 		return api.Invalid.Errorf("%v", err)
 	}
-	named, err := f.call.caller.ownerOf(&m.Job)
+	named, err := f.call.caller.ownerOf(m.User)
 	if err != nil {
 		return err
 	}
@@ -39,17 +39,14 @@ func (f *file) addService(at int, m *api.Service) error {
 }
 
 // serviceOwner is who a service is to run as. named is who a job with its fields would. One that
-// exists is replaced only by its owner or an admin, and an admin must name another user to change that.
+// exists is replaced only by its owner or an admin.
 func (c *call) serviceOwner(s *state.State, m *api.Service, named state.User) (state.User, error) {
 	v := s.Service(m.Name)
 	if v == nil {
 		return named, nil
 	}
 	j := wantedJob(s, v)
-	if !j.Owner.Is(c.caller.user()) && (m.User == "" || j.Owner.Is(named)) {
-		named = j.Owner
-	}
-	return named, c.caller.needOwner(j)
+	return c.caller.successor(j.Owner, m.User, named), c.caller.needOwner(j)
 }
 
 func (f *file) applyServices(tx *leader.Tx) error {

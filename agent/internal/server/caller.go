@@ -36,7 +36,9 @@ type caller struct {
 func (c caller) user() state.User { return state.User{Name: c.Name, UID: c.UID, Groups: c.Groups} }
 
 // owns reports whether the caller may see a job's secrets and change it.
-func (c caller) owns(j *state.Job) bool { return c.Admin || !c.Unlisted && j.Owner.Is(c.user()) }
+func (c caller) owns(j *state.Job) bool { return c.actsFor(j.Owner) }
+
+func (c caller) actsFor(owner state.User) bool { return c.Admin || !c.Unlisted && owner.Is(c.user()) }
 
 func (c caller) needOwner(j *state.Job) error {
 	if c.owns(j) {
@@ -46,7 +48,27 @@ func (c caller) needOwner(j *state.Job) error {
 	if j.Spec.Service != "" {
 		what = "service " + j.Spec.Service
 	}
-	return api.Forbidden.Errorf("permission denied: %s belongs to %s (uid %d), and only they and admins may do this", what, j.Owner.Name, j.Owner.UID)
+	return belongsTo(what, j.Owner)
+}
+
+func (c caller) needWorkflow(w *state.Workflow) error {
+	if owner := w.Wanted().Owner; !c.actsFor(owner) {
+		return belongsTo("workflow "+w.Name, owner)
+	}
+	return nil
+}
+
+func belongsTo(what string, owner state.User) error {
+	return api.Forbidden.Errorf("permission denied: %s belongs to %s (uid %d), and only they and admins may do this", what, owner.Name, owner.UID)
+}
+
+// successor is who an object is to run as when the caller replaces it: an admin must name
+// another user to change that. user is what the manifest says, and named who a job with that would run as.
+func (c caller) successor(old state.User, user string, named state.User) state.User {
+	if !old.Is(c.user()) && (user == "" || old.Is(named)) {
+		return old
+	}
+	return named
 }
 
 func (c caller) needAdmin(toDo string) error {
@@ -131,21 +153,21 @@ func UserName(uid uint32) (string, error) {
 	return u.Username, nil
 }
 
-// ownerOf is who a job is to run as.
-func (c caller) ownerOf(job *api.Job) (state.User, error) {
-	if job.User == "" || job.User == c.Name {
+// ownerOf is who a job is to run as that names a user, or none.
+func (c caller) ownerOf(named string) (state.User, error) {
+	if named == "" || named == c.Name {
 		return c.user(), nil
 	}
 	if err := c.needAdmin("submit a job as another user"); err != nil {
 		return state.User{}, err
 	}
-	number := job.User
-	if u, err := user.Lookup(job.User); err == nil {
+	number := named
+	if u, err := user.Lookup(named); err == nil {
 		number = u.Uid
 	}
 	uid, err := strconv.ParseUint(number, 10, 32)
 	if err != nil || uid == math.MaxUint32 {
-		return state.User{}, api.Invalid.Errorf("user %q has no account on the leader's host", job.User)
+		return state.User{}, api.Invalid.Errorf("user %q has no account on the leader's host", named)
 	}
 	name, err := UserName(uint32(uid))
 	return state.User{Name: name, UID: uint32(uid)}, err

@@ -57,6 +57,8 @@ func namesGroup(o api.AnyObject) bool {
 		return hasGroup(o.Users)
 	case *api.Reservation:
 		return hasGroup(o.For.Users)
+	case *api.Workflow: // its steps are admitted when they run, by queues that may name a group by then
+		return true
 	case *api.Policy:
 		return slices.ContainsFunc(o.Routes, func(r api.Route) bool { return r.Group != "" })
 	}

@@ -43,7 +43,7 @@ func listJobs(c *call) error {
 		}
 	}
 	replyEach(c, jobs, func(j *state.Job) *api.Job {
-		return describeJob(view, j, !brief && c.caller.owns(j), causes.of(j))
+		return describeJob(causes, j, !brief && c.caller.owns(j))
 	})
 	return nil
 }
@@ -57,12 +57,12 @@ func getJob(c *call) error {
 	if err := causes.ask(c, j); err != nil {
 		return err
 	}
-	return reply(c, describeJob(view, j, c.caller.owns(j), causes.of(j)))
+	return reply(c, describeJob(causes, j, c.caller.owns(j)))
 }
 
-func describeJob(view *state.State, j *state.Job, secrets bool, why cause) *api.Job {
-	job := view.Manifest(j, secrets)
-	if job.Status = jobStatus(view, j, why); j.Spec.Service != "" {
+func describeJob(cs causes, j *state.Job, secrets bool) *api.Job {
+	job := cs.view.Manifest(j, secrets)
+	if job.Status = jobStatus(cs, j); j.Spec.Service != "" {
 		job.Array = api.Array{} // those are only the indexes that replicas may get
 	}
 	return job
@@ -91,7 +91,7 @@ func waitJob(c *call) error {
 	if err != nil {
 		return err
 	}
-	return reply(c, jobStatus(view, j, newCauses(view).of(j)))
+	return reply(c, jobStatus(newCauses(view), j))
 }
 
 // booking is what a job's first task books when it starts. grown is its memory after oomGrowth, or 0.
@@ -102,9 +102,10 @@ func booking(spec *state.Spec, grown api.Size) api.Amounts {
 	return spec.Request(0, grown).Amounts(spec.CountedAt(0)...)
 }
 
-func jobStatus(view *state.State, j *state.Job, why cause) *api.JobStatus {
+func jobStatus(cs causes, j *state.Job) *api.JobStatus {
+	view, why := cs.view, cs.of(j)
 	status := &api.JobStatus{
-		State: j.State(), Counts: j.Counts(), Resources: booking(j.Spec, 0), Service: j.Spec.Service, Usage: jobUsage(j),
+		State: j.State(), Counts: j.Counts(), Resources: booking(j.Spec, 0), Service: j.Spec.Service, Step: cs.workflows.StepOf(j), Usage: jobUsage(j),
 		Submitted: j.Submitted.Time(), Started: j.Started.Time(), Ended: j.Ended.Time(),
 	}
 	if why.reason != "" {

@@ -18,7 +18,7 @@ const (
 	anyone access = iota
 	// users are all whom the pool can name. Each acts only on their own jobs, unless an admin.
 	users
-	// owners are admins, and the owner of the job or the service in the path.
+	// owners are admins, and the owner of the job, the service or the workflow in the path.
 	owners
 	admins
 )
@@ -44,7 +44,7 @@ func poolRoutes() []route {
 		{"POST /v1/jobs/{job}/tasks/{index}/input", owners, sendInput},
 		{"POST /v1/jobs/{job}/tasks/{index}/exec", owners, execInTask},
 		{"POST /v1/actions/{verb}", users, act},
-		{"POST /v1/apply", users, applyObjects}, // any kind but Job and Service is for admins
+		{"POST /v1/apply", users, applyObjects}, // any kind but Job, Service and Workflow is for admins
 		{"GET /v1/services", anyone, listServices},
 		{"GET /v1/services/{service}", anyone, getService},
 		{"DELETE /v1/services/{service}", owners, deleteService},
@@ -52,6 +52,16 @@ func poolRoutes() []route {
 		{"GET /v1/services/{service}/why", anyone, whyService},
 		{"GET /v1/services/{service}/tasks", anyone, listReplicas},
 		{"POST /v1/services/{service}/tasks/{index}/rank", owners, rankReplica},
+		{"GET /v1/workflows", anyone, listWorkflows},
+		{"GET /v1/workflows/{workflow}", anyone, getWorkflow},
+		{"DELETE /v1/workflows/{workflow}", owners, deleteWorkflow},
+		{"POST /v1/workflows/{workflow}/{verb}", owners, steerWorkflow},
+		{"POST /v1/workflows/{workflow}/trigger", owners, triggerWorkflow},
+		{"POST /v1/workflows/{workflow}/backfill", owners, backfillWorkflow},
+		{"GET /v1/instances", anyone, listInstances},
+		{"GET /v1/instances/{workflow}/{planned}", anyone, getInstance},
+		{"GET /v1/instances/{workflow}/{planned}/why", anyone, whyInstance},
+		{"POST /v1/instances/{workflow}/{planned}/{verb}", owners, actOnInstance},
 		{"GET /v1/balancers", anyone, listBalancers},
 		{"GET /v1/balancers/{name}", anyone, getBalancer},
 		{"DELETE /v1/balancers/{name}", admins, deleteBalancer},
@@ -156,8 +166,8 @@ func (c *call) authorize(needed access) error {
 		return c.caller.needAdmin("do this")
 	case c.caller.Unlisted:
 		return api.Forbidden.Errorf("this node is a worker, and its token does not let it speak for %s: use a full member's socket", c.caller.Name)
-	case needed == owners && c.r.PathValue("service") != "":
-		// changeService checks, in its turn: a service can change hands, and a request that is repeated may find it gone.
+	case needed == owners && c.r.PathValue("service")+c.r.PathValue("workflow") != "":
+		// changeService and the editor check, in their turn: these can change hands, and a request that is repeated may find them gone.
 	case needed == owners:
 		_, j, err := c.job()
 		if err != nil {

@@ -48,7 +48,7 @@ func (c *call) prepare(job *api.Job) (state.User, error) {
 	if err := job.Validate(); err != nil {
 		return state.User{}, api.Invalid.Errorf("%v", err)
 	}
-	return c.caller.ownerOf(job)
+	return c.caller.ownerOf(job.User)
 }
 
 // submit adds a prepared job. earlier holds the jobs that it may wait for by name.

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/workflow"
 )
 
 // cause is the part of an explanation that a status shows.
@@ -23,10 +24,13 @@ type causes struct {
 	now  state.Time
 	// asked holds what the scheduler has said of jobs that wait for room.
 	asked map[api.JobID]cause
+	// workflows names the instances of those that are steps.
+	workflows *workflow.View
 }
 
 func newCauses(view *state.State) causes {
-	return causes{view, state.At(time.Now()), map[api.JobID]cause{}}
+	now := state.At(time.Now())
+	return causes{view, now, map[api.JobID]cause{}, workflow.NewView(view, now)}
 }
 
 // of is empty for a job that waits for room, unless it has been asked about.
@@ -109,9 +113,18 @@ func whyJob(c *call) error {
 			Job: j.ID, State: j.State(), Reason: api.Reason(j.State()), Message: "its tasks are replicas of service " + name, Remedy: "muster why " + name,
 		})
 	}
-	why, err := c.explain(view, j)
+	why, err := c.explainJob(view, j)
 	if err != nil {
 		return err
+	}
+	return reply(c, why)
+}
+
+// explainJob is all that can be said of a job as a whole.
+func (c *call) explainJob(view *state.State, j *state.Job) (api.Why, error) {
+	why, err := c.explain(view, j)
+	if err != nil {
+		return why, err
 	}
 	if why.Reason = cmp.Or(why.Reason, api.Reason(why.State)); why.Reason == api.ReasonHeld {
 		why.Message += c.sinceRestored(view, j)
@@ -122,7 +135,7 @@ func whyJob(c *call) error {
 	if j.Ended != 0 {
 		why.Usage = jobUsage(j)
 	}
-	return reply(c, why)
+	return why, nil
 }
 
 func whyTask(c *call) error {

@@ -1,0 +1,118 @@
+package server
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/agent/internal/leader"
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/workflow"
+)
+
+// workflows returns the committed state, and a reader of its workflows.
+func (c *call) workflows() (*state.State, *workflow.View) {
+	s := c.leader.Store.View()
+	return s, workflow.NewView(s, state.At(time.Now()))
+}
+
+func (c *call) editor(tx *leader.Tx) *workflow.Editor {
+	return workflow.NewEditor(tx.State, tx.Now, tx.Apply, c.caller.Name, c.caller.needWorkflow)
+}
+
+func listWorkflows(c *call) error {
+	owned, brief := c.query.flag("owned"), c.query.flag("brief")
+	if err := c.query.finish(); err != nil {
+		return err
+	}
+	s, view := c.workflows()
+	chosen := slices.DeleteFunc(slices.Collect(s.Workflows()), func(w *state.Workflow) bool { return owned && !c.caller.actsFor(w.Wanted().Owner) })
+	replyEach(c, chosen, func(w *state.Workflow) *api.Workflow { return c.describeWorkflow(view, w, brief) })
+	return nil
+}
+
+func getWorkflow(c *call) error {
+	s, view := c.workflows()
+	w, err := s.FindWorkflow(c.r.PathValue("workflow"))
+	if err = cmp.Or(err, c.query.finish()); err != nil {
+		return err
+	}
+	return reply(c, c.describeWorkflow(view, w, false))
+}
+
+func (c *call) describeWorkflow(view *workflow.View, w *state.Workflow, brief bool) *api.Workflow {
+	m := view.Manifest(w, !brief && c.caller.actsFor(w.Wanted().Owner))
+	m.Status = view.Status(w)
+	m.Status.Restored = w.PausedByRestore
+	return m
+}
+
+func deleteWorkflow(c *call) error {
+	deletion, err := readBody[api.WorkflowDeletion](c)
+	if err = cmp.Or(err, c.query.finish()); err != nil {
+		return err
+	}
+	if len(deletion.With) > api.MaxListed {
+		return api.TooLarge.Errorf("%d workflows are too many to delete with another; the limit is %d", len(deletion.With), api.MaxListed)
+	}
+	names := slices.Compact(slices.Sorted(slices.Values(append(deletion.With, c.r.PathValue("workflow")))))
+	return change(c, func(tx *leader.Tx) (done, error) {
+		// They let go of each other first. Delete then refuses, and undoes this, for one that is not the caller's.
+		for _, name := range names {
+			if w := tx.State.Workflow(name); w != nil && len(names) > 1 {
+				form := new(*w.Wanted())
+				form.DependsOn = nil
+				if err := tx.Apply(&state.SetWorkflow{Name: name, Form: form, Timetable: w.Timetable}); err != nil {
+					return done{}, err
+				}
+			}
+		}
+		editor := c.editor(tx)
+		for _, name := range names {
+			if err := editor.Delete(name); err != nil {
+				return done{}, err
+			}
+		}
+		return done{}, nil
+	})
+}
+
+// changeInstances commits what edit does to the workflow in the path, unless that is a trial.
+func (c *call) changeInstances(dryRun bool, edit func(e *workflow.Editor, name string) (api.InstanceChanges, error)) error {
+	if err := c.query.finish(); err != nil {
+		return err
+	}
+	return change(c, func(tx *leader.Tx) (api.InstanceChanges, error) {
+		if dryRun {
+			tx.Discard()
+		}
+		return edit(c.editor(tx), c.r.PathValue("workflow"))
+	})
+}
+
+func steerWorkflow(c *call) error {
+	if _, err := readBody[struct{}](c); err != nil {
+		return err
+	}
+	return c.changeInstances(false, func(e *workflow.Editor, name string) (api.InstanceChanges, error) {
+		return e.Steer(name, api.WorkflowVerb(c.r.PathValue("verb")))
+	})
+}
+
+func triggerWorkflow(c *call) error {
+	if _, err := readBody[struct{}](c); err != nil {
+		return err
+	}
+	return c.changeInstances(false, (*workflow.Editor).Trigger)
+}
+
+func backfillWorkflow(c *call) error {
+	request, err := readBody[api.BackfillRequest](c)
+	if err != nil {
+		return err
+	} else if err := request.Validate(); err != nil {
+		return api.Invalid.Errorf("%v", err)
+	}
+	return c.changeInstances(request.DryRun, func(e *workflow.Editor, name string) (api.InstanceChanges, error) { return e.Backfill(name, request) })
+}
