@@ -24,7 +24,9 @@ func (a *app) applyCommand() *cobra.Command {
 
 A job is always added as a new one. It runs in the caller's folder unless it
 names another, and does not get the caller's environment. The same goes for a
-service, whose replicas are replaced a few at a time if what they run changes.`,
+service, whose replicas are replaced a few at a time if what they run changes,
+and for the steps of a workflow, whose instances that have begun go on as they
+were. Of a workflow, stderr says what its next instance will wait for.`,
 		Example: `  muster apply -f pipeline.yaml
   muster apply -f policy.yaml --dry-run
   muster get job 12 -o yaml | muster apply -f -`,
@@ -110,7 +112,11 @@ func (a *app) readManifest(path string) ([]manifest.Document, error) {
 	return docs, nil
 }
 
+// warn tells what the pool has to say of an object.
 func (a *app) warn(r api.Applied) {
+	for _, note := range r.Notes {
+		a.noticef("%s: %s", appliedName(r), note)
+	}
 	for _, warning := range r.Warnings {
 		a.noticef("warning: %s: %s", appliedName(r), warning)
 	}

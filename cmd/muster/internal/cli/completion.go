@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -95,6 +96,43 @@ func (a *app) completeBalancers(cmd *cobra.Command, args []string, _ string) ([]
 	return completeNames(cmd, args, a.client().Balancers, func(b api.Balancer) (string, string) { return b.Name, "weight " + optional(b.Weight) })
 }
 
+func (a *app) completeWorkflows(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return completeNames(cmd, args, a.listWorkflows(true), func(w api.Workflow) (string, string) { return w.Name, string(w.Status.State) })
+}
+
+// completeInstances offers NAME@ for each workflow, and after that its latest instances.
+func (a *app) completeInstances(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	const latest = 50
+	name, _, named := strings.Cut(typed, "@")
+	if !named {
+		words, directive := completeNames(cmd, nil, a.listWorkflows(true), func(w api.Workflow) (string, string) { return w.Name + "@", string(w.Status.State) })
+		return words, directive | cobra.ShellCompDirectiveNoSpace
+	}
+	words, directive := completeNames(cmd, args, func(ctx context.Context) ([]api.Instance, error) {
+		return a.client().Instances(ctx, api.InstanceQuery{Workflow: name, Brief: true, Limit: latest})
+	}, func(i api.Instance) (string, string) { return i.InstanceRef.String(), string(i.State) })
+	return append(words, name+"@last", name+"@next"), directive
+}
+
+// withInstances has a completion give way to instances once a workflow and an @ have been typed.
+func (a *app) withInstances(others cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+		if namesInstance(typed) {
+			return a.completeInstances(cmd, args, typed)
+		}
+		return others(cmd, args, typed)
+	}
+}
+
+func completeStates(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		if _, err := parseSubject(args, kindInstance); err == nil {
+			return texts(api.InstanceStates()), cobra.ShellCompDirectiveNoFileComp
+		}
+	}
+	return texts(taskStates), cobra.ShellCompDirectiveNoFileComp
+}
+
 // withServices adds the names of services to a completion of jobs.
 func (a *app) withServices(jobs cobra.CompletionFunc) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
@@ -135,13 +173,20 @@ func (a *app) completeSubject(kinds ...string) cobra.CompletionFunc {
 		if len(args) == 0 {
 			return kinds, cobra.ShellCompDirectiveNoFileComp
 		}
-		switch s, _ := parseSubject(args, kindJob, kindTask, kindService, kindQueue, kindReservation, kindBalancer, kindNode); s.kind {
+		switch s, _ := parseSubject(args, kindJob, kindTask, kindService, kindWorkflow, kindInstance, kindQueue, kindReservation, kindBalancer, kindNode); s.kind {
 		case kindJob:
 			return a.completeJobs(true)(cmd, s.names, typed)
 		case kindTask:
 			return a.withServices(a.completeJobs(true))(cmd, s.names, typed)
 		case kindService:
 			return a.completeServices(cmd, s.names, typed)
+		case kindWorkflow:
+			return a.completeWorkflows(cmd, s.names, typed)
+		case kindInstance:
+			if s.plural {
+				return a.withInstances(a.completeWorkflows)(cmd, s.names, typed)
+			}
+			return a.completeInstances(cmd, s.names, typed)
 		case kindBalancer:
 			return a.completeBalancers(cmd, s.names, typed)
 		case kindQueue:

@@ -1,7 +1,12 @@
 package cli
 
 import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,24 +15,39 @@ import (
 
 func (a *app) deleteCommand() *cobra.Command {
 	var action api.Action
+	var files []string
 	cmd := &cobra.Command{
-		Use:   "delete KIND NAME...",
+		Use:   "delete {KIND NAME... | -f FILE}",
 		Short: "Forget jobs and their output, or remove other objects",
-		Long: `Forget jobs and their output, or remove services, queues, reservations,
+		Long: `Forget jobs and their output, or remove services, workflows, queues, reservations,
 balancers or nodes.
 
 A job that has not ended is cancelled first, and a service's replicas are
-stopped. A queue must have neither jobs nor children. The tasks in a reservation
-run on. A node must have no tasks; see "muster node remove --force" for one that has.`,
+stopped. A workflow takes its instances along, and their steps are cancelled; no
+workflow that stays may depend on it. A queue must have neither jobs nor children.
+The tasks in a reservation run on. A node must have no tasks; see "muster node
+remove --force" for one that has.
+
+With -f it removes what manifests name, each object before those that it depends
+on. Jobs, nodes and the policy in them are left alone.`,
 		Example: `  muster delete job 12 14-20
   muster delete jobs --name scratch
   muster delete service web
+  muster delete workflow report
   muster delete queue research/vision
-  muster delete node n3`,
-		Args:              needs(1, unlimited, "a kind and a name, as in: muster delete job 12"),
-		ValidArgsFunction: a.completeSubject("job", "service", "queue", "reservation", "balancer", "node"),
+  muster delete node n3
+  muster delete -f workflows.yaml`,
+		ValidArgsFunction: a.completeSubject("job", "service", "workflow", "queue", "reservation", "balancer", "node"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := parseSubject(args, kindJob, kindService, kindQueue, kindReservation, kindBalancer, kindNode)
+			switch {
+			case len(files) > 0 && len(args) == 0 && action.IsZero():
+				return a.deleteFiles(cmd.Context(), files)
+			case len(files) > 0:
+				return usagef("with -f, the manifests alone say what to delete")
+			case len(args) == 0:
+				return usagef("delete needs a kind and a name, as in: muster delete job 12; or -f FILE")
+			}
+			s, err := parseSubject(args, kindJob, kindService, kindWorkflow, kindQueue, kindReservation, kindBalancer, kindNode)
 			switch {
 			case err != nil:
 				return err
@@ -35,20 +55,109 @@ run on. A node must have no tasks; see "muster node remove --force" for one that
 				return a.act(cmd.Context(), verb{name: api.Delete}, action, s.names)
 			case len(s.names) == 0 || !action.IsZero():
 				return usagef("%s are deleted by name alone: muster delete %s NAME", s.kind.plural(), s.kind)
-			case s.kind == kindQueue:
-				slices.Sort(s.names)
-				slices.Reverse(s.names) // children first
-				return a.eachNamed(s.kind, s.names, "", func(name string) error { return a.client().DeleteQueue(cmd.Context(), name) })
-			case s.kind == kindService:
-				return a.eachNamed(s.kind, s.names, "", func(name string) error { return a.client().DeleteService(cmd.Context(), name) })
-			case s.kind == kindBalancer:
-				return a.eachNamed(s.kind, s.names, "", func(name string) error { return a.client().DeleteBalancer(cmd.Context(), name) })
-			case s.kind == kindReservation:
-				return a.eachNamed(s.kind, s.names, "", func(name string) error { return a.client().DeleteReservation(cmd.Context(), name) })
 			}
-			return a.eachNode(s.names, "", func(name string) error { return a.client().RemoveNode(cmd.Context(), name, false) })
+			return a.deleteNamed(cmd.Context(), s.kind, s.names)
 		},
 	}
 	selectionFlags(cmd.Flags(), &action.Selection)
+	cmd.Flags().StringArrayVarP(&files, "file", "f", nil, "a manifest `file`, or - for stdin (repeatable)")
 	return cmd
+}
+
+func (a *app) deleteNamed(ctx context.Context, k kind, names []string) error {
+	switch k {
+	case kindQueue:
+		slices.Sort(names)
+		slices.Reverse(names) // children first
+		return a.eachNamed(k, names, "", func(name string) error { return a.client().DeleteQueue(ctx, name) })
+	case kindService:
+		return a.eachNamed(k, names, "", func(name string) error { return a.client().DeleteService(ctx, name) })
+	case kindWorkflow:
+		return a.deleteWorkflows(ctx, names)
+	case kindBalancer:
+		return a.eachNamed(k, names, "", func(name string) error { return a.client().DeleteBalancer(ctx, name) })
+	case kindReservation:
+		return a.eachNamed(k, names, "", func(name string) error { return a.client().DeleteReservation(ctx, name) })
+	}
+	return a.eachNode(names, "", func(name string) error { return a.client().RemoveNode(ctx, name, false) })
+}
+
+func (a *app) deleteFiles(ctx context.Context, files []string) (failure error) {
+	order, names := []kind{kindWorkflow, kindService, kindBalancer, kindReservation, kindQueue}, map[kind][]string{}
+	for _, path := range files {
+		docs, err := a.readManifest(path)
+		if err != nil {
+			return err
+		}
+		for _, doc := range docs {
+			word, name, _ := strings.Cut(objectName(doc.Object), "/")
+			if k := kind(word); !slices.Contains(order, k) {
+				a.noticef("%s: this %s is left alone", doc.Position, k)
+			} else if !slices.Contains(names[k], name) {
+				names[k] = append(names[k], name)
+			}
+		}
+	}
+	if len(names) == 0 {
+		return fmt.Errorf("there is nothing to delete: -f takes the kinds %s", strings.Join(texts(order), ", "))
+	}
+	for _, k := range order {
+		if len(names[k]) > 0 {
+			failure = cmp.Or(a.deleteNamed(ctx, k, names[k]), failure)
+		}
+	}
+	return failure
+}
+
+// deleteWorkflows takes dependants first, by what the pool says that they depend on.
+func (a *app) deleteWorkflows(ctx context.Context, args []string) error {
+	names, err := parseEach(args, parseWorkflowName)
+	if err != nil {
+		return err
+	}
+	var known []api.Workflow
+	if len(names) > 1 {
+		if known, err = a.listWorkflows(true)(ctx); err != nil {
+			return err
+		}
+	}
+	order, knot := dependantsFirst(names, known)
+	failure := a.eachNamed(kindWorkflow, order, "", func(name string) error { return a.client().DeleteWorkflow(ctx, name) })
+	if len(knot) == 0 {
+		return failure
+	}
+	if err := a.client().DeleteWorkflow(ctx, knot[0], knot[1:]...); err != nil {
+		return err
+	}
+	return cmp.Or(a.eachNamed(kindWorkflow, knot, "", func(string) error { return nil }), failure)
+}
+
+// dependantsFirst orders workflows so that none is depended on by a later one. knot has the
+// rest: those that depend on each other, as two may across cycles, and what they depend on.
+func dependantsFirst(names []string, known []api.Workflow) (order, knot []string) {
+	upstream, dependants := map[string][]string{}, map[string]int{}
+	for _, w := range known {
+		upstream[w.Name] = slices.DeleteFunc(upstreamOf(&w), func(name string) bool { return name == w.Name })
+	}
+	for _, name := range names {
+		dependants[name] = 0
+	}
+	count := func(dependant string, change int) {
+		for _, name := range upstream[dependant] {
+			if n, named := dependants[name]; named {
+				if dependants[name] = n + change; n+change == 0 {
+					order = append(order, name)
+				}
+			}
+		}
+	}
+	names = slices.Sorted(maps.Keys(dependants))
+	for _, name := range names {
+		count(name, 1)
+	}
+	order = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return dependants[name] > 0 })
+	for at := 0; at < len(order); at++ {
+		count(order[at], -1)
+	}
+	return order, slices.DeleteFunc(names, func(name string) bool { return dependants[name] == 0 })
 }

@@ -20,17 +20,18 @@ func (a *app) editCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "edit KIND [NAME]",
 		Short: "Change a job, a service or another object in an editor",
-		Long: `Change a job, service, queue, reservation, balancer, node or the policy in
-$VISUAL, else $EDITOR, else vi. If the result is refused, the edited file is kept.`,
+		Long: `Change a job, service, workflow, queue, reservation, balancer, node or the policy
+in $VISUAL, else $EDITOR, else vi. If the result is refused, the edited file is kept.`,
 		Example: `  muster edit job 12
   muster edit service web
+  muster edit workflow report
   muster edit queue research/vision
   muster edit node n1
   EDITOR=nano muster edit policy`,
 		Args:              needs(1, 2, "a kind and a name, as in: muster edit job 12"),
-		ValidArgsFunction: a.completeSubject("job", "service", "queue", "reservation", "balancer", "node", "policy"),
+		ValidArgsFunction: a.completeSubject("job", "service", "workflow", "queue", "reservation", "balancer", "node", "policy"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := parseSubject(args, kindJob, kindService, kindQueue, kindReservation, kindBalancer, kindNode, kindPolicy)
+			s, err := parseSubject(args, kindJob, kindService, kindWorkflow, kindQueue, kindReservation, kindBalancer, kindNode, kindPolicy)
 			if err != nil {
 				return err
 			}
@@ -72,6 +73,13 @@ func (a *app) editable(ctx context.Context, s subject) (api.Object, error) {
 		}
 		service.Status = nil
 		return service, nil
+	case kindWorkflow:
+		workflow, err := a.client().Workflow(ctx, s.names[0])
+		if err != nil {
+			return nil, err
+		}
+		workflow.Status = nil
+		return workflow, nil
 	case kindBalancer:
 		balancer, err := a.client().Balancer(ctx, s.names[0])
 		if err != nil {
@@ -189,6 +197,8 @@ func objectName(o api.Object) string {
 		return "job/" + o.ID.String()
 	case *api.Service:
 		return "service/" + o.Name
+	case *api.Workflow:
+		return "workflow/" + o.Name
 	case *api.Balancer:
 		return "balancer/" + o.Name
 	case *api.Queue:

@@ -17,8 +17,9 @@ type getFlags struct {
 	selection api.Selection
 	all       bool
 	limit     int
-	state     api.State
 	attempts  bool
+	// state, from and to are as they were written, since their meaning depends on the kind.
+	state, from, to string
 }
 
 // view fetches and prints, through an app, what a command line asked for.
@@ -29,23 +30,34 @@ func (a *app) getCommand() *cobra.Command {
 	var watch bool
 	cmd := &cobra.Command{
 		Use:   "get KIND [NAME...]",
-		Short: "List jobs, tasks, services, queues, reservations, balancers, nodes or the policy",
-		Long: `List jobs, services, the tasks of either, queues, reservations, balancers,
-nodes or the policy.
+		Short: "List jobs, tasks, services, workflows, instances, queues, nodes and the rest",
+		Long: `List jobs, services, the tasks of either, workflows, their instances, queues,
+reservations, balancers, nodes or the policy.
 
 With -o json or -o yaml, one name prints one object and anything else an array.
-Any but a task prints as its manifest plus status, and can be applied again.`,
+Any but a task or an instance prints as its manifest plus status, and can be
+applied again.
+
+One workflow is shown with its steps and a grid of its latest instances, and -o dot
+draws workflows for Graphviz. --from and --to, which is not included, are in the
+zone of the workflow named, else in yours; they also list pruned instances.
+
+` + instanceNaming,
 		Example: `  muster get jobs
   muster get jobs --all --user ada --limit 20
   muster get job 12 -o yaml
   muster get tasks 12 --state failed
   muster get services
   muster get tasks web
+  muster get workflow report --watch
+  muster get workflows -o dot | dot -Tsvg > workflows.svg
+  muster get instances report --state failed --from 2027-01-01
+  muster get instance report@2027-01-05T17:00
   muster get queues
   muster get nodes -o wide --watch
   muster get policy`,
-		Args:              needs(1, unlimited, "a kind: jobs, tasks, services, queues, reservations, balancers, nodes or policy"),
-		ValidArgsFunction: a.completeSubject("jobs", "tasks", "services", "queues", "reservations", "balancers", "nodes", "policy"),
+		Args:              needs(1, unlimited, "a kind: jobs, tasks, services, workflows, instances, queues, reservations, balancers, nodes or policy"),
+		ValidArgsFunction: a.completeSubject("jobs", "tasks", "services", "workflows", "instances", "queues", "reservations", "balancers", "nodes", "policy"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			show, err := f.view(cmd, args)
 			if err != nil {
@@ -58,18 +70,32 @@ Any but a task prints as its manifest plus status, and can be applied again.`,
 		},
 	}
 	flags := cmd.Flags()
-	f.format = formatFlag(cmd)
+	f.format = formatFlag(cmd, formatDot)
 	selectionFlags(flags, &f.selection)
 	flags.BoolVarP(&watch, "watch", "w", false, "print again whenever the answer changes")
-	flags.BoolVarP(&f.all, "all", "a", false, "jobs: add those that have ended; tasks: show more than the first 1,000")
-	flags.Func("limit", "only this `number` of the newest jobs, or of the first tasks", into(&f.limit, positive(parseInt)))
+	flags.BoolVarP(&f.all, "all", "a", false, "jobs: add those that have ended; tasks: show more than the first 1,000; instances: more than the latest 100")
+	flags.Func("limit", "only this `number` of the newest jobs or instances, or of the first tasks", into(&f.limit, positive(parseInt)))
 	flags.BoolVar(&f.attempts, "attempts", false, "tasks: add their earlier attempts")
-	choiceFlag(cmd, &f.state, "state", "", "tasks: only those in this `state`", api.Pending, api.Running, api.Paused, api.Succeeded, api.Failed, api.Cancelled)
+	wordFlag(flags, &f.state, "state", "tasks, instances: only those in this `state`, such as failed")
+	_ = cmd.RegisterFlagCompletionFunc("state", completeStates) // it fails only for a flag that has one already
+	flags.Func("from", "instances: only those planned from this `time` on", into(&f.from, spelledTime))
+	flags.Func("to", "instances: only those planned before this `time`", into(&f.to, spelledTime))
 	return cmd
 }
 
+var taskStates = []api.State{api.Pending, api.Running, api.Paused, api.Succeeded, api.Failed, api.Cancelled}
+
+// stateFilter reads --state, if it is given.
+func stateFilter[T ~string](text string, states ...T) (T, error) {
+	state, err := oneOf(states...)(text)
+	if err != nil && text != "" {
+		return "", usagef("--state: %v", err)
+	}
+	return state, nil
+}
+
 func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
-	s, err := parseSubject(args, kindJob, kindTask, kindService, kindQueue, kindReservation, kindBalancer, kindNode, kindPolicy)
+	s, err := parseSubject(args, kindJob, kindTask, kindService, kindWorkflow, kindInstance, kindQueue, kindReservation, kindBalancer, kindNode, kindPolicy)
 	if err != nil {
 		return nil, err
 	}
@@ -81,6 +107,10 @@ func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
 		build, foreign = f.tasksView, []string{"user", "queue", "name", "selector"}
 	case kindService:
 		build, foreign = f.servicesView, []string{"name", "all", "limit", "state", "attempts"}
+	case kindWorkflow:
+		build, foreign = f.workflowsView, []string{"queue", "name", "selector", "all", "state", "attempts"}
+	case kindInstance:
+		build, foreign = f.instancesView, []string{"user", "queue", "name", "selector", "attempts"}
 	case kindBalancer:
 		build = f.balancersView
 	case kindQueue:
@@ -90,8 +120,13 @@ func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
 	case kindNode:
 		build, foreign = f.nodesView, []string{"user", "queue", "name", "all", "limit", "state", "attempts"}
 	}
+	if s.kind != kindInstance {
+		foreign = append(foreign, "from", "to")
+	}
 	if name := firstGiven(cmd.Flags(), foreign...); name != "" {
 		return nil, usagef("--%s does not apply to %s", name, s.kind.plural())
+	} else if *f.format == formatDot && s.kind != kindWorkflow {
+		return nil, usagef("-o dot draws workflows, and no %s", s.kind.plural())
 	}
 	return build(s)
 }
@@ -107,6 +142,7 @@ func (f *getFlags) policyView(subject) (view, error) {
 			{"LOST-AFTER", false, func(p *api.Policy) string { return p.LostAfter.String() }},
 			{"HISTORY-AGE", false, func(p *api.Policy) string { return p.History.Age.String() }},
 			{"HISTORY-JOBS", false, func(p *api.Policy) string { return fmt.Sprint(p.History.Jobs) }},
+			{"HISTORY-INSTANCES", true, func(p *api.Policy) string { return fmt.Sprint(p.History.Instances) }},
 			{"WAITING-JOBS", false, func(p *api.Policy) string { return fmt.Sprint(p.Limits.WaitingJobs) }},
 			{"OUTPUT", false, func(p *api.Policy) string { return p.Limits.Output.String() }},
 			{"PREEMPT", false, func(p *api.Policy) string { return fmt.Sprint(p.Preempt) }},

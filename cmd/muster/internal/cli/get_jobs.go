@@ -35,17 +35,21 @@ func (f *getFlags) jobsView(s subject) (view, error) {
 		if err := l.print(a, *f.format); err != nil || !l.single || len(jobs) == 0 || f.format.forPrograms() {
 			return err
 		}
-		if status := jobs[0].Status; status.State.Ended() && status.Usage != nil {
-			return a.resultLines(append([]string{""}, describeUsage(status.Usage)...))
+		status, lines := jobs[0].Status, []string(nil)
+		if step := status.Step; step != nil {
+			lines = append(lines, "", fmt.Sprintf("it is step %s of instance %s", step.Step, step.InstanceRef))
 		}
-		return nil
+		if status.State.Ended() && status.Usage != nil {
+			lines = append(append(lines, ""), describeUsage(status.Usage)...)
+		}
+		return a.resultLines(lines)
 	}, nil
 }
 
 func jobColumns(jobs []api.Job) []column[api.Job] {
 	gpus := slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Resources.GPUs > 0 })
 	counted := slices.ContainsFunc(jobs, func(j api.Job) bool { return countedAmounts(j.Status.Resources) != "" })
-	return []column[api.Job]{
+	columns := []column[api.Job]{
 		{"ID", false, func(j api.Job) string { return j.ID.String() }},
 		{"NAME", false, func(j api.Job) string { return shorten(j.Name, 40) }},
 		{"USER", false, func(j api.Job) string { return j.User }},
@@ -67,8 +71,16 @@ func jobColumns(jobs []api.Job) []column[api.Job] {
 			}
 			return progress(j.Status.Counts)
 		}},
-		{"MESSAGE", true, func(j api.Job) string { return j.Status.Message }},
 	}
+	if slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Step != nil }) {
+		columns = append(columns, column[api.Job]{"INSTANCE", true, func(j api.Job) string {
+			if j.Status.Step == nil {
+				return ""
+			}
+			return j.Status.Step.InstanceRef.String()
+		}})
+	}
+	return append(columns, column[api.Job]{"MESSAGE", true, func(j api.Job) string { return j.Status.Message }})
 }
 
 // progress sums tasks up: "40/100 done, 8 running, 2 failed".

@@ -49,13 +49,13 @@ func serviceColumns() []column[api.Service] {
 	}
 }
 
-func (f *getFlags) replicasView(s subject) (view, error) {
+func (f *getFlags) replicasView(s subject, state api.State) (view, error) {
 	set, err := parseReplicas(s.names[0])
 	if err != nil {
 		return nil, err
 	}
 	return func(ctx context.Context, a *app) error {
-		tasks, err := a.replicas(ctx, set, api.TaskQuery{State: f.state, Attempts: f.attempts})
+		tasks, err := a.replicas(ctx, set, api.TaskQuery{State: state, Attempts: f.attempts})
 		if err != nil {
 			return err
 		}

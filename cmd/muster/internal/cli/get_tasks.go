@@ -16,16 +16,19 @@ import (
 const tableTasks = 1000
 
 func (f *getFlags) tasksView(s subject) (view, error) {
-	if len(s.names) != 1 {
+	state, err := stateFilter(f.state, taskStates...)
+	if err != nil {
+		return nil, err
+	} else if len(s.names) != 1 {
 		return nil, usagef("get tasks needs one job or service, as in: muster get tasks 12")
 	} else if namesService(s.names[0]) {
-		return f.replicasView(s)
+		return f.replicasView(s, state)
 	}
 	t, err := parseOne(s.names[0])
 	if err != nil {
 		return nil, err
 	}
-	q := api.TaskQuery{State: f.state, Attempts: f.attempts, Limit: api.MaxTaskPage}
+	q := api.TaskQuery{State: state, Attempts: f.attempts, Limit: api.MaxTaskPage}
 	if limit := f.taskLimit(); limit > 0 {
 		q.Limit = min(q.Limit, limit+1) // one more tells whether any are left out
 	}

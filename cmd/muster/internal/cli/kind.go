@@ -21,6 +21,8 @@ const (
 	kindReservation kind = "reservation"
 	kindService     kind = "service"
 	kindBalancer    kind = "balancer"
+	kindWorkflow    kind = "workflow"
+	kindInstance    kind = "instance"
 )
 
 func (k kind) plural() string {

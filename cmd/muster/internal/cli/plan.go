@@ -38,12 +38,8 @@ A plan holds at most 1,000,000 instances, counting the upstream ones.`,
 	}
 	f, flags := formatFlag(cmd), cmd.Flags()
 	flags.StringArrayVarP(&files, "file", "f", nil, "a manifest `file`, or - for stdin (repeatable)")
-	spelt := func(s string) (string, error) {
-		_, err := manifest.ParseTime(s, time.UTC)
-		return s, err
-	}
-	flags.Func("from", "the first `time` to show", into(&from, spelt))
-	flags.Func("to", "the `time` before which to stop", into(&to, spelt))
+	flags.Func("from", "the first `time` to show", into(&from, spelledTime))
+	flags.Func("to", "the `time` before which to stop", into(&to, spelledTime))
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if len(files) == 0 || from == "" || to == "" {
 			return usagef("plan needs a manifest and a period: -f FILE --from TIME --to TIME")

@@ -30,11 +30,12 @@ const (
 	formatWide  format = "wide"
 	formatJSON  format = "json"
 	formatYAML  format = "yaml"
+	formatDot   format = "dot"
 )
 
-func formatFlag(cmd *cobra.Command) *format {
+func formatFlag(cmd *cobra.Command, more ...format) *format {
 	f := formatTable
-	choiceFlag(cmd, &f, "output", "o", "the `format`", formatTable, formatWide, formatJSON, formatYAML)
+	choiceFlag(cmd, &f, "output", "o", "the `format`", append([]format{formatTable, formatWide, formatJSON, formatYAML}, more...)...)
 	return &f
 }
 

@@ -58,6 +58,10 @@ func (a *app) revive(ctx context.Context, r *revival, stopped func(agent.Config)
 	if done.Unfinished > 0 {
 		a.noticef("jobs that may have run since then are held: see `muster get jobs`, then release or cancel them")
 	}
+	if done.Workflows > 0 {
+		a.noticef("workflows with a schedule or an unfinished instance are paused, since instances may have run since then: see `muster get instances`, " +
+			"cancel and force any that must not run again, then run `muster workflow resume --restored`, or --all")
+	}
 	if !slices.Contains(done.Nodes, done.Node) {
 		a.noticef("the pool had no node %s, so this is a new one beside %s; to take the place of one of those, restore under its --name", done.Node, firstFew(done.Nodes))
 	}
@@ -81,8 +85,9 @@ func (a *app) restoreCommand() *cobra.Command {
 		Long: `Take the pool back to a backup, with this node as its one voter. Run it on one
 node only; the others follow by themselves, and running tasks go on.
 
-Jobs that may have run since the backup are held, and job ids skip ahead.
-What the node had stored is set aside, not deleted. With - the backup is read from stdin.`,
+Jobs that may have run since the backup are held, workflows are paused, and job ids
+skip ahead. What the node had stored is set aside, not deleted. With - the backup is
+read from stdin.`,
 		Example: `  muster restore --dry-run muster-2027-01-05
   muster restore muster-2027-01-05
   muster restore --config /etc/muster/agent.yaml muster-2027-01-05`,
@@ -121,7 +126,7 @@ func (a *app) recoverCommand() *cobra.Command {
 on one survivor only; the other nodes follow by themselves, and running tasks go on.
 
 It refuses while a majority is up, or another survivor has more of the log.
-Jobs that may have run meanwhile are held, and job ids skip ahead.`,
+Jobs that may have run meanwhile are held, workflows are paused, and job ids skip ahead.`,
 		Example: "  muster recover",
 		Args:    noArguments,
 	}

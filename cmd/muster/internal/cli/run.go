@@ -175,10 +175,14 @@ func describeEnd(id api.JobID, s *api.JobStatus) string {
 
 // describeState names the state once, though the reason and the message may repeat it.
 func describeState(name string, state api.State, reason api.Reason, message string) string {
-	text := fmt.Sprintf("%s %s", name, state)
 	if !state.Ended() {
-		text = fmt.Sprintf("%s is %s", name, state)
+		name += " is"
 	}
+	return name + " " + withCause(state, reason, message)
+}
+
+func withCause(state api.State, reason api.Reason, message string) string {
+	text := string(state)
 	if reason != "" && string(reason) != string(state) {
 		text += fmt.Sprintf(" (%s)", reason)
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,15 +18,24 @@ const exitTimeout = 124
 func (a *app) waitCommand() *cobra.Command {
 	var timeout api.Duration
 	cmd := &cobra.Command{
-		Use:   "wait ID...",
-		Short: "Wait for jobs to end",
+		Use:   "wait {ID... | NAME@TIME...}",
+		Short: "Wait for jobs, or instances of workflows, to end",
 		Long: `Wait until all of some jobs have ended, and exit as the first of them that did
-not succeed: with its exit code, or 125 if it never ran.`,
+not succeed: with its exit code, or 125 if it never ran. For instances of
+workflows it exits 1 unless all have succeeded.`,
 		Example: `  muster wait 12
-  muster wait 12-20 last --timeout 1h`,
-		Args:              needs(1, unlimited, "jobs: ids, ranges or last"),
-		ValidArgsFunction: a.completeJobs(false),
+  muster wait 12-20 last --timeout 1h
+  muster wait report@next`,
+		Args:              needs(1, unlimited, "jobs: ids, ranges or last; or instances"),
+		ValidArgsFunction: a.withInstances(a.completeJobs(false)),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.ContainsFunc(args, namesInstance) {
+				refs, err := a.instanceRefs(cmd.Context(), args)
+				if err != nil {
+					return err
+				}
+				return a.waitInstances(cmd.Context(), refs, timeout)
+			}
 			targets, err := parseJobs(args)
 			if err != nil {
 				return err

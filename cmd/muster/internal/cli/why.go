@@ -14,19 +14,24 @@ import (
 
 func (a *app) whyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "why {ID[.TASK] | SERVICE[.TASK] | queue NAME}",
-		Short: "Explain why a job or a service waits, where a task runs, how it ended, or a queue's share",
+		Use:   "why {ID[.TASK] | SERVICE[.TASK] | NAME@TIME | queue NAME}",
+		Short: "Explain why a job, a service or an instance waits, how it ended, or a queue's share",
+		Long: `Explain why a job or a service waits, where a task runs, how it ended, or a queue's
+share. For an instance of a workflow, it follows what that waits for to the cause.
+
+` + instanceNaming,
 		Example: `  muster why 12
   muster why 12.3
   muster why web
   muster why last -o json
+  muster why report@2027-01-05T17:00
   muster why queue research/vision`,
-		Args: needs(1, 2, "one job, task or service; or queue and its name"),
+		Args: needs(1, 2, "one job, task, service or instance; or queue and its name"),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
 			if len(args) > 0 && args[0] == string(kindQueue) {
 				return firstArgument(a.completeQueues)(cmd, args[1:], typed)
 			}
-			words, directive := firstArgument(a.withServices(a.completeJobs(true)))(cmd, args, typed)
+			words, directive := firstArgument(a.withInstances(a.withServices(a.completeJobs(true))))(cmd, args, typed)
 			if len(args) == 0 {
 				words = append(words, string(kindQueue))
 			}
@@ -35,23 +40,39 @@ func (a *app) whyCommand() *cobra.Command {
 	}
 	f := formatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, err := parseSubject(args, kindJob, kindService, kindQueue)
-		if err != nil { // a job or a service needs no word for its kind
-			if s = (subject{kind: kindJob, names: args}); namesService(args[0]) && len(args) == 1 {
+		s, err := parseSubject(args, kindJob, kindService, kindInstance, kindWorkflow, kindQueue)
+		if err != nil { // only a queue needs a word for its kind
+			if s = (subject{kind: kindJob, names: args}); namesInstance(args[0]) {
+				s.kind = kindInstance
+			} else if namesService(args[0]) && len(args) == 1 {
 				s.kind = kindService
 			}
 		}
 		switch {
 		case len(s.names) != 1:
-			return usagef("why takes one %s, as in: muster why 12, muster why web, or muster why queue default", s.kind)
+			return usagef("why takes one %s, as in: muster why 12, muster why web, muster why report@2027-01-05T17:00, or muster why queue default", s.kind)
 		case s.kind == kindQueue:
 			return a.whyQueue(cmd.Context(), s.names[0], *f)
+		case s.kind == kindInstance:
+			return a.whyInstance(cmd.Context(), s.names[0], *f)
+		case s.kind == kindWorkflow:
+			return errWhyWorkflow(s.names[0])
 		case s.kind == kindService:
-			return a.whyService(cmd.Context(), s.names[0], *f)
+			err := a.whyService(cmd.Context(), s.names[0], *f)
+			if api.CodeOf(err) == api.NotFound {
+				if w, errWorkflow := a.client().Workflow(cmd.Context(), s.names[0]); errWorkflow == nil {
+					return errWhyWorkflow(w.Name)
+				}
+			}
+			return err
 		}
 		return a.whyJob(cmd.Context(), s.names[0], *f)
 	}
 	return cmd
+}
+
+func errWhyWorkflow(name string) error {
+	return usagef("why explains one instance of a workflow, such as %s@last or %[1]s@next: `muster get workflow %[1]s` shows the latest", name)
 }
 
 func (a *app) whyJob(ctx context.Context, arg string, f format) error {
@@ -113,6 +134,10 @@ func (a *app) printWhy(name string, why api.Why, f format) error {
 	if f.forPrograms() {
 		return printObject(a.stdout, f, why)
 	}
+	return a.resultLines(whyLines(name, why))
+}
+
+func whyLines(name string, why api.Why) []string {
 	lines := []string{describeState(name, why.State, why.Reason, why.Message)}
 	if len(why.RuledOut) > 0 && !countsNodes(why.Message) {
 		lines = append(lines, describeRuledOut(why.RuledOut))
@@ -129,7 +154,7 @@ func (a *app) printWhy(name string, why api.Why, f format) error {
 	if why.Usage != nil {
 		lines = append(lines, describeUsage(why.Usage)...)
 	}
-	return a.resultLines(lines)
+	return lines
 }
 
 // countsNodes reports whether a message says itself what ruled nodes out, as in "(2 busy, 1 too small)".
