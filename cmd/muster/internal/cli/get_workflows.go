@@ -87,7 +87,13 @@ func zoned(t time.Time) string { return ifKnown(!t.IsZero(), t.Format(time.RFC33
 
 // printWorkflow writes its settings, its steps and its latest instances.
 func (a *app) printWorkflow(ctx context.Context, w *api.Workflow, limit int, f format) error {
-	instances, err := a.client().Instances(ctx, api.InstanceQuery{Workflow: w.Name, Brief: true, Limit: limit})
+	q := api.InstanceQuery{Workflow: w.Name, Brief: true, Limit: limit}
+	instances, err := a.client().Instances(ctx, q)
+	if last := w.Status.Last; err == nil && last != nil && len(instances) > 0 && last.Planned.Before(instances[0].Planned) {
+		// Rows that all wait would hide the one that tells why.
+		q.To = last.Planned.Add(time.Second)
+		instances, err = a.client().Instances(ctx, q)
+	}
 	if err != nil {
 		return err
 	}
@@ -105,7 +111,11 @@ func (a *app) printWorkflow(ctx context.Context, w *api.Workflow, limit int, f f
 	if _, err := printTable(a.stdout, f, g.columns(), all(instances)); err != nil {
 		return err
 	}
-	return a.resultLines(g.legend())
+	lines := g.legend()
+	if !q.To.IsZero() {
+		lines = slices.Insert(lines, 0, "later ones have not begun: muster get instances "+w.Name+" lists them")
+	}
+	return a.resultLines(lines)
 }
 
 func workflowLines(w *api.Workflow) (lines []string) {
@@ -129,7 +139,7 @@ func workflowLines(w *api.Workflow) (lines []string) {
 	add("catchUp", string(w.CatchUp))
 	add("deadline", ifKnown(w.Deadline > 0, w.Deadline.String()))
 	if n := w.Notify; n != nil {
-		add("notify", fmt.Sprintf("%s, when %s", shorten(strings.Join(n.Command, " "), 60), strings.Join(texts(n.When), " or ")))
+		add("notify", fmt.Sprintf("%s, when %s", briefCommand(n.Command), strings.Join(texts(n.When), " or ")))
 	}
 	add("revision", strconv.Itoa(w.Status.Revision))
 	add("instances", fmt.Sprintf("%d waiting, %d active", w.Status.Waiting, w.Status.Active))
@@ -148,6 +158,17 @@ func describeSelection(d api.Dependency) string {
 	return string(cmp.Or(d.Cycle, api.CycleSame)) + " cycle"
 }
 
+// briefCommand is for the eye, and not for a shell.
+func briefCommand(command []string) string {
+	words := slices.Clone(command)
+	for i, word := range words {
+		if word == "" || strings.Contains(word, " ") {
+			words[i] = "'" + word + "'"
+		}
+	}
+	return shorten(strings.Join(words, " "), 60)
+}
+
 func stepColumns(g grid) []column[api.Step] {
 	columns := []column[api.Step]{
 		{"STEP", false, func(s api.Step) string { return s.Name }},
@@ -155,7 +176,7 @@ func stepColumns(g grid) []column[api.Step] {
 		{"ON-FAILURE", false, func(s api.Step) string { return string(s.OnFailure) }},
 		{"RETRIES", true, func(s api.Step) string { return strconv.Itoa(s.Retries) }},
 		{"QUEUE", true, func(s api.Step) string { return s.Queue }},
-		{"COMMAND", false, func(s api.Step) string { return shorten(strings.Join(s.Command, " "), 60) }},
+		{"COMMAND", false, func(s api.Step) string { return cmp.Or(briefCommand(s.Command), "(a script)") }},
 	}
 	if g.packed() {
 		return slices.Insert(columns, 0, column[api.Step]{"#", false, func(s api.Step) string { return strconv.Itoa(g.places[s.Name] + 1) }})

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -64,7 +65,10 @@ func parseEach[T any](args []string, parse parser[T]) (values []T, err error) {
 
 // spelledTime checks a time whose zone is not known yet.
 func spelledTime(s string) (string, error) {
-	_, err := manifest.ParseTime(s, time.UTC)
+	t, err := manifest.ParseTime(s, time.UTC)
+	if err == nil && t.Year() == 1 { // which would pass for no time at all
+		err = errors.New("the year must be from 1971 to 2200")
+	}
 	return s, err
 }
 

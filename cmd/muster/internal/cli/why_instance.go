@@ -25,9 +25,8 @@ func (a *app) whyInstance(ctx context.Context, arg string, f format) error {
 	}
 	if step := why.Step; step != nil {
 		step.Usage, step.Choice = nil, nil
-		lines = append(lines, whyLines("job "+step.Job.String(), *step)...)
-		if step.State == api.Failed {
-			lines = append(lines, "output: muster logs "+step.Job.String())
+		for at, line := range whyLines("job "+step.Job.String(), *step) {
+			lines = append(lines, ifKnown(at > 0, "  ")+line)
 		}
 	}
 	if why.Remedy != "" {
