@@ -110,7 +110,7 @@ func (a *app) completeInstances(cmd *cobra.Command, args []string, typed string)
 	}
 	words, directive := completeNames(cmd, args, func(ctx context.Context) ([]api.Instance, error) {
 		return a.client().Instances(ctx, api.InstanceQuery{Workflow: name, Brief: true, Limit: latest})
-	}, func(i api.Instance) (string, string) { return i.InstanceRef.String(), string(i.State) })
+	}, func(i api.Instance) (string, string) { return i.String(), string(i.State) })
 	return append(words, name+"@last", name+"@next"), directive
 }
 

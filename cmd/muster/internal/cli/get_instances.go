@@ -103,7 +103,7 @@ func (f *getFlags) namedInstancesView(s subject) (view, error) {
 func instanceColumns(instances []api.Instance) []column[api.Instance] {
 	late := slices.ContainsFunc(instances, func(i api.Instance) bool { return i.Late })
 	return []column[api.Instance]{
-		{"INSTANCE", false, func(i api.Instance) string { return i.InstanceRef.String() }},
+		{"INSTANCE", false, func(i api.Instance) string { return i.String() }},
 		{"STATE", false, func(i api.Instance) string { return string(i.State) }},
 		{"REASON", false, func(i api.Instance) string { return string(i.Reason) }},
 		{"LATE", !late, func(i api.Instance) string { return ifKnown(i.Late, "late") }},

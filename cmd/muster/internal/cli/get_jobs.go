@@ -77,7 +77,7 @@ func jobColumns(jobs []api.Job) []column[api.Job] {
 			if j.Status.Step == nil {
 				return ""
 			}
-			return j.Status.Step.InstanceRef.String()
+			return j.Status.Step.String()
 		}})
 	}
 	return append(columns, column[api.Job]{"MESSAGE", true, func(j api.Job) string { return j.Status.Message }})

@@ -19,7 +19,8 @@ func (f *getFlags) tasksView(s subject) (view, error) {
 	state, err := stateFilter(f.state, taskStates...)
 	if err != nil {
 		return nil, err
-	} else if len(s.names) != 1 {
+	}
+	if len(s.names) != 1 {
 		return nil, usagef("get tasks needs one job or service, as in: muster get tasks 12")
 	} else if namesService(s.names[0]) {
 		return f.replicasView(s, state)

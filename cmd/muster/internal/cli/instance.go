@@ -68,7 +68,8 @@ func (a *app) instanceVerbCommand(v instanceVerb) *cobra.Command {
 	if v.name == api.RerunInstance {
 		flags.BoolVar(&options.Downstream, "downstream", false, "also the ended instances that depend on them, directly or not")
 		flags.BoolVar(&options.Failed, "failed", false, "keep their steps that have succeeded")
-	} else if v.name == api.ResumeInstance {
+	}
+	if v.name == api.ResumeInstance {
 		flags.BoolVar(&options.Skip, "skip", false, "go on without the steps that have failed")
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) (failure error) {

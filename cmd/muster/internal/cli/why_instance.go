@@ -54,7 +54,7 @@ func describeInstance(i *api.Instance) string {
 
 // describeHoldup names the state once, though the reason and the message may repeat it.
 func describeHoldup(h api.Holdup) string {
-	name := h.InstanceRef.String()
+	name := h.String()
 	if h.Message == "it has "+string(h.State) {
 		h.Message = ""
 	}
