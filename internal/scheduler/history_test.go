@@ -19,6 +19,8 @@ type history struct {
 	calm bool
 	// A rich one has NUMA nodes, fractions of GPUs, counted resources, rules, scavengers and services too.
 	rich bool
+	// With resizes, a running task wants another booking at each step.
+	resizes bool
 }
 
 func pick[T any](h *history, choices ...T) T { return choices[h.IntN(len(choices))] }
@@ -167,6 +169,9 @@ func (p *pool) elapse(d time.Duration) {
 
 // step does one thing. Many are refused, which is part of the test.
 func (h *history) step() {
+	if h.resizes {
+		h.wantAnother()
+	}
 	switch n := h.IntN(100); {
 	case n < 25:
 		_ = h.submit(h.randomJob())

@@ -40,6 +40,8 @@ func (s *story) tell(c state.Command) {
 		}
 		s.say("start %d.%d attempt %d on %s: CPUs %s, %s%s", j.ID, j.Spec.Array.Index(c.Position), t.Attempt, c.Node,
 			cmp.Or(c.Grant.CPUs.String(), t.Size().CPUs.String()+" shared"), t.Size().Mem.Rounded(), gpus)
+	case *state.Resize:
+		s.tellResize(c)
 	case *state.StartGang:
 		var members []string
 		for _, m := range c.Members {

@@ -140,20 +140,26 @@ func (r *referee) judgePlacement(j *state.Job, members []state.Start) {
 		n := r.state.Node(m.Node)
 		r.require(r.breach(j, m.Position, n, others) == "", "job %d starts on %s against %s", j.ID, n.ID, r.breach(j, m.Position, n, others))
 		others = append(others, task{j, state.Task{Node: n.ID, Counted: j.Spec.CountedAt(m.Position)}})
-		spans := map[int]bool{}
-		for cpu := range m.Grant.CPUs.All() {
-			spans[n.CPUs[cpu].NUMA] = true
-		}
-		for gpu := range m.Grant.GPUs.All() {
-			spans[n.GPUs[gpu].NUMA] = true
-		}
-		for _, p := range m.Grant.Bound {
+		r.judgeNUMA(j, n, m.Grant)
+	}
+}
+
+func (r *referee) judgeNUMA(j *state.Job, n *state.Node, g fit.Grant) {
+	spans := map[int]bool{}
+	for cpu := range g.CPUs.All() {
+		spans[n.CPUs[cpu].NUMA] = true
+	}
+	for gpu := range g.GPUs.All() {
+		spans[n.GPUs[gpu].NUMA] = true
+	}
+	for _, p := range g.Bound {
+		if p.Mem > 0 { // one that it has shrunk out of stays listed
 			spans[p.NUMA] = true
 		}
-		if policy := max(j.Spec.Placing.NUMA, n.NUMAPolicy); policy >= fit.Restricted && len(m.Grant.CPUs) > 0 && len(n.NUMA) > 0 {
-			fewest := (m.Grant.CPUs.Len()*len(n.NUMA) + len(n.CPUs) - 1) / len(n.CPUs)
-			r.require(len(spans) == fewest && (policy == fit.Restricted || fewest == 1), "job %d takes %d NUMA nodes of %s", j.ID, len(spans), n.ID)
-		}
+	}
+	if policy := max(j.Spec.Placing.NUMA, n.NUMAPolicy); policy >= fit.Restricted && len(g.CPUs) > 0 && len(n.NUMA) > 0 {
+		fewest := (g.CPUs.Len()*len(n.NUMA) + len(n.CPUs) - 1) / len(n.CPUs)
+		r.require(len(spans) == fewest && (policy == fit.Restricted || fewest == 1), "job %d takes %d NUMA nodes of %s", j.ID, len(spans), n.ID)
 	}
 }
 

@@ -86,6 +86,8 @@ func (r *referee) judge(c state.Command) {
 		r.judgeEviction(c)
 	case *state.Claim:
 		r.judgeClaim(c)
+	case *state.Resize:
+		r.judgeResize(c)
 	}
 }
 

@@ -195,6 +195,10 @@ func (s *story) doToJob(verb string, target api.Target, args []string) error {
 		t, _ := j.Task(0)
 		used := &state.Measurement{CPUTime: time.Duration(parse(s, api.ParseDuration, args[0])), PeakMem: parse(s, api.ParseSize, args[1])}
 		return s.apply(&state.End{Job: j.ID, Attempt: t.Attempt, Node: t.Node, Used: used})
+	case "want", "asks": // CPUs and memory, by hand or by its node; 0 stays
+		position, _ := j.Spec.Array.Position(target.Tasks.Index(0))
+		t, _ := j.Task(position)
+		return s.want(j, t, parse(s, api.ParseCPUs, args[0]), parse(s, api.ParseSize, cmp.Or(args[1], "0")), verb == "asks")
 	case "stuck":
 		t, _ := j.Task(0)
 		return s.apply(&state.MarkStuck{Job: j.ID, Attempt: t.Attempt, Node: t.Node, Message: "pid 7 waits in the kernel"})
