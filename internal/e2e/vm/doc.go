@@ -6,7 +6,7 @@
 //
 // The guest is emulated in software and has no network, so the host needs
 // neither root nor KVM. It must be x86-64, with Debian's qemu-system-x86,
-// busybox-static and cpio. MUSTER_VM_KERNEL names a kernel image; without it,
+// busybox-static, cpio and stress. MUSTER_VM_KERNEL names a kernel image; without it,
 // Debian's cloud kernel is downloaded once into .cache at the repository's root.
 //
 // It also tests the deb and the rpm: in scratch roots, and with package guest in

@@ -80,6 +80,9 @@ func buildInitramfs(t *testing.T, repo string, s suite) string {
 		root.addLibraries(muster)
 	}
 	root.addBusybox()
+	for _, tool := range s.tools {
+		root.addTool(tool)
+	}
 	root.write("/init", firstInit)
 	// The suite's own timeout comes first, so that a hang prints its stacks.
 	root.write("/sbin/init", fmt.Sprintf(secondInit, muster, quote(s.cgroup), suitePath, quote(s.run), s.timeout*3/4, closingLine))
@@ -122,13 +125,18 @@ func (r tree) copy(path, from string) {
 	r.write(path, string(content))
 }
 
-func (r tree) addBusybox() {
-	busybox, err := exec.LookPath("busybox")
+// addTool copies one of the host's programs.
+func (r tree) addTool(name string) {
+	path, err := exec.LookPath(name)
 	must(r.t, err)
-	r.copy("/usr/bin/busybox", busybox)
-	r.addLibraries("/usr/bin/busybox")
+	r.copy("/usr/bin/"+name, path)
+	r.addLibraries("/usr/bin/" + name)
+}
+
+func (r tree) addBusybox() {
+	r.addTool("busybox")
 	must(r.t, os.Symlink("usr/bin", r.place("/bin")))
-	for applet := range strings.FieldsSeq(output(r.t, "", busybox, "--list")) {
+	for applet := range strings.FieldsSeq(output(r.t, "", "busybox", "--list")) {
 		if applet != "busybox" {
 			must(r.t, os.Symlink("busybox", r.place("/usr/bin/"+applet)))
 		}

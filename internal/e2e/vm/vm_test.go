@@ -14,10 +14,11 @@ import (
 // A suite is one test binary, run in a guest of its own.
 type suite struct {
 	name    string
-	pkg     string // from the repository's root
-	run     string // the value of -test.run
-	cgroup  string // a cgroup to make and start in; "" is the root
-	muster  bool   // whether to provide cmd/muster, at $MUSTER_BINARY
+	pkg     string   // from the repository's root
+	run     string   // the value of -test.run
+	cgroup  string   // a cgroup to make and start in; "" is the root
+	muster  bool     // whether to provide cmd/muster, at $MUSTER_BINARY
+	tools   []string // of the host, to provide beside busybox
 	timeout time.Duration
 }
 
@@ -27,11 +28,11 @@ var suites = []suite{
 	{name: "cgroup-leaf", pkg: "./cgroup", cgroup: "service", timeout: 4 * time.Minute},
 	{name: "ebpf", pkg: "./ebpf", run: "^Test(FourBusy|Throttling|Unfinished|ShortLived|Restart)", timeout: 4 * time.Minute},
 	{name: "topology", pkg: "./topology", run: "^TestThisHost$", timeout: 2 * time.Minute},
-	{name: "enforce", pkg: "./internal/e2e", run: "^TestEnforce", muster: true, timeout: 8 * time.Minute},
+	{name: "enforce", pkg: "./internal/e2e", run: "^TestEnforce", muster: true, tools: []string{"stress"}, timeout: 8 * time.Minute},
 }
 
 func TestGuest(t *testing.T) {
-	needTools(t, "qemu-system-x86, busybox-static and cpio", qemu, "busybox", "cpio")
+	needTools(t, "qemu-system-x86, busybox-static, cpio and stress", qemu, "busybox", "cpio", "stress")
 	repo := filepath.Dir(output(t, "", "go", "env", "GOMOD"))
 	kernel := findKernel(t, filepath.Join(repo, ".cache"))
 	for _, s := range suites {
