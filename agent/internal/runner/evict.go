@@ -35,6 +35,8 @@ type eviction struct {
 	// Used is what all tasks used at the time.
 	Used int64 `cbor:"2,keyasint"`
 	Kill bool  `cbor:"3,keyasint,omitempty"`
+	// Need is what the attempt used. Its next one books that, so it must outlast the agent even if no sample has seen it.
+	Need int64 `cbor:"4,keyasint,omitempty"`
 }
 
 // A level is how full the node's memory is: what its tasks use of what it offers, and what the host has available above its floor.
@@ -149,7 +151,7 @@ func (r *Runner) relieve(now level, running []reading) {
 			continue
 		}
 		if !a.evicted.Kill && now.worse(a.evicted) {
-			a.evicted.Kill = true
+			a.evicted.Kill, a.evicted.Need = true, max(a.evicted.Need, t.mem)
 			r.log.Warn("killing an evicted task, since memory has got shorter still", append(keyAttrs(a.key), "why", now.String())...)
 			r.relabel(a)
 			r.repeatEviction(a)
@@ -165,8 +167,7 @@ func (r *Runner) relieve(now level, running []reading) {
 	if isScavenger(a.record.Room) {
 		why = "scavengers go first: it used " + rounded(victim.mem)
 	}
-	a.evicted = &eviction{Message: fmt.Sprintf("its node ran short of memory (%s), and %s", now, why), Used: now.used}
-	a.gauge.PeakMem = max(a.gauge.PeakMem, victim.mem)
+	a.evicted = &eviction{Message: fmt.Sprintf("its node ran short of memory (%s), and %s", now, why), Used: now.used, Need: victim.mem}
 	r.log.Warn("evicting a task", append(keyAttrs(a.key), "why", a.evicted.Message)...)
 	r.relabel(a)
 	r.repeatEviction(a)

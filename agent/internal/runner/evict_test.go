@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/internal/wire"
 )
@@ -35,6 +36,7 @@ func TestShortHost(t *testing.T) {
 }
 
 func TestEvictionOutlastsTheAgent(t *testing.T) {
+	sampleEvery(t, time.Hour)
 	bothWays(t, func(t *testing.T, n *node) {
 		n.config.Mem = 64 << 20
 		n.restart()

@@ -157,6 +157,9 @@ func (r *Runner) finalUsage(a *attempt, counted *keeper.Usage) *wire.Usage {
 	if g.Samples == 0 || a.record.Cause == wire.OutOfMemory { // No sample sees the rise that kills.
 		u.PeakMem = max(u.PeakMem, counted.PeakMemory)
 	}
+	if a.evicted != nil {
+		u.PeakMem = max(u.PeakMem, a.evicted.Need)
+	}
 	u.MeanMem, u.Read, u.Written, u.Pressure = cmp.Or(u.MeanMem, u.PeakMem), counted.Read, counted.Written, hundredths(counted.Pressure)
 	g.History, g.last = nil, nil
 	return u

@@ -22,6 +22,14 @@ func termsOf(assignment wire.Assignment) terms {
 	return terms{assignment.Resize, assignment.Protected, assignment.Paused}
 }
 
+// withLimit reads the room of a leader or a label from before resizing, when the memory that a job named was its limit.
+func withLimit(room wire.Room) wire.Room {
+	if room.Limited && room.Limit == 0 {
+		room.Limit = room.Mem
+	}
+	return room
+}
+
 // resized returns room with those parts of next that can change under a running task.
 func resized(room, next wire.Room) wire.Room {
 	room.MilliCPUs, room.CPUs, room.Mem, room.Mems = next.MilliCPUs, next.CPUs, next.Mem, next.Mems
@@ -33,7 +41,7 @@ func resized(room, next wire.Room) wire.Room {
 
 // amend takes in a new room or new terms for an attempt. It needs r.mu.
 func (r *Runner) amend(a *attempt, assignment wire.Assignment) {
-	room, terms := resized(a.record.Room, assignment.Room), termsOf(assignment)
+	room, terms := resized(a.record.Room, withLimit(assignment.Room)), termsOf(assignment)
 	moved := !reflect.DeepEqual(room, a.record.Room)
 	if a.ended() || !moved && reflect.DeepEqual(terms, a.terms) {
 		return

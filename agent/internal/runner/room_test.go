@@ -130,6 +130,18 @@ func TestLimitsChangeInPlace(t *testing.T) {
 	equal(t, "repairs", n.logged.count("repaired"), 0)
 }
 
+func TestNamedMemoryIsTheLimitIfNoOtherIsSent(t *testing.T) {
+	n := confinedNode(t)
+	tk := n.shell("until [ -e more ]; do sleep 0.02; done; %s", holding(64))
+	tk.Room = wire.Room{MilliCPUs: 1000, Mem: 16 << 20, Limited: true}
+	tk.start()
+	n.restart()
+	tk.send()
+	n.fitRooms()
+	must(t, os.WriteFile(filepath.Join(n.work, "more"), nil, 0o600))
+	tk.endsWith(wire.OutOfMemory, 137)
+}
+
 func TestAffinityStandsInForACPUSet(t *testing.T) {
 	n := newNode(t, EnforceNone)
 	tk := n.shell("sleep 1000 & echo $!; wait").start()

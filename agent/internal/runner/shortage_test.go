@@ -133,6 +133,7 @@ func TestFullDisk(t *testing.T) {
 	n.open()
 	n.control()
 	goesOn.endsWith(wire.Exited, 0)
+	fill() // The agent may have deleted its tallies.
 	_, err = Open(Config{Dir: filepath.Join(dir, "new")})
 	contains(t, err.Error(), "no space left on device")
 }
