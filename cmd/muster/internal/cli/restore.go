@@ -57,6 +57,7 @@ func (a *app) revive(ctx context.Context, r *revival, stopped func(agent.Config)
 	}
 	if done.Unfinished > 0 {
 		a.noticef("jobs that may have run since then are held: see `muster get jobs`, then release or cancel them")
+		a.noticef("services are not held: any that the pool had go on with the revisions and numbers of that time")
 	}
 	if !slices.Contains(done.Nodes, done.Node) {
 		a.noticef("the pool had no node %s, so this is a new one beside %s; to take the place of one of those, restore under its --name", done.Node, firstFew(done.Nodes))
@@ -82,6 +83,7 @@ func (a *app) restoreCommand() *cobra.Command {
 node only; the others follow by themselves, and running tasks go on.
 
 Jobs that may have run since the backup are held, and job ids skip ahead.
+Services are not held: they go back to the backup's revisions and numbers.
 What the node had stored is set aside, not deleted. With - the backup is read from stdin.`,
 		Example: `  muster restore --dry-run muster-2027-01-05
   muster restore muster-2027-01-05
@@ -121,7 +123,8 @@ func (a *app) recoverCommand() *cobra.Command {
 on one survivor only; the other nodes follow by themselves, and running tasks go on.
 
 It refuses while a majority is up, or another survivor has more of the log.
-Jobs that may have run meanwhile are held, and job ids skip ahead.`,
+Jobs that may have run meanwhile are held, and job ids skip ahead.
+Services are not held: they go on with the revisions and numbers that this voter knows.`,
 		Example: "  muster recover",
 		Args:    noArguments,
 	}
