@@ -199,6 +199,7 @@ type JobStatus struct {
 	ExitCode *int   `json:"exitCode,omitempty"`
 	Counts   Counts `json:"counts"`
 	// Resources is what its first running task books now, or else what each task asks for: nothing, for a scavenger.
+	// Once a job of one task has ended, it is that task's last booking.
 	Resources Amounts `json:"resources"`
 	// Service is set where the tasks are the replicas of one of its revisions. Such a job is listed only if named by its id.
 	Service string `json:"service,omitempty"`

@@ -49,7 +49,7 @@ type UsageRow struct {
 	User   string `json:"user,omitempty"`
 	Queue  string `json:"queue,omitempty"`
 	Booked Hours  `json:"booked"`
-	// Measured is the part of Booked for which nodes have reported a use: that of attempts which have ended in cgroups.
+	// Measured is the part of Booked for which nodes have reported a use: that of attempts which have ended, in a cgroup or after a sample.
 	Measured Hours `json:"measured"`
 	// Used has CPU time, and each attempt's mean memory over its whole run. The use of GPUs is not measured.
 	Used Hours `json:"used"`

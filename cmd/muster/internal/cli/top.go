@@ -34,7 +34,8 @@ func (a *app) topCommand() *cobra.Command {
 		Long: `Show what nodes, queues and jobs use now, beside what they book, the busiest first.
 
 CPUS and MEM are booked. DEMAND is time on a CPU plus time waiting for one.
-MEM-USED leaves out the page cache. A node without cgroups measures nothing.
+MEM-USED leaves out the page cache. NOTES counts the tasks that are held back
+from a larger booking; muster why says by what.
 
 On a terminal the view is refreshed until q or Ctrl-C. Without one, or with
 --once, -o json or -o yaml, it is printed once.`,

@@ -29,7 +29,7 @@ func (a *app) usageCommand() *cobra.Command {
 The pool keeps totals by day of UTC, so --from is rounded down and --to up to
 midnight UTC. The day that begins at --to is left out. A time without a zone is UTC.
 
-Booked includes running tasks. Use is known once an attempt has ended in a cgroup,
+Booked includes running tasks. Use is known once a measured attempt has ended,
 and the percentages compare it with what just those attempts booked. Used memory
 is an attempt's mean times its duration. The use of GPUs is not measured.`,
 		Example: `  muster usage --from -7d --by user

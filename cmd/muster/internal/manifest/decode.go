@@ -92,6 +92,9 @@ func (d decoder) fields(entries []entry, v reflect.Value, path string) error {
 // other reads a key that is no field of v, which only a counted resource may be.
 func (d decoder) other(e entry, v reflect.Value, path string) error {
 	name, counted := e.key.Value, countedOf(v)
+	if path == "" && fold(name) == "resize" {
+		return d.at(e.key).Errorf("unknown field %s: it is a setting of queues, for all their jobs; `muster resize` changes one job", clip(name))
+	}
 	nearest := suggest(v.Type(), name)
 	if counted != nil {
 		meant := builtInNear(name)

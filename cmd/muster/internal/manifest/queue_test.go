@@ -117,4 +117,7 @@ func TestResizeErrors(t *testing.T) {
 	} {
 		wantError(t, "kind: Queue\nresize:\n  "+field, want)
 	}
+	for _, kind := range []string{"Job", "Service"} {
+		wantError(t, "kind: "+kind+"\nresize: {cpu: inc}", `m.yaml:2: unknown field "resize": it is a setting of queues`)
+	}
 }
