@@ -31,8 +31,9 @@ const twoSockets = `
 	-numa dist,src=0,dst=1,val=21`
 
 // kernelArgs keep all but emergencies off the console, where the report of an
-// OOM kill would cut into a test's line, and make a panic end QEMU.
-const kernelArgs = "console=ttyS0 loglevel=1 panic=-1"
+// OOM kill would cut into a test's line, and make a panic end QEMU. The kernel's
+// check of its timer counts ticks in a busy loop, and so fails on a loaded host.
+const kernelArgs = "console=ttyS0 loglevel=1 panic=-1 no_timer_check"
 
 // boot runs a guest until it powers off or reboots, streams its console to the
 // test's output, and says whether its suite passed.
