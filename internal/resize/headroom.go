@@ -15,7 +15,7 @@ const (
 type caution struct{ base, halves int64 }
 
 // CPU demand jitters all the time, and a shortfall only slows a task. Memory lies still and then leaps, and a shortfall can get it evicted.
-var cpuCaution, memCaution = caution{base: 50, halves: 3}, caution{halves: 10}
+var cpuCaution, memCaution = caution{base: 40, halves: 3}, caution{halves: 10}
 
 // A swing is how a task's peak has risen from each interval to the next, in thousandths of the window's peak. A fall counts as no rise.
 type swing struct {

@@ -204,7 +204,7 @@ func TestATaskThatIsHeldBackAsksForTheSame(t *testing.T) {
 func TestTheDefaultHeadroomFollowsTheTask(t *testing.T) {
 	r := newRun(time.Second, 10*time.Second, Adaptive)
 	r.hold(time.Minute, 1000, 1000*mib)
-	r.expect(t, "calm", 1050, 1030*mib)
+	r.expect(t, "calm", 1040, 1030*mib)
 	for range 30 {
 		r.hold(time.Second, 1000, 1000*mib)
 		r.hold(time.Second, 2000, 2000*mib)

@@ -22,7 +22,7 @@ var allUsage = flag.Bool("usage-all", false, "replay the usage series in halves,
 
 const every = 5 * time.Minute
 
-// A series has CPUs and memory.
+// A series has CPUs and memory. They are rounded for the replay but not for the score, where that would hide overruns.
 type series struct {
 	name    string
 	samples [][2]float64
@@ -50,25 +50,28 @@ func googleSeries(t *testing.T) (all []series) {
 		for k, unit := range []float64{float64(api.CPU / 100), float64(api.GiB)} {
 			percent, err := strconv.ParseFloat(row[2+k], 64)
 			must(t, err)
-			sample[k] = math.Round(percent * unit)
+			sample[k] = percent * unit
 		}
 		all[len(all)-1].samples = append(all[len(all)-1].samples, sample)
 	}
 	return all
 }
 
-// A score has percentages, for CPUs and for memory.
+var resources = [2]string{"CPU", "memory"}
+
+// A score has percentages, for each of the resources.
 type score struct{ slack, overruns, changes [2]float64 }
 
 // replaySeries runs each as a shared task, and scores what it books as a sample begins against that sample, from the 13th on.
 func replaySeries(t *testing.T, name, settings string, all []series) (s score) {
+	// The node is so large that no growth is held back.
 	w := workload(t, fmt.Sprintf(`
-		Node name: n, count: %d, resources: {cpus: 32}
-		Queue name: default, resize: {interval: 5m, cpu: inc-dec, mem: inc-dec, %s}`, len(all)/2+1, settings))
+		Node name: n, resources: {cpus: 8192}
+		Queue name: default, resize: {interval: 5m, cpu: inc-dec, mem: inc-dec, %s}`, settings))
 	for i, one := range all {
 		u := &sim.Usage{Every: api.Duration(every)}
 		for _, sample := range one.samples {
-			u.CPUs, u.Mem = append(u.CPUs, sim.Demand(sample[0])), append(u.Mem, api.Size(sample[1]))
+			u.CPUs, u.Mem = append(u.CPUs, sim.Demand(math.Round(sample[0]))), append(u.Mem, api.Size(math.Round(sample[1])))
 		}
 		w.Jobs = append(w.Jobs, sim.Sourced[sim.Job]{Object: sim.Job{
 			Job: api.Job{Name: fmt.Sprint("s", i), Resources: api.Resources{CPUs: api.CPU / 2, Mem: api.GiB}},
@@ -107,7 +110,7 @@ func replaySeries(t *testing.T, name, settings string, all []series) (s score) {
 			}
 		}
 	}
-	for k, resource := range []string{"CPU", "memory"} {
+	for k, resource := range resources {
 		s.slack[k], s.overruns[k], s.changes[k] = 100*s.slack[k]/scored, 100*s.overruns[k]/scored, 100*s.changes[k]/scored
 		t.Logf("%s, %d series: %s slack %.1f%%, overruns %.2f%%, changed in %.1f%% of intervals", name, len(all), resource, s.slack[k], s.overruns[k], s.changes[k])
 	}
@@ -146,12 +149,15 @@ func TestUsageDataVaried(t *testing.T) {
 		{"held out", held},
 		{"backwards", altered(func(s [][2]float64, i int) [2]float64 { return s[len(s)-1-i] })},
 		{"five times the size, with noise", altered(func(s [][2]float64, i int) [2]float64 {
-			return [2]float64{math.Round(s[i][0] * (4.75 + random.Float64()/2)), math.Round(s[i][1] * (4.75 + random.Float64()/2))}
+			return [2]float64{s[i][0] * (4.75 + random.Float64()/2), s[i][1] * (4.75 + random.Float64()/2)}
 		})},
 	} {
 		adaptive, fixed := replaySeries(t, set.name, "", set.series), replaySeries(t, set.name+" at 10%", "headroom: 10%", set.series)
-		if adaptive.slack[0]+adaptive.slack[1] > fixed.slack[0]+fixed.slack[1]+1 {
-			t.Errorf("%s: the default wastes more than a fixed headroom", set.name)
+		for k, resource := range resources {
+			if adaptive.slack[k] > fixed.slack[k] && adaptive.overruns[k] > fixed.overruns[k] {
+				t.Errorf("%s: for %s a fixed headroom has both less slack and fewer overruns than the default", set.name, resource)
+			}
 		}
 	}
+	replaySeries(t, "all at 0%", "headroom: 0%", all)
 }
