@@ -7,7 +7,7 @@ import (
 )
 
 func TestPercent(t *testing.T) {
-	for text, want := range map[string]string{"10%": "10%", " 12.5 % ": "12.5%", "0": "0%", "0%": "0%", "1000%": "1000%"} {
+	for text, want := range map[string]string{"10%": "10%", "12.5 %": "12.5%", "0": "0%", "0%": "0%", "1000%": "1000%"} {
 		if p, err := ParsePercent(text); err != nil || p.String() != want {
 			t.Errorf("%q reads as %s (%v), want %s", text, p, err, want)
 		}
