@@ -35,8 +35,8 @@ func TestMain(m *testing.M) {
 		runtime.GOMAXPROCS(4)
 		for range 3 {
 			go func() {
-				for {
-					time.Now()
+				for spins := 0; spins >= 0; {
+					spins++
 				}
 			}()
 		}

@@ -101,9 +101,9 @@ func (p *program) read(groups map[ID]*tracedGroup, all map[ID]Counters) error {
 	room := len(groups) + 64
 	p.cgroups, p.accounts = slices.Grow(p.cgroups[:0], room)[:room], slices.Grow(p.accounts[:0], room)[:room]
 	var cursor cilium.MapBatchCursor
-	for {
+	for last := false; !last; {
 		n, err := p.objects.Accounts.BatchLookup(&cursor, p.cgroups, p.accounts, nil)
-		if err != nil && !errors.Is(err, cilium.ErrKeyNotExist) {
+		if last = errors.Is(err, cilium.ErrKeyNotExist); err != nil && !last {
 			return fmt.Errorf("read the eBPF accounts: %w", err)
 		}
 		for _, a := range p.accounts[:n] {
@@ -112,10 +112,8 @@ func (p *program) read(groups map[ID]*tracedGroup, all map[ID]Counters) error {
 				g.threads = a.Threads
 			}
 		}
-		if err != nil { // That was the last batch.
-			return nil
-		}
 	}
+	return nil
 }
 
 func (p *program) close() error {

@@ -12,7 +12,7 @@ const (
 	Dec
 )
 
-// Adaptive, as a headroom, leaves it to each task's own history.
+// Adaptive is a headroom that is left to each task's own history.
 const Adaptive = -1
 
 // Policy is a queue's settings, with defaults filled in. CPUs are in thousandths and memory is in bytes, as everywhere in this package.
