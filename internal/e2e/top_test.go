@@ -24,9 +24,9 @@ func TestUsersSeeWhatATaskUses(t *testing.T) {
 	var task api.Task
 	eventually(t, "the task is seen to work for two seconds", func() bool {
 		task = n.tasks(id)[0]
-		return task.Usage != nil && task.Usage.CPUSeconds > 0.5 && task.Usage.CPUs > 0 && task.Usage.Mem >= 32*api.MiB
+		return task.Usage != nil && task.Usage.Source != "" && task.Usage.CPUSeconds > 0.5 && task.Usage.CPUs > 0 && task.Usage.Mem >= 32*api.MiB
 	})
-	if u := task.Usage; u.Source == "" || u.CPUDemand < u.CPUs || u.PeakCPUs < u.CPUs || u.Mem > 48*api.MiB {
+	if u := task.Usage; u.CPUDemand < u.CPUs || u.PeakCPUs < u.CPUs || u.Mem > 48*api.MiB {
 		t.Errorf("usage is %+v", u)
 	}
 	stranger := n.as(4242)

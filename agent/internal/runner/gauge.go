@@ -105,7 +105,7 @@ func (r *Runner) summary(a *attempt, cpu time.Duration, at int64) *wire.Usage {
 	mean := milliCPUs(cpu, time.Duration(at-a.record.Started))
 	mean = min(mean, 1000*int64(len(r.cfg.CPUs)))
 	source := g.Source
-	if sampler := r.sampling.ready(); source == "" && a.group.Unified == "" {
+	if sampler := r.sampling.sampler.Load(); source == "" && a.group.Unified == "" {
 		source = ebpf.SourceProcfs
 	} else if source == "" && sampler != nil {
 		source = sampler.Source()
@@ -118,7 +118,6 @@ func (r *Runner) summary(a *attempt, cpu time.Duration, at int64) *wire.Usage {
 
 // liveUsage returns nil if the attempt cannot be measured.
 func (r *Runner) liveUsage(a *attempt, host *census) *wire.Usage {
-	<-r.sampling.opened
 	r.mu.Lock()
 	f := a.family()
 	r.mu.Unlock()

@@ -123,7 +123,7 @@ func Open(cfg Config) (r *Runner, err error) {
 		cpus:     newCPULedger(cpuset.New(cfg.CPUs...)),
 		starting: make(gate, parallelism), tidying: make(gate, parallelism), clearing: make(gate, parallelism), controlling: make(gate, 1),
 		watched: make(chan struct{}), news: make(chan struct{}, 1), ordered: make(chan struct{}),
-		sampling: sampling{opened: make(chan struct{})}, unfitted: map[*attempt]bool{},
+		unfitted: map[*attempt]bool{},
 		attempts: map[string]*attempt{}, unsaved: backlog{entries: map[jobOfPool][]logs.Entry{}},
 	}
 	if r.log == nil {
@@ -154,7 +154,6 @@ func Open(cfg Config) (r *Runner, err error) {
 		return nil, err
 	}
 	r.sweepScratch()
-	r.work.Go(r.openSampler)
 	// The last agent may have died in the middle of a resize, which must be complete before a task starts in the room that it freed.
 	r.repairDrift()
 	r.measure()

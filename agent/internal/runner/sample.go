@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/ebpf"
@@ -14,9 +15,9 @@ var sampleInterval = time.Second
 
 // sampling is what the rounds of samples share.
 type sampling struct {
-	// sampler is set when opened is closed.
-	sampler *ebpf.Sampler
-	opened  chan struct{}
+	// sampler is nil until a task has lasted long enough to need it.
+	sampler atomic.Pointer[ebpf.Sampler]
+	opening sync.Once
 
 	// round is held for each, before Runner.mu, and guards the fields below it.
 	round    sync.Mutex
@@ -31,40 +32,31 @@ type sampling struct {
 	saved map[string]tally
 }
 
-// openSampler runs in the background, since no task need wait for the kernel to verify a program.
+// openSampler runs in the background, since nothing need wait for the kernel to verify a program.
 func (r *Runner) openSampler() {
-	s := &r.sampling
-	defer close(s.opened)
 	r.mu.Lock()
 	tree := r.enforcement.tree
 	r.mu.Unlock()
-	why := errors.New("it needs the tasks to be in cgroups of the v2 tree")
-	if s.sampler = ebpf.OpenProcfs(); tree != nil && tree.Root().Unified != "" {
+	sampler, why := ebpf.OpenProcfs(), errors.New("it needs the tasks to be in cgroups of the v2 tree")
+	if tree != nil && tree.Root().Unified != "" {
 		var best *ebpf.Sampler
 		if best, why = ebpf.Open(); why == nil {
-			s.sampler, why = best, best.Fallback()
+			sampler, why = best, best.Fallback()
 		}
 	}
 	if why != nil && r.cfg.Enforce != EnforceNone {
 		r.log.Info("this node measures tasks through procfs, since it cannot use eBPF", "why", why)
 	}
-}
-
-// ready returns nil until the sampler is open.
-func (s *sampling) ready() *ebpf.Sampler {
-	select {
-	case <-s.opened:
-		return s.sampler
-	default:
-		return nil
-	}
+	r.sampling.sampler.Store(sampler)
 }
 
 func (r *Runner) closeSampler() {
 	r.sampling.round.Lock()
 	defer r.sampling.round.Unlock()
 	r.storeTallies()
-	r.complain("unload the eBPF program", r.sampling.sampler.Close())
+	if sampler := r.sampling.sampler.Load(); sampler != nil {
+		r.complain("unload the eBPF program", sampler.Close())
+	}
 }
 
 // watchUse makes sure that a round is on its way. It needs r.mu.
@@ -78,7 +70,7 @@ func (r *Runner) watchUse() {
 func (r *Runner) unwatch(a *attempt) {
 	if id := a.gauge.watch; id != 0 {
 		a.gauge.watch = 0
-		r.sampling.sampler.Unwatch(id)
+		r.sampling.sampler.Load().Unwatch(id)
 	}
 }
 
@@ -124,6 +116,7 @@ func (r *Runner) measure() {
 		if a.gauge.watch = now.watch; a.ended() {
 			r.unwatch(a)
 		} else if now.sampled {
+			s.opening.Do(func() { r.spawn(r.openSampler) })
 			r.sample(a, now)
 		}
 	}
@@ -145,7 +138,7 @@ func (r *Runner) measure() {
 // read fills in readings. It needs s.round.
 func (s *sampling) read(readings []reading, complain func(error)) {
 	s.host = census{}
-	sampler, watching := s.ready(), false
+	sampler, watching := s.sampler.Load(), false
 	for i := range readings {
 		var err error
 		now := &readings[i]
