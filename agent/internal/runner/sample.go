@@ -13,6 +13,9 @@ import (
 // sampleInterval is how often running tasks are sampled. Tests shorten it.
 var sampleInterval = time.Second
 
+// The cgroup of a task that sleeps is read for settleRounds more, since the kernel's counts lag by up to 2s, and then once in rereadEvery.
+const settleRounds, rereadEvery = 3, 10
+
 // sampling is what the rounds of samples share.
 type sampling struct {
 	// sampler is nil until a task has lasted long enough to need it.
@@ -88,6 +91,8 @@ type reading struct {
 	// demand has no source if the sampler could not tell.
 	demand   ebpf.Counters
 	demandAt time.Time
+	// asleep counts the rounds in a row in which eBPF has not seen it run.
+	asleep int
 }
 
 // measure makes a round, and comes again only while there is something to measure.
@@ -100,10 +105,13 @@ func (r *Runner) measure() {
 	grown := time.Now().Add(-sampleInterval * 9 / 10).UnixNano()
 	for _, a := range r.attempts {
 		if a.running() {
-			readings = append(readings, reading{
-				attempt: a, family: a.family(), latency: isLatency(a.record.Room),
-				sampled: a.gauge.Samples > 0 || a.record.Started <= grown, watch: a.gauge.watch,
-			})
+			var now reading
+			if a.gauge.last != nil {
+				now = *a.gauge.last
+			}
+			now.attempt, now.family, now.latency = a, a.family(), isLatency(a.record.Room)
+			now.sampled, now.watch = a.gauge.Samples > 0 || a.record.Started <= grown, a.gauge.watch
+			readings = append(readings, now)
 		}
 	}
 	r.mu.Unlock()
@@ -138,28 +146,43 @@ func (r *Runner) measure() {
 // read fills in readings. It needs s.round.
 func (s *sampling) read(readings []reading, complain func(error)) {
 	s.host = census{}
-	sampler, watching := s.sampler.Load(), false
+	counters, at := s.readDemand(readings, complain)
 	for i := range readings {
-		var err error
 		now := &readings[i]
+		before := now.demand
+		now.demand, now.demandAt, now.at = counters[now.watch], at, time.Now()
+		if now.asleep++; now.demand.Source != ebpf.SourceEBPF || before.Source != ebpf.SourceEBPF || now.demand.CPU != before.CPU {
+			now.asleep = 0
+		}
+		if now.asleep > settleRounds && now.asleep%rereadEvery != 0 {
+			continue
+		}
+		var err error
 		now.cpu, now.mem, err = now.taken(&s.host)
-		now.at, now.sampled = time.Now(), now.sampled && err == nil
-		if err == nil && now.latency {
+		if now.sampled = now.sampled && err == nil; err == nil && now.latency {
 			now.shielded, err = now.group.Shielded()
 		}
-		if f := now.family; err == nil && now.sampled && now.watch == 0 && sampler != nil {
-			now.watch, err = sampler.Watch(ebpf.Group{Dir: f.group.Unified, PIDs: func() ([]int, error) { return f.processes(&s.host) }})
-		}
-		watching = watching || now.watch != 0
 		complain(err)
 	}
-	if !watching {
-		return
+}
+
+// readDemand watches those that are to be sampled, and reads them all at once.
+func (s *sampling) readDemand(readings []reading, complain func(error)) (counters map[ebpf.ID]ebpf.Counters, at time.Time) {
+	sampler, watching := s.sampler.Load(), false
+	for i := range readings {
+		now := &readings[i]
+		if f := now.family; now.sampled && now.watch == 0 && sampler != nil {
+			var err error
+			now.watch, err = sampler.Watch(ebpf.Group{Dir: f.group.Unified, PIDs: func() ([]int, error) { return f.processes(&s.host) }})
+			complain(err)
+		}
+		watching = watching || now.watch != 0
 	}
-	at := time.Now()
+	if !watching {
+		return nil, at
+	}
+	at = time.Now()
 	counters, err := sampler.Read()
 	complain(err)
-	for i, now := range readings {
-		readings[i].demand, readings[i].demandAt = counters[now.watch], at
-	}
+	return counters, at
 }

@@ -73,6 +73,24 @@ func TestPeaksOutlastTheAgent(t *testing.T) {
 	})
 }
 
+func TestSleeperIsReadAgainWhenItWakes(t *testing.T) {
+	sampleEvery(t, 20*time.Millisecond)
+	n := confinedNode(t)
+	fifo := filepath.Join(n.work, "wake")
+	must(t, syscall.Mkfifo(fifo, 0o666))
+	tk := n.shell("cat wake; %s", holding(20)).start()
+	eventually(t, "it is left unread", func() bool {
+		last := tk.gauge().last
+		return last != nil && last.asleep > rereadEvery
+	})
+	equal(t, "whether its memory is still known", tk.gauge().last.mem > 0, true)
+	must(t, os.WriteFile(fifo, nil, 0))
+	eventually(t, "it is seen to run and grow", func() bool {
+		last := tk.gauge().last
+		return last.asleep == 0 && last.mem >= 19<<20
+	})
+}
+
 func TestDamagedTalliesAreForgotten(t *testing.T) {
 	n := newNode(t, EnforceNone)
 	tk := n.shell(sleeper).start()
