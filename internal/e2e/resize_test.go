@@ -187,7 +187,8 @@ func TestEnforceShrinkingKillsNothing(t *testing.T) {
 	n, rise, fall, again, end := startEnforcing(t), newGate(t), newGate(t), newGate(t), newGate(t)
 	const settings = "interval: 1s, mem: dec, memBasis: ave"
 	n.resizeBy(settings + ", minElapsed: 1h")
-	id := n.submit(strings.Join([]string{holding(100, end) + " & " + rise.wait(), holding(300, fall), again.wait(), holding(300, end)}, "; "), "--mem", "500M")
+	script := strings.Join([]string{holding(100, end) + " & " + rise.wait(), holding(300, fall), again.wait(), holding(300, end)}, "; ")
+	id := n.submit(script, "--cpus", "0.9", "--mem", "500M") // A whole CPU would bind it to one of the guest's small NUMA nodes.
 	usesAll := func(task api.Task) bool { return task.Usage.Mem >= 400*api.MiB }
 	pid := n.await(id, "it has been sampled at 100M", func(task api.Task) bool {
 		return task.Usage.Mem >= 100*api.MiB && task.Usage.MeanMem != task.Usage.Mem
