@@ -265,7 +265,7 @@ func TestResizeOutlastsAgents(t *testing.T) {
 
 	// The new agent samples it, and the new leader listens.
 	third.resizeBy("interval: 1s, mem: dec")
-	task := third.await(id, "its memory has shrunk", func(task api.Task) bool { return task.Resources.Mem < 32*api.MiB })
+	task := third.await(id, "its memory has shrunk", func(task api.Task) bool { return task.Resources.Mem < 32*api.MiB && task.Usage.Source != "" })
 	equal(t, "pid", task.PID, pid)
 	equal(t, "source", task.Usage.Source, api.SourceEBPF)
 }
