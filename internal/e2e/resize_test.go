@@ -165,11 +165,11 @@ func TestPageCacheIsNotBooked(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(n.dir, "file"), nil, 0o644))
 	must(t, os.Truncate(filepath.Join(n.dir, "file"), 2<<30)) // Its holes are cached like data.
 	id := n.submit(holding(30, end)+" & "+read.wait()+"; dd if=file of=/dev/null bs=128k; "+holding(8, end), "--mem", "1M")
-	task := n.await(id, "it books 30M", func(task api.Task) bool { return task.Resources.Mem >= 30*api.MiB })
+	n.await(id, "it books 30M", func(task api.Task) bool { return task.Resources.Mem >= 30*api.MiB })
 	read.open(t)
 
 	// The 8M that it takes afterwards show that it has been resized with a full cache.
-	task = n.await(id, "it books 8M more", func(task api.Task) bool { return task.Usage.Mem >= 38*api.MiB && task.Resources.Mem >= task.Usage.Mem })
+	task := n.await(id, "it books 8M more", func(task api.Task) bool { return task.Usage.Mem >= 38*api.MiB && task.Resources.Mem >= task.Usage.Mem })
 	within(t, "its booking", task.Resources.Mem, 38, 48)
 	within(t, "its peak", task.Usage.PeakMem, 38, 48)
 	dir, v2 := cgroupOf(task.PID, "memory")
