@@ -3,6 +3,7 @@ package runner
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/ebpf"
@@ -12,11 +13,14 @@ import (
 // sampleInterval is how often running tasks are sampled. Tests shorten it.
 var sampleInterval = time.Second
 
+// The cgroup of a task that sleeps is read for settleRounds more, since the kernel's counts lag by up to 2s, and then once in rereadEvery.
+const settleRounds, rereadEvery = 3, 10
+
 // sampling is what the rounds of samples share.
 type sampling struct {
-	// sampler is set when opened is closed.
-	sampler *ebpf.Sampler
-	opened  chan struct{}
+	// sampler is nil until a task has lasted long enough to need it.
+	sampler atomic.Pointer[ebpf.Sampler]
+	opening sync.Once
 
 	// round is held for each, before Runner.mu, and guards the fields below it.
 	round    sync.Mutex
@@ -31,40 +35,31 @@ type sampling struct {
 	saved map[string]tally
 }
 
-// openSampler runs in the background, since no task need wait for the kernel to verify a program.
+// openSampler runs in the background, since nothing need wait for the kernel to verify a program.
 func (r *Runner) openSampler() {
-	s := &r.sampling
-	defer close(s.opened)
 	r.mu.Lock()
 	tree := r.enforcement.tree
 	r.mu.Unlock()
-	why := errors.New("it needs the tasks to be in cgroups of the v2 tree")
-	if s.sampler = ebpf.OpenProcfs(); tree != nil && tree.Root().Unified != "" {
+	sampler, why := ebpf.OpenProcfs(), errors.New("it needs the tasks to be in cgroups of the v2 tree")
+	if tree != nil && tree.Root().Unified != "" {
 		var best *ebpf.Sampler
 		if best, why = ebpf.Open(); why == nil {
-			s.sampler, why = best, best.Fallback()
+			sampler, why = best, best.Fallback()
 		}
 	}
 	if why != nil && r.cfg.Enforce != EnforceNone {
 		r.log.Info("this node measures tasks through procfs, since it cannot use eBPF", "why", why)
 	}
-}
-
-// ready returns nil until the sampler is open.
-func (s *sampling) ready() *ebpf.Sampler {
-	select {
-	case <-s.opened:
-		return s.sampler
-	default:
-		return nil
-	}
+	r.sampling.sampler.Store(sampler)
 }
 
 func (r *Runner) closeSampler() {
 	r.sampling.round.Lock()
 	defer r.sampling.round.Unlock()
 	r.storeTallies()
-	r.complain("unload the eBPF program", r.sampling.sampler.Close())
+	if sampler := r.sampling.sampler.Load(); sampler != nil {
+		r.complain("unload the eBPF program", sampler.Close())
+	}
 }
 
 // watchUse makes sure that a round is on its way. It needs r.mu.
@@ -78,7 +73,7 @@ func (r *Runner) watchUse() {
 func (r *Runner) unwatch(a *attempt) {
 	if id := a.gauge.watch; id != 0 {
 		a.gauge.watch = 0
-		r.sampling.sampler.Unwatch(id)
+		r.sampling.sampler.Load().Unwatch(id)
 	}
 }
 
@@ -96,6 +91,8 @@ type reading struct {
 	// demand has no source if the sampler could not tell.
 	demand   ebpf.Counters
 	demandAt time.Time
+	// asleep counts the rounds in a row in which eBPF has not seen it run.
+	asleep int
 }
 
 // measure makes a round, and comes again only while there is something to measure.
@@ -108,10 +105,13 @@ func (r *Runner) measure() {
 	grown := time.Now().Add(-sampleInterval * 9 / 10).UnixNano()
 	for _, a := range r.attempts {
 		if a.running() {
-			readings = append(readings, reading{
-				attempt: a, family: a.family(), latency: isLatency(a.record.Room),
-				sampled: a.gauge.Samples > 0 || a.record.Started <= grown, watch: a.gauge.watch,
-			})
+			var now reading
+			if a.gauge.last != nil {
+				now = *a.gauge.last
+			}
+			now.attempt, now.family, now.latency = a, a.family(), isLatency(a.record.Room)
+			now.sampled, now.watch = a.gauge.Samples > 0 || a.record.Started <= grown, a.gauge.watch
+			readings = append(readings, now)
 		}
 	}
 	r.mu.Unlock()
@@ -124,6 +124,7 @@ func (r *Runner) measure() {
 		if a.gauge.watch = now.watch; a.ended() {
 			r.unwatch(a)
 		} else if now.sampled {
+			s.opening.Do(func() { r.spawn(r.openSampler) })
 			r.sample(a, now)
 		}
 	}
@@ -145,28 +146,43 @@ func (r *Runner) measure() {
 // read fills in readings. It needs s.round.
 func (s *sampling) read(readings []reading, complain func(error)) {
 	s.host = census{}
-	sampler, watching := s.ready(), false
+	counters, at := s.readDemand(readings, complain)
 	for i := range readings {
-		var err error
 		now := &readings[i]
+		before := now.demand
+		now.demand, now.demandAt, now.at = counters[now.watch], at, time.Now()
+		if now.asleep++; now.demand.Source != ebpf.SourceEBPF || before.Source != ebpf.SourceEBPF || now.demand.CPU != before.CPU {
+			now.asleep = 0
+		}
+		if now.asleep > settleRounds && now.asleep%rereadEvery != 0 {
+			continue
+		}
+		var err error
 		now.cpu, now.mem, err = now.taken(&s.host)
-		now.at, now.sampled = time.Now(), now.sampled && err == nil
-		if err == nil && now.latency {
+		if now.sampled = now.sampled && err == nil; err == nil && now.latency {
 			now.shielded, err = now.group.Shielded()
 		}
-		if f := now.family; err == nil && now.sampled && now.watch == 0 && sampler != nil {
-			now.watch, err = sampler.Watch(ebpf.Group{Dir: f.group.Unified, PIDs: func() ([]int, error) { return f.processes(&s.host) }})
-		}
-		watching = watching || now.watch != 0
 		complain(err)
 	}
-	if !watching {
-		return
+}
+
+// readDemand watches those that are to be sampled, and reads them all at once.
+func (s *sampling) readDemand(readings []reading, complain func(error)) (counters map[ebpf.ID]ebpf.Counters, at time.Time) {
+	sampler, watching := s.sampler.Load(), false
+	for i := range readings {
+		now := &readings[i]
+		if f := now.family; now.sampled && now.watch == 0 && sampler != nil {
+			var err error
+			now.watch, err = sampler.Watch(ebpf.Group{Dir: f.group.Unified, PIDs: func() ([]int, error) { return f.processes(&s.host) }})
+			complain(err)
+		}
+		watching = watching || now.watch != 0
 	}
-	at := time.Now()
+	if !watching {
+		return nil, at
+	}
+	at = time.Now()
 	counters, err := sampler.Read()
 	complain(err)
-	for i, now := range readings {
-		readings[i].demand, readings[i].demandAt = counters[now.watch], at
-	}
+	return counters, at
 }

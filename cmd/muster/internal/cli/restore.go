@@ -57,6 +57,7 @@ func (a *app) revive(ctx context.Context, r *revival, stopped func(agent.Config)
 	}
 	if done.Unfinished > 0 {
 		a.noticef("jobs that may have run since then are held: see `muster get jobs`, then release or cancel them")
+		a.noticef("services are not held: any that the pool had go on with the revisions and numbers of that time")
 	}
 	if done.Workflows > 0 {
 		a.noticef("workflows with a schedule or an unfinished instance are paused, since instances may have run since then: see `muster get instances`, " +
@@ -85,9 +86,9 @@ func (a *app) restoreCommand() *cobra.Command {
 		Long: `Take the pool back to a backup, with this node as its one voter. Run it on one
 node only; the others follow by themselves, and running tasks go on.
 
-Jobs that may have run since the backup are held, workflows are paused, and job ids
-skip ahead. What the node had stored is set aside, not deleted. With - the backup is
-read from stdin.`,
+Jobs that may have run since the backup are held, workflows are paused, and job ids skip ahead.
+Services are not held: they go back to the backup's revisions and numbers.
+What the node had stored is set aside, not deleted. With - the backup is read from stdin.`,
 		Example: `  muster restore --dry-run muster-2027-01-05
   muster restore muster-2027-01-05
   muster restore --config /etc/muster/agent.yaml muster-2027-01-05`,
@@ -126,7 +127,8 @@ func (a *app) recoverCommand() *cobra.Command {
 on one survivor only; the other nodes follow by themselves, and running tasks go on.
 
 It refuses while a majority is up, or another survivor has more of the log.
-Jobs that may have run meanwhile are held, workflows are paused, and job ids skip ahead.`,
+Jobs that may have run meanwhile are held, workflows are paused, and job ids skip ahead.
+Services are not held: they go on with the revisions and numbers that this voter knows.`,
 		Example: "  muster recover",
 		Args:    noArguments,
 	}
