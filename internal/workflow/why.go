@@ -74,7 +74,7 @@ func (v *View) examineEnded(f *finding, w *state.Workflow, t state.Time, s state
 	if !failed(s) {
 		return
 	}
-	f.weight, f.remedy = untilSomebodyActs, fmt.Sprintf("run `muster instance rerun %s`, or `muster instance force` to count it as succeeded", f.InstanceRef)
+	f.weight, f.remedy = untilSomebodyActs, fmt.Sprintf("run `muster instance rerun %s`, or `muster instance force %[1]s` to count it as succeeded", f.InstanceRef)
 	switch s.Reason {
 	case api.ReasonFrozen:
 		f.remedy = fmt.Sprintf("run `muster instance unfreeze %s`", f.InstanceRef)

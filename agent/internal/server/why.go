@@ -135,9 +135,6 @@ func (c *call) explainJob(view *state.State, j *state.Job) (api.Why, error) {
 	if j.Ended != 0 {
 		why.Usage = jobUsage(j)
 	}
-	if j.Step != nil && j.Ended != 0 && why.Remedy != "" { // it is for its instance to run it again
-		why.Remedy = fmt.Sprintf("muster logs %d shows its output; muster edit workflow %s changes the step", j.ID, j.Step.Workflow)
-	}
 	return why, nil
 }
 
