@@ -39,7 +39,7 @@ type WorkflowDeletion struct {
 }
 
 // DeleteWorkflow removes a workflow with its instances, and cancels their steps. No other may depend
-// on it, but for those named by with, which go in the same step: that is for workflows that depend on each other.
+// on it, but for those named by with, which go in the same step, as workflows must that depend on each other.
 func (c *Client) DeleteWorkflow(ctx context.Context, name string, with ...string) error {
 	_, err := changeWorkflow[struct{}](ctx, c, http.MethodDelete, name, "", WorkflowDeletion{with})
 	return err

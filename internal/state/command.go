@@ -33,7 +33,7 @@ var commands = [Format][]func() Command{{
 	kind[SetQueue], kind[CloseQueue], kind[DeleteQueue], kind[Promise], kind[Claim], kind[StartGang], kind[Reservation], kind[DeleteReservation],
 	kind[Balancer], kind[DeleteBalancer], kind[SetService], kind[ScaleService], kind[DeleteService], kind[SettleService],
 	kind[AddReplica], kind[StopReplica], kind[RankReplica], kind[ReplicaUp], kind[Want], kind[Resize],
-	kind[SetWorkflow], kind[SteerWorkflow], kind[DeleteWorkflow], kind[Tell], kind[AddInstances], kind[BeginInstance], kind[MarkInstance], kind[MarkLate],
+	kind[SetWorkflow], kind[SteerWorkflow], kind[DeleteWorkflows], kind[Tell], kind[AddInstances], kind[BeginInstance], kind[MarkInstance], kind[MarkLate],
 	kind[StartStep], kind[MarkStep], kind[PassOver], kind[PruneInstances],
 }}
 

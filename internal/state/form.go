@@ -2,7 +2,6 @@ package state
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -62,10 +61,6 @@ func (d Dependency) Manifest() api.Dependency {
 		m.Window = &api.Window{From: api.Offset(d.From), To: api.Offset(d.To)}
 	}
 	return m
-}
-
-func (f *Form) dependsOn(name string) bool {
-	return slices.ContainsFunc(f.DependsOn, func(d Dependency) bool { return d.Workflow == name })
 }
 
 // Same reports whether two forms differ in nothing but their number.

@@ -122,6 +122,7 @@ func Read(from io.Reader) (*State, error) {
 			s.services.Set(r.Service.Name, r.Service)
 		case r.Workflow != nil:
 			s.workflows.Set(r.Workflow.Name, r.Workflow)
+			s.relink(r.Workflow.Name, nil, r.Workflow.Wanted().DependsOn)
 		case r.Instance != nil:
 			s.indexInstance(r.Instance)
 		case r.Past != nil:

@@ -79,6 +79,7 @@ type State struct {
 	receiptKeys btree.Map[string, Receipt]
 	answerBytes int
 	open        *btree.BTreeG[phased] // the instances that are not over
+	reliances   *btree.BTreeG[reliance]
 
 	// writer marks the jobs and nodes that no clone shares, which may be changed in place.
 	writer  *byte
@@ -151,6 +152,7 @@ func New() *State {
 		instances: newTree(func(a, b keyed) int { return a.key.Compare(b.key) }),
 		past:      newTree(func(a, b Past) int { return InstanceKey{a.Workflow, a.Last}.Compare(InstanceKey{b.Workflow, b.Last}) }),
 		open:      newTree(func(a, b phased) int { return cmp.Or(cmp.Compare(a.phase, b.phase), a.key.Compare(b.key)) }),
+		reliances: newTree(func(a, b reliance) int { return cmp.Or(cmp.Compare(a.on, b.on), cmp.Compare(a.of, b.of)) }),
 		writer:    new(byte),
 	}
 	s.queues.Set(api.DefaultQueue, &Queue{Name: api.DefaultQueue, Rules: NewRules(&api.Queue{})})
@@ -171,7 +173,7 @@ func (s *State) Clone() *State {
 		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
 		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.Copy(), ledger: s.ledger.Copy(),
 		services: *s.services.Copy(), workflows: *s.workflows.Copy(), instances: s.instances.Copy(), past: s.past.Copy(), open: s.open.Copy(),
-		writer: new(byte), changes: s.changes,
+		reliances: s.reliances.Copy(), writer: new(byte), changes: s.changes,
 	}
 }
 

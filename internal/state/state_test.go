@@ -175,7 +175,7 @@ func TestCommandNumbersAreFixed(t *testing.T) {
 	const want = "Submit Update Hold Pause Cancel Retry Delete Start Began End Evict RegisterNode MarkSilent DrainNode LabelNode RemoveNode Policy Receipt MarkStuck NewEpoch " +
 		"SetQueue CloseQueue DeleteQueue Promise Claim StartGang Reservation DeleteReservation " +
 		"Balancer DeleteBalancer SetService ScaleService DeleteService SettleService AddReplica StopReplica RankReplica ReplicaUp Want Resize " +
-		"SetWorkflow SteerWorkflow DeleteWorkflow Tell AddInstances BeginInstance MarkInstance MarkLate StartStep MarkStep PassOver PruneInstances"
+		"SetWorkflow SteerWorkflow DeleteWorkflows Tell AddInstances BeginInstance MarkInstance MarkLate StartStep MarkStep PassOver PruneInstances"
 	var names []string
 	for _, newCommand := range commandsByNumber() {
 		names = append(names, strings.TrimPrefix(fmt.Sprintf("%T", newCommand()), "*state."))

@@ -82,6 +82,29 @@ func (s *State) Workflows() iter.Seq[*Workflow] {
 	}
 }
 
+// reliance says that one workflow has another in its dependsOn.
+type reliance struct{ on, of string }
+
+// Dependants names, in order, the workflows that depend on one. That may be among them.
+func (s *State) Dependants(name string) (names []string) {
+	s.reliances.Ascend(reliance{on: name}, func(r reliance) bool {
+		if r.on == name {
+			names = append(names, r.of)
+		}
+		return r.on == name
+	})
+	return names
+}
+
+func (s *State) relink(name string, before, after []Dependency) {
+	for _, d := range before {
+		s.reliances.Delete(reliance{d.Workflow, name})
+	}
+	for _, d := range after {
+		s.reliances.Set(reliance{d.Workflow, name})
+	}
+}
+
 // workflowsThat names those that have a property.
 func (s *State) workflowsThat(has func(*Workflow) bool) (names []string) {
 	for w := range s.Workflows() {
@@ -135,7 +158,9 @@ func (c *SetWorkflow) apply(s *State) error {
 		s.workflows.Set(c.Name, &Workflow{Name: c.Name})
 	} else {
 		form.Revision += w.Wanted().Revision
+		s.relink(c.Name, w.Wanted().DependsOn, nil)
 	}
+	s.relink(c.Name, nil, form.DependsOn)
 	s.editWorkflow(c.Name, func(w *Workflow) {
 		w.Forms, w.Timetable, w.Stopped = append(slices.Clip(w.Forms), form), c.Timetable, w.Stopped && c.Timetable != nil
 	})
@@ -199,22 +224,35 @@ func (s *State) pauseWorkflows() {
 	}
 }
 
-// DeleteWorkflow removes a workflow that no other depends on, with all that is known of its instances, and cancels their steps.
-type DeleteWorkflow struct {
-	Name string `cbor:"1,keyasint"`
-	By   string `cbor:"2,keyasint"`
+// DeleteWorkflows removes some that no other depends on, with all that is known of their instances, and cancels their steps.
+type DeleteWorkflows struct {
+	Names []string `cbor:"1,keyasint"`
+	By    string   `cbor:"2,keyasint"`
 }
 
-func (c *DeleteWorkflow) apply(s *State) error {
-	w, err := s.FindWorkflow(c.Name)
-	if err != nil {
-		return err
+func (c *DeleteWorkflows) apply(s *State) error {
+	names := slices.Compact(slices.Sorted(slices.Values(c.Names)))
+	goes := func(name string) bool {
+		_, found := slices.BinarySearch(names, name)
+		return found
 	}
-	if others := s.workflowsThat(func(o *Workflow) bool { return o.Name != c.Name && o.Wanted().dependsOn(c.Name) }); len(others) > 0 {
-		return api.Conflict.Errorf("workflow %s is in the dependsOn of %s: edit or delete that first, or stop this one instead", c.Name, FirstFew(others, " and "))
+	for _, name := range names {
+		if _, err := s.FindWorkflow(name); err != nil {
+			return err
+		}
+		if others := slices.DeleteFunc(s.Dependants(name), goes); len(others) > 0 {
+			return api.Conflict.Errorf("workflow %s is in the dependsOn of %s: edit or delete that first, or stop this one instead", name, FirstFew(others, " and "))
+		}
 	}
-	for _, i := range slices.Collect(s.InstancesIn(c.Name, Active)) {
-		s.cancelSteps(i, "its workflow was deleted by "+c.By)
+	for _, name := range names {
+		s.deleteWorkflow(s.Workflow(name), c.By)
+	}
+	return nil
+}
+
+func (s *State) deleteWorkflow(w *Workflow, by string) {
+	for _, i := range slices.Collect(s.InstancesIn(w.Name, Active)) {
+		s.cancelSteps(i, "its workflow was deleted by "+by)
 	}
 	for _, i := range slices.Collect(s.Instances(w.Name, Always)) {
 		s.dropInstance(i)
@@ -222,12 +260,12 @@ func (c *DeleteWorkflow) apply(s *State) error {
 	for _, past := range s.pastWithin(w.Name, Always) {
 		s.past.Delete(past)
 	}
-	for _, f := range s.Workflow(c.Name).Forms {
+	for _, f := range s.Workflow(w.Name).Forms {
 		s.dropForm(f)
 	}
-	s.workflows.Delete(c.Name)
-	s.changes.Workflows = append(s.changes.Workflows, c.Name)
-	return nil
+	s.relink(w.Name, w.Wanted().DependsOn, nil)
+	s.workflows.Delete(w.Name)
+	s.changes.Workflows = append(s.changes.Workflows, w.Name)
 }
 
 // Tell runs a workflow's notify command, in the folder and environment of its first step.

@@ -53,16 +53,16 @@ func (a alarms) first() alarm {
 }
 
 // links is a relation that is searched from one side.
-type links[K comparable] map[K]map[K]struct{}
+type links map[state.InstanceKey]map[state.InstanceKey]struct{}
 
-func (l links[K]) add(from, to K) {
+func (l links) add(from, to state.InstanceKey) {
 	if l[from] == nil {
-		l[from] = map[K]struct{}{}
+		l[from] = map[state.InstanceKey]struct{}{}
 	}
 	l[from][to] = struct{}{}
 }
 
-func (l links[K]) remove(from, to K) {
+func (l links) remove(from, to state.InstanceKey) {
 	if delete(l[from], to); len(l[from]) == 0 {
 		delete(l, from)
 	}

@@ -10,10 +10,10 @@ import (
 // downstream lists an instance, and then those that depend on it, directly or not, and have run or
 // been cancelled by what they waited for. Those that it must leave as they are go into changes.
 func (e *Editor) downstream(key state.InstanceKey, changes *api.InstanceChanges) ([]state.InstanceKey, error) {
-	keys, seen, dependants := []state.InstanceKey{key}, map[state.InstanceKey]bool{key: true}, e.dependants()
+	keys, seen := []state.InstanceKey{key}, map[state.InstanceKey]bool{key: true}
 	var busy, foreign []string
 	for at := 0; at < len(keys); at++ {
-		for _, k := range e.directlyBelow(keys[at], dependants[keys[at].Workflow]) {
+		for _, k := range e.directlyBelow(keys[at]) {
 			s, known := e.known(k)
 			if seen[k] || !known || s.State == api.InstanceWaiting || skipped(s) || s.Reason == api.ReasonStopped {
 				continue
@@ -44,12 +44,12 @@ func (e *Editor) downstream(key state.InstanceKey, changes *api.InstanceChanges)
 	return keys, nil
 }
 
-// directlyBelow lists the instances of some workflows that wait for one, as far as anything is remembered of those workflows.
-func (v *View) directlyBelow(key state.InstanceKey, workflows []string) (below []state.InstanceKey) {
+// directlyBelow lists the instances that wait for one, as far as anything is remembered of their workflows.
+func (v *View) directlyBelow(key state.InstanceKey) (below []state.InstanceKey) {
 	if i := v.state.Instance(key); i != nil && i.Origin == api.OriginTrigger {
 		return nil
 	}
-	for _, name := range workflows {
+	for _, name := range v.state.Dependants(key.Workflow) {
 		w := v.state.Workflow(name)
 		for _, d := range w.Wanted().DependsOn {
 			for _, t := range take(v.selecting(w, v.state.Remembered(name), d, key), api.MaxInstances+1) {

@@ -127,14 +127,12 @@ func (e *Editor) mark(key state.InstanceKey, becomes api.InstanceState, reason a
 
 // Check refuses dependencies that cannot work, of the workflows that have been set and of those that depend on them. It names the one at fault.
 func (e *Editor) Check() (workflow string, err error) {
-	names := slices.Clone(e.set)
-	if len(e.moved) > 0 {
-		for w := range e.state.Workflows() {
-			if slices.ContainsFunc(w.Wanted().DependsOn, func(d state.Dependency) bool { return e.moved[d.Workflow] }) {
-				names = append(names, w.Name)
-			}
-		}
+	var affected []string
+	for name := range e.moved {
+		affected = append(affected, e.state.Dependants(name)...)
 	}
+	slices.Sort(affected)
+	names := slices.Concat(e.set, slices.Compact(affected))
 	workflow, err = calendar.Check(names, func(name string) *calendar.Node {
 		w := e.state.Workflow(name)
 		if w == nil {
@@ -154,12 +152,14 @@ func (e *Editor) Check() (workflow string, err error) {
 	return "", nil
 }
 
-// Delete removes a workflow, and cancels the steps that it has running.
-func (e *Editor) Delete(name string) error {
-	if _, err := e.find(name); err != nil {
-		return err
+// Delete removes workflows, which may depend on each other, and cancels the steps that they have running.
+func (e *Editor) Delete(names ...string) error {
+	for _, name := range names {
+		if _, err := e.find(name); err != nil {
+			return err
+		}
 	}
-	return e.apply(&state.DeleteWorkflow{Name: name, By: e.by})
+	return e.apply(&state.DeleteWorkflows{Names: names, By: e.by})
 }
 
 // Steer starts, stops, pauses or resumes a workflow. Doing so twice is harmless. It returns the instances that a stop has cancelled.
@@ -206,23 +206,10 @@ func (e *Editor) stop(w *state.Workflow, changes *api.InstanceChanges) error {
 		}
 		changes.Changed = append(changes.Changed, e.Summary(w, i.Planned))
 	}
-	if names := slices.DeleteFunc(e.dependants()[w.Name], func(name string) bool { return name == w.Name }); len(names) > 0 {
+	if names := slices.DeleteFunc(e.state.Dependants(w.Name), func(name string) bool { return name == w.Name }); len(names) > 0 {
 		changes.Warnings = []string{fmt.Sprintf("instances of %s that wait for it will be cancelled; `muster workflow pause` would keep them waiting", state.FirstFew(names, " and "))}
 	}
 	return nil
-}
-
-// dependants names, for each workflow, those that depend on it.
-func (v *View) dependants() map[string][]string {
-	all := map[string][]string{}
-	for w := range v.state.Workflows() {
-		for _, d := range w.Wanted().DependsOn {
-			if names := all[d.Workflow]; len(names) == 0 || names[len(names)-1] != w.Name {
-				all[d.Workflow] = append(names, w.Name)
-			}
-		}
-	}
-	return all
 }
 
 // takesWork refuses to make work for a workflow whose steps could not be submitted, or of which too much would wait.

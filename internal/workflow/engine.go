@@ -24,18 +24,15 @@ type Engine struct {
 
 	alarms alarms
 	tracks map[string]*track
-	// dependants leads from a workflow to those that depend on it.
-	dependants links[string]
 	// A waiting instance is parked on one upstream instance, and looked at again when that ends.
 	parkedOn map[state.InstanceKey]state.InstanceKey
-	parked   links[state.InstanceKey]
+	parked   links
 	// untold is what this pass has yet to tell of.
 	untold []news
 }
 
 // track is what the engine knows of one workflow.
 type track struct {
-	dependsOn []state.Dependency
 	// ready holds the instances that lack only their turn; see [again] for the second set.
 	ready, readyAgain btree.Set[state.Time]
 	// caughtUp is the time of the last pass that made missed instances, and sweepAt when records are next pruned.
@@ -46,7 +43,7 @@ type track struct {
 func NewEngine(s *state.State, commit func(state.Command) error) *Engine {
 	e := &Engine{
 		View: NewView(s, s.Now), commit: commit, alarms: newAlarms(), tracks: map[string]*track{},
-		dependants: links[string]{}, parkedOn: map[state.InstanceKey]state.InstanceKey{}, parked: links[state.InstanceKey]{},
+		parkedOn: map[state.InstanceKey]state.InstanceKey{}, parked: links{},
 	}
 	for w := range s.Workflows() {
 		e.noteWorkflow(w.Name)
@@ -65,24 +62,18 @@ func (e *Engine) Observe(changes state.Changes) {
 }
 
 func (e *Engine) noteWorkflow(name string) {
-	w, t, whole := e.state.Workflow(name), cmp.Or(e.tracks[name], &track{}), state.InstanceKey{Workflow: name}
-	for _, d := range t.dependsOn {
-		e.dependants.remove(d.Workflow, name)
-	}
-	if w == nil {
+	whole := state.InstanceKey{Workflow: name}
+	if e.state.Workflow(name) == nil {
 		e.alarms.clear(whole)
 		delete(e.tracks, name)
 		delete(e.calendars, name)
 		return
 	}
-	e.tracks[name], t.dependsOn = t, w.Wanted().DependsOn
-	for _, d := range t.dependsOn {
-		e.dependants.add(d.Workflow, name)
-	}
+	e.tracks[name] = cmp.Or(e.tracks[name], &track{})
 	e.alarms.set(whole, workflowChanged)
 	e.wakeAll(name, state.Waiting)
 	e.wakeAll(name, state.Active)
-	for dependant := range e.dependants[name] {
+	for _, dependant := range e.state.Dependants(name) {
 		e.wakeAll(dependant, state.Waiting)
 	}
 }
@@ -113,7 +104,7 @@ func (e *Engine) noteInstance(key state.InstanceKey) {
 
 // wakeDoomed finds the instances that a failure cancels, whichever they are parked on.
 func (e *Engine) wakeDoomed(key state.InstanceKey) {
-	for name := range e.dependants[key.Workflow] {
+	for _, name := range e.state.Dependants(key.Workflow) {
 		w := e.state.Workflow(name)
 		if w.Records[state.Waiting] == 0 {
 			continue

@@ -292,7 +292,7 @@ func (h *history) checkAllGoes() {
 	h.settle()
 	h.tick(40 * 24 * time.Hour)
 	e := h.engine
-	if left := len(e.alarms.at) + len(e.tracks) + len(e.dependants) + len(e.parked) + len(e.parkedOn) + len(e.calendars); left > 0 {
+	if left := len(e.alarms.at) + len(e.tracks) + len(e.parked) + len(e.parkedOn) + len(e.calendars); left > 0 {
 		h.t.Errorf("the engine keeps %+v", e)
 	}
 	if stored := h.snapshot(h.state); bytes.Contains(stored, []byte("needle")) || bytes.Contains(stored, []byte("\x62w0")) || h.state.OpenInstances() > 0 {

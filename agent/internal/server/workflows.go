@@ -56,25 +56,8 @@ func deleteWorkflow(c *call) error {
 	if len(deletion.With) > api.MaxListed {
 		return api.TooLarge.Errorf("%d workflows are too many to delete with another; the limit is %d", len(deletion.With), api.MaxListed)
 	}
-	names := slices.Compact(slices.Sorted(slices.Values(append(deletion.With, c.r.PathValue("workflow")))))
 	return change(c, func(tx *leader.Tx) (done, error) {
-		// They let go of each other first. Delete then refuses, and undoes this, for one that is not the caller's.
-		for _, name := range names {
-			if w := tx.State.Workflow(name); w != nil && len(names) > 1 {
-				form := new(*w.Wanted())
-				form.DependsOn = nil
-				if err := tx.Apply(&state.SetWorkflow{Name: name, Form: form, Timetable: w.Timetable}); err != nil {
-					return done{}, err
-				}
-			}
-		}
-		editor := c.editor(tx)
-		for _, name := range names {
-			if err := editor.Delete(name); err != nil {
-				return done{}, err
-			}
-		}
-		return done{}, nil
+		return done{}, c.editor(tx).Delete(append(deletion.With, c.r.PathValue("workflow"))...)
 	})
 }
 

@@ -122,7 +122,17 @@ func (a *app) deleteWorkflows(ctx context.Context, args []string) error {
 		}
 	}
 	order, knot := dependantsFirst(names, known)
-	failure := a.eachNamed(kindWorkflow, order, "", func(name string) error { return a.client().DeleteWorkflow(ctx, name) })
+	var failure error
+	for some := range slices.Chunk(order, api.MaxListed) {
+		// Together they cost one commit. If that is refused, each is tried alone, so that all go that can.
+		gone := len(some) > 1 && a.client().DeleteWorkflow(ctx, some[0], some[1:]...) == nil
+		failure = cmp.Or(a.eachNamed(kindWorkflow, some, "", func(name string) error {
+			if gone {
+				return nil
+			}
+			return a.client().DeleteWorkflow(ctx, name)
+		}), failure)
+	}
 	if len(knot) == 0 {
 		return failure
 	}
