@@ -61,4 +61,6 @@ const (
 	MaxInstances = 10_000
 	// MaxSelected bounds the upstream instances that one dependency selects for one instance.
 	MaxSelected = 50_000
+	// MaxSelectedInAll bounds those that all of its dependencies select.
+	MaxSelectedInAll = 500_000
 )

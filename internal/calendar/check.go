@@ -1,6 +1,7 @@
 package calendar
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -16,11 +17,11 @@ type Node struct {
 }
 
 // Check refuses, for the named workflows, an upstream that is unknown or has no schedule, a dependency that selects
-// more than [api.MaxSelected], and dependencies by which an instance would wait for itself or for ever later ones.
+// more than [api.MaxSelected] or all that do more than [api.MaxSelectedInAll], and dependencies by which an instance would wait for itself or for ever later ones.
 // It returns the name of the workflow at fault. find returns nil for an unknown workflow, and is asked once for each
 // that the named ones reach.
 func Check(names []string, find func(name string) *Node, now time.Time) (string, error) {
-	c := &checker{find: find, now: now.Unix(), vertices: map[string]*vertex{}, samples: map[string][]int64{}}
+	c := &checker{find: find, now: now.Unix(), vertices: map[string]*vertex{}, samples: map[string][]int64{}, peaks: map[reach]peak{}}
 	for _, name := range names {
 		if v := c.vertex(name); v != nil {
 			v.named = true
@@ -53,6 +54,7 @@ type checker struct {
 	loops [][]*vertex
 
 	samples map[string][]int64
+	peaks   map[reach]peak
 	steps   int
 }
 
@@ -83,6 +85,7 @@ func (c *checker) vertex(name string) *vertex {
 }
 
 func (c *checker) checkUpstreams(v *vertex) error {
+	var all int64
 	for _, d := range v.DependsOn {
 		switch up := c.vertex(d.Workflow); {
 		case v.Schedule == nil:
@@ -92,11 +95,17 @@ func (c *checker) checkUpstreams(v *vertex) error {
 		case up.Schedule == nil:
 			return fmt.Errorf("it depends on %s, which has no schedule, and so no planned instances to wait for", d.Workflow)
 		default:
-			if t, n := c.tooMany(v.Schedule.own, d, up.Schedule.own); n > 0 {
+			most := c.peakOf(v.Schedule.own, d, up.Schedule.own)
+			if all += most.n; most.n > api.MaxSelected {
 				return fmt.Errorf("its instance at %s would wait for %d of %s; the limit is %d: give a shorter window, or recent: true",
-					v.Schedule.time(t, true).Format(time.RFC3339), n, d.Workflow, api.MaxSelected)
+					v.Schedule.time(most.t, true).Format(time.RFC3339), most.n, d.Workflow, api.MaxSelected)
+			} else if c.steps > maxSteps {
+				return errors.New("too many different dependencies reach over more than a month to count what they select: apply fewer at once, or give shorter windows")
 			}
 		}
+	}
+	if all > api.MaxSelectedInAll {
+		return fmt.Errorf("its dependencies together may select some %d instances for one of its own; the limit is %d: give shorter windows, or recent: true", all, api.MaxSelectedInAll)
 	}
 	return nil
 }
@@ -104,10 +113,19 @@ func (c *checker) checkUpstreams(v *vertex) error {
 // alone is the schedule that a line makes if it rules at all times.
 func (l *line) alone() *Schedule { return &Schedule{l, []reign{{always, l}}, always} }
 
-// tooMany finds an instance of a that selects more of b than it may, and how many. It tries the first of each day,
-// for long enough to meet a leap day, and counts as if the clocks never changed.
-func (c *checker) tooMany(a *line, d api.Dependency, b *line) (t, n int64) {
-	const years = 8 * 366 * day
+const years = 8 * 366 * day
+
+// peak is the most instances that a dependency selects for one, and that one's time.
+type peak struct{ t, n int64 }
+
+// reach is what a peak depends on.
+type reach struct {
+	a, b   line
+	window api.Window
+}
+
+// peakOf is only an estimate, without a time, where the limit is plainly out of reach.
+func (c *checker) peakOf(a *line, d api.Dependency, b *line) peak {
 	var longest int64
 	switch r := ruleFor(a.period, d, b.period); {
 	case r == inWindow:
@@ -115,9 +133,24 @@ func (c *checker) tooMany(a *line, d api.Dependency, b *line) (t, n int64) {
 	case r == sincePrevious && (bits.OnesCount64(a.days.months) < 12 || bits.OnesCount64(a.days.ofMonth) < 31 && !a.days.either):
 		longest = years // any other line fires each week
 	}
-	if (longest/day+2)*b.before(day) <= api.MaxSelected {
-		return 0, 0
+	if bound := (longest/day + 2) * b.before(day); bound <= api.MaxSelected {
+		return peak{n: bound}
 	}
+	key := reach{a: *a, b: *b}
+	if d.Window != nil {
+		key.window = *d.Window
+	}
+	most, known := c.peaks[key]
+	if !known {
+		most = c.findPeak(a, d, b)
+		c.peaks[key] = most
+	}
+	return most
+}
+
+// findPeak tries the first instance of each day, for long enough to meet a leap day or until one selects
+// more than it may. It counts as if the clocks never changed.
+func (c *checker) findPeak(a *line, d api.Dependency, b *line) (most peak) {
 	// sums[i] counts b's times in the i days from origin.
 	origin, sums := floor(c.now, day)-2*years, []int64{0}
 	rank := func(u int64) int64 {
@@ -137,12 +170,16 @@ func (c *checker) tooMany(a *line, d api.Dependency, b *line) (t, n int64) {
 	ours, theirs, end := a.alone(), b.alone(), min(c.now+years, dusk)
 	for t, ok := ours.first(interval{c.now, end}); ok; t, ok = ours.first(interval{a.zone.day(t).last + 1, end}) {
 		if v := ours.selects(t, d, theirs); !v.empty() {
-			if n := rank(v.last) - rank(v.first) + 1; n > api.MaxSelected {
-				return t, n
+			if n := rank(v.last) - rank(v.first) + 1; n > most.n {
+				most = peak{t, n}
 			}
 		}
+		if c.steps++; most.n > api.MaxSelected {
+			break
+		}
 	}
-	return 0, 0
+	c.steps += len(sums)
+	return most
 }
 
 // before counts the line's times in the first seconds of one of its days.

@@ -114,6 +114,26 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestCheckBoundsLongWindows(t *testing.T) {
+	now := at(t, "2027-01-05T00:00:00Z")
+	windows := func(n int) string {
+		return parsePool(t, "b = * * * * *; a = @daily"+strings.Repeat(" < b -50000m 0", n)).check(now)
+	}
+	equal(t, "ten", windows(10), "")
+	if got := windows(11); !strings.Contains(got, "together may select some 550000 instances") {
+		t.Errorf("eleven: %s", got)
+	}
+
+	alike, unlike := []string{"b = * * * * *"}, []string{"b = * * * * *"}
+	for i := range 1000 {
+		alike, unlike = append(alike, fmt.Sprintf("a%d = @yearly < b -34d 0", i)), append(unlike, fmt.Sprintf("a%d = @yearly < b -%dm 0", i, 49_000+i))
+	}
+	equal(t, "alike", parsePool(t, strings.Join(alike, "; ")).check(now), "")
+	if got := parsePool(t, strings.Join(unlike, "; ")).check(now); !strings.Contains(got, "apply fewer at once") {
+		t.Errorf("unlike: %s", got)
+	}
+}
+
 func TestCheckLooksOnlyAtWhatIsReached(t *testing.T) {
 	p := parsePool(t, "a = @daily < b < c; b = @daily < c; c = @daily < d; d = @daily < c; e = @daily < a < missing")
 	var asked []string
