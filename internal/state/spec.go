@@ -102,6 +102,9 @@ func (a Array) MarshalBinary() ([]byte, error) { return a.MarshalText() }
 // UnmarshalBinary reads the text.
 func (a *Array) UnmarshalBinary(text []byte) error { return a.UnmarshalText(text) }
 
+// Size is the number of bytes that it takes in the log.
+func (s *Spec) Size() int { return len(stored(*s)) }
+
 // Request is what the task at a position books. grown is its memory after oomGrowth, or 0.
 func (s *Spec) Request(position int, grown api.Size) Resources {
 	r := s.named(position)

@@ -31,7 +31,7 @@ func (e *Editor) downstream(key state.InstanceKey, changes *api.InstanceChanges)
 			}
 			changes.Left = append(changes.Left, e.Summary(w, k.Planned))
 		}
-		if len(seen) > api.MaxInstances || e.work > 20*maxWork {
+		if len(seen) > api.MaxInstances || e.work > maxSearch {
 			return nil, api.TooLarge.Errorf("too many instances depend on %s; the limit is %d: use `muster workflow backfill --rerun` on each workflow", e.Ref(key), api.MaxInstances)
 		}
 	}
@@ -45,6 +45,7 @@ func (e *Editor) downstream(key state.InstanceKey, changes *api.InstanceChanges)
 }
 
 // directlyBelow lists the instances that wait for one, as far as anything is remembered of their workflows.
+// It gives up once the work is beyond maxSearch.
 func (v *View) directlyBelow(key state.InstanceKey) (below []state.InstanceKey) {
 	if i := v.state.Instance(key); i != nil && i.Origin == api.OriginTrigger {
 		return nil
@@ -52,8 +53,10 @@ func (v *View) directlyBelow(key state.InstanceKey) (below []state.InstanceKey) 
 	for _, name := range v.state.Dependants(key.Workflow) {
 		w := v.state.Workflow(name)
 		for _, d := range w.Wanted().DependsOn {
-			for _, t := range take(v.selecting(w, v.state.Remembered(name), d, key), api.MaxInstances+1) {
-				below = append(below, keyOf(w, t))
+			for t := range v.selecting(w, v.state.Remembered(name), d, key) {
+				if below = append(below, keyOf(w, t)); v.work > maxSearch {
+					return nil
+				}
 			}
 		}
 	}

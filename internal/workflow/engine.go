@@ -11,9 +11,11 @@ import (
 
 // maxWork bounds a pass, so that neither requests nor the scheduler wait long. It is in looks at an
 // upstream instance; a look at an instance or a workflow counts as lookCost, and so does a command.
+// A step's job counts one more for each bytesPerLook, which bounds the entry in the log.
 const (
-	maxWork  = 100_000
-	lookCost = 20
+	maxWork      = 100_000
+	lookCost     = 20
+	bytesPerLook = 40
 )
 
 // Engine does what is due. It keeps only what it can work out again from the state, and
@@ -27,9 +29,13 @@ type Engine struct {
 	// A waiting instance is parked on one upstream instance, and looked at again when that ends.
 	parkedOn map[state.InstanceKey]state.InstanceKey
 	parked   links
+	// woken counts, during one Observe, the times of each workflow that have been looked up, or is allWoken.
+	woken map[string]int
 	// untold is what this pass has yet to tell of.
 	untold []news
 }
+
+const allWoken = -1
 
 // track is what the engine knows of one workflow.
 type track struct {
@@ -43,7 +49,7 @@ type track struct {
 func NewEngine(s *state.State, commit func(state.Command) error) *Engine {
 	e := &Engine{
 		View: NewView(s, s.Now), commit: commit, alarms: newAlarms(), tracks: map[string]*track{},
-		parkedOn: map[state.InstanceKey]state.InstanceKey{}, parked: links{},
+		parkedOn: map[state.InstanceKey]state.InstanceKey{}, parked: links{}, woken: map[string]int{},
 	}
 	for w := range s.Workflows() {
 		e.noteWorkflow(w.Name)
@@ -53,6 +59,7 @@ func NewEngine(s *state.State, commit func(state.Command) error) *Engine {
 
 // Observe notes what needs a look.
 func (e *Engine) Observe(changes state.Changes) {
+	clear(e.woken)
 	for _, name := range changes.Workflows {
 		e.noteWorkflow(name)
 	}
@@ -74,12 +81,21 @@ func (e *Engine) noteWorkflow(name string) {
 	e.wakeAll(name, state.Waiting)
 	e.wakeAll(name, state.Active)
 	for _, dependant := range e.state.Dependants(name) {
-		e.wakeAll(dependant, state.Waiting)
+		e.wakeWaiting(e.state.Workflow(dependant))
+	}
+}
+
+// wakeWaiting wakes all of a workflow's instances that wait, once for any number of changes.
+func (e *Engine) wakeWaiting(w *state.Workflow) {
+	if e.woken[w.Name] != allWoken {
+		e.woken[w.Name] = allWoken
+		e.wakeAll(w.Name, state.Waiting)
 	}
 }
 
 func (e *Engine) wakeAll(name string, phase state.Phase) {
 	for i := range e.state.InstancesIn(name, phase) {
+		e.work++
 		e.alarms.set(i.InstanceKey, instanceChanged)
 	}
 }
@@ -105,18 +121,26 @@ func (e *Engine) noteInstance(key state.InstanceKey) {
 // wakeDoomed finds the instances that a failure cancels, whichever they are parked on.
 func (e *Engine) wakeDoomed(key state.InstanceKey) {
 	for _, name := range e.state.Dependants(key.Workflow) {
-		w := e.state.Workflow(name)
-		if w.Records[state.Waiting] == 0 {
+		e.wakeSelecting(e.state.Workflow(name), key)
+	}
+}
+
+// wakeSelecting looks up the times that select an instance, until it is less work to wake all that wait.
+func (e *Engine) wakeSelecting(w *state.Workflow, key state.InstanceKey) {
+	if w.Records[state.Waiting] == 0 || e.woken[w.Name] == allWoken {
+		return
+	}
+	for _, d := range w.Wanted().DependsOn {
+		if d.OnFailure != api.UpstreamCancel {
 			continue
 		}
-		for _, d := range w.Wanted().DependsOn {
-			if d.OnFailure != api.UpstreamCancel {
-				continue
+		for t := range e.selecting(w, e.state.Remembered(w.Name), d, key) {
+			if e.woken[w.Name]++; e.woken[w.Name] > w.Records[state.Waiting] {
+				e.wakeWaiting(w)
+				return
 			}
-			for t := range e.selecting(w, e.state.Remembered(name), d, key) {
-				if i := e.state.Instance(keyOf(w, t)); i != nil && i.Phase() == state.Waiting {
-					e.alarms.set(i.InstanceKey, instanceChanged)
-				}
+			if i := e.state.Instance(keyOf(w, t)); i != nil && i.Phase() == state.Waiting {
+				e.alarms.set(i.InstanceKey, instanceChanged)
 			}
 		}
 	}

@@ -49,15 +49,22 @@ func (v *View) Outlook(w *state.Workflow) (notes, warnings []string) {
 }
 
 func (v *View) missed(w *state.Workflow, since state.Time) string {
-	const many = 1000
-	n := len(take(times(v.schedule(w), state.Span{First: since, Last: v.now}), many+1))
-	count := fmt.Sprint(n)
-	if n > many {
-		count = fmt.Sprint("more than ", many)
-	}
+	count := v.count(w, state.Span{First: since, Last: v.now}, 1000)
 	follows := map[api.CatchUp]string{api.CatchUpAll: "each will run", api.CatchUpLast: "only the last will run", api.CatchUpNone: "none will run"}
 	catchUp := w.Wanted().CatchUp
 	return fmt.Sprintf("planned times that have passed: %s, from %s on; %s (catchUp: %s)", count, v.local(w, since), follows[catchUp], catchUp)
+}
+
+// count words the number of planned times in a span. Once a file of many workflows has cost enough, it stops at a few.
+func (v *View) count(w *state.Workflow, within state.Span, most int) string {
+	if v.work > maxSearch {
+		most = 10
+	}
+	n := len(take(times(v.schedule(w), within), most+1))
+	if v.work += n; n > most {
+		return fmt.Sprint("more than ", most)
+	}
+	return fmt.Sprint(n)
 }
 
 // awaited is the end of a sentence on an instance: what it will wait for.
@@ -68,8 +75,8 @@ func (v *View) awaited(w *state.Workflow, t state.Time) string {
 	var parts []string
 	for s := range v.selections(w, t) {
 		part := v.Ref(keyOf(s.up, s.span.First)).String()
-		if n := len(take(times(v.schedule(s.up), s.span), api.MaxSelected)); n > 1 {
-			part = fmt.Sprintf("%d instances of %s from %s to %s", n, s.up.Name, v.local(s.up, s.span.First), v.local(s.up, s.span.Last))
+		if s.span.First < s.span.Last {
+			part = fmt.Sprintf("%s instances of %s from %s to %s", v.count(s.up, s.span, api.MaxSelected), s.up.Name, v.local(s.up, s.span.First), v.local(s.up, s.span.Last))
 		}
 		parts = append(parts, part)
 	}

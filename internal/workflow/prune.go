@@ -10,6 +10,9 @@ import (
 // Records are swept this often, and each stays at least that long: as long as the policy's age, within these bounds.
 const minSweep, maxSweep = 10 * time.Second, 10 * time.Minute
 
+// glut is the surplus of records that does not wait for a sweep: years of missed instances may be cancelled within minutes.
+const glut = 1000
+
 // sweep prunes a workflow's records by age and number. How each ended stays known, as its past.
 func (e *Engine) sweep(w *state.Workflow) error {
 	t, policy := e.tracks[w.Name], e.state.Policy
@@ -21,16 +24,25 @@ func (e *Engine) sweep(w *state.Workflow) error {
 	// All workflows share these times, so that they wake the leader once. They lie between the minutes, on which instances start.
 	offset := state.Time(period / 20)
 	t.sweepAt = e.now - (e.now-offset)%state.Time(period) + state.Time(period)
-	if e.alarms.set(keyOf(w, 0), t.sweepAt); !due {
+	surplus := w.Records[state.Over] - policy.HistoryInstances
+	if e.alarms.set(keyOf(w, 0), t.sweepAt); !due && surplus <= glut {
 		return nil
 	}
-	c, surplus := &state.PruneInstances{Workflow: w.Name}, w.Records[state.Over]-policy.HistoryInstances
+	// Those that were frozen or cancelled ahead of their time are no history yet.
+	for i := range e.state.Instances(w.Name, state.Span{First: e.now + 1, Last: state.Always.Last}) {
+		if e.work++; i.Phase() == state.Over {
+			surplus--
+		}
+	}
+	c, hurry := &state.PruneInstances{Workflow: w.Name}, surplus > glut
 	for i := range e.state.Instances(w.Name, state.Span{Last: e.now}) {
 		if e.work++; i.Phase() != state.Over {
 			continue
 		}
 		age := e.now.Sub(max(i.Ended, i.Planned))
-		if surplus--; age >= period && (surplus >= 0 || age >= policy.HistoryAge) {
+		// Whoever has triggered one may be waiting to hear how it ended, which its record alone tells.
+		ripe := age >= period || hurry && i.Origin != api.OriginTrigger
+		if surplus--; ripe && (surplus >= 0 || age >= policy.HistoryAge) {
 			c.Spans = append(c.Spans, e.remembered(w, i))
 		}
 		if len(c.Spans) == api.MaxInstances {

@@ -87,6 +87,7 @@ func (e *Engine) drive(w *state.Workflow, i *state.Instance) error {
 	}
 	for _, at := range p.due {
 		spec, err := e.admit(f, f.Steps[at])
+		e.work += lookCost
 		switch {
 		case passing(err):
 			e.alarms.set(i.InstanceKey, e.now.Add(refusedPause))
@@ -96,6 +97,7 @@ func (e *Engine) drive(w *state.Workflow, i *state.Instance) error {
 			return e.apply(&state.MarkStep{InstanceKey: i.InstanceKey, Step: at, Run: run})
 		}
 		spec.Name, spec.Program = w.Name+"."+spec.Name, state.Program{OwnEnv: append(e.env(w, i.Planned), "MUSTER_STEP="+spec.Name)}
+		e.work += spec.Size() / bytesPerLook
 		if err := e.apply(&state.StartStep{InstanceKey: i.InstanceKey, Step: at, Spec: spec}); err != nil {
 			return err
 		}

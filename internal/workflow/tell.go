@@ -62,7 +62,7 @@ func (e *Engine) tell() error {
 		if about := (topic{n.Workflow, n.is}); n.comesInCrowds() {
 			count, counts[about] = counts[about], 0
 		}
-		if count == 0 || !slices.Contains(w.Wanted().NotifyWhen, n.when()) {
+		if count == 0 || !slices.Contains(w.Wanted().NotifyWhen, n.when()) || e.swamped(w.Wanted().Owner) {
 			continue
 		}
 		if queue := e.noticeQueue(w.Wanted()); queue != "" {
@@ -72,6 +72,15 @@ func (e *Engine) tell() error {
 		}
 	}
 	return nil
+}
+
+// spareNotices is how far notices may take a user beyond the limit of unfinished jobs.
+const spareNotices = 1000
+
+// swamped keeps notices that find no node from piling up for ever.
+func (v *View) swamped(owner state.User) bool {
+	jobs, _ := v.state.UserJobs(owner.UID)
+	return jobs-spareNotices >= v.state.Policy.WaitingJobs
 }
 
 // noticeQueue is that of the first step or, if its owner has been shut out of that, the one to which the policy sends them; or "".

@@ -107,7 +107,7 @@ func (v *View) selecting(w *state.Workflow, within state.Span, d state.Dependenc
 			return
 		}
 		for t := range v.schedule(w).Unbounded().Selecting(calendarSpan(within), d.Manifest(), v.schedule(up), key.Planned.Time()) {
-			if !yield(state.At(t)) {
+			if v.work++; !yield(state.At(t)) {
 				return
 			}
 		}

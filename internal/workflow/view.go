@@ -13,6 +13,9 @@ import (
 	"github.com/muster/muster/internal/state"
 )
 
+// maxSearch bounds the work of one request, or of the notices of one pass, where a search can be cut short.
+const maxSearch = 10 * maxWork
+
 // View reads the workflows of a state. It is for one goroutine.
 type View struct {
 	state     *state.State

@@ -178,14 +178,14 @@ func (v *View) worstChain(key state.InstanceKey) (chain []*finding) {
 		v.work += lookCost
 		return &visit{v.examine(v.state.Workflow(key.Workflow), key.Planned), from}
 	}
-	limit, seen := v.work+10*maxWork, map[state.InstanceKey]bool{key: true}
+	seen := map[state.InstanceKey]bool{key: true}
 	var worst, at *visit
 	for queue := []*visit{look(key, nil)}; len(queue) > 0 && (worst == nil || worst.weight < untilSomebodyActs); queue = queue[1:] {
 		if at = queue[0]; len(at.behind) == 0 && (worst == nil || at.weight > worst.weight) {
 			worst = at
 		}
 		for _, next := range at.behind {
-			if !seen[next] && v.work < limit {
+			if !seen[next] && v.work < maxSearch {
 				seen[next], queue = true, append(queue, look(next, at))
 			}
 		}
