@@ -56,7 +56,7 @@ func (e *Editor) Set(m *api.Workflow, who scheduler.Submitter) error {
 		before = old.Timetable
 	}
 	c := e.state.NewSetWorkflow(m)
-	c.Form.Owner, c.Form.Groups, c.Form.Admin, c.Timetable = who.User, who.Groups, who.Admin, e.timetable(m.Schedule, before)
+	c.Form.Owner, c.Form.Groups, c.Form.Admin, c.Timetable = who.User, who.Groups, who.Admin, e.timetable(m, before)
 	if _, err := parse(c.Timetable); err != nil {
 		return api.Invalid.Errorf("schedule: %v", err)
 	}
@@ -79,7 +79,8 @@ func (e *Editor) Set(m *api.Workflow, who scheduler.Submitter) error {
 }
 
 // timetable keeps the line that a schedule had until now, so that an edit never changes which times have been planned.
-func (e *Editor) timetable(s *api.Schedule, old *state.Timetable) *state.Timetable {
+func (e *Editor) timetable(m *api.Workflow, old *state.Timetable) *state.Timetable {
+	s := m.Schedule
 	if s == nil {
 		return nil
 	}
@@ -87,14 +88,22 @@ func (e *Editor) timetable(s *api.Schedule, old *state.Timetable) *state.Timetab
 	if old == nil {
 		return t
 	}
-	t.Applied, t.Eras = old.Applied, old.Eras
-	from := old.First()
-	if n := len(old.Eras); n > 0 {
-		from = old.Eras[n-1].Through + 1
+	if t.Applied, t.Eras = old.Applied, old.Eras; old.Cron == t.Cron && old.Zone == t.Zone {
+		return t
 	}
-	if (old.Cron != t.Cron || old.Zone != t.Zone) && from <= e.now {
-		t.Eras = append(slices.Clone(old.Eras[max(len(old.Eras)+1-maxEras, 0):]), state.Era{Cron: old.Cron, Zone: old.Zone, From: from, Through: e.now})
+	era := func(from, through state.Time) []state.Era {
+		if from > through {
+			return nil
+		}
+		return []state.Era{{Cron: old.Cron, Zone: old.Zone, From: from, Through: through}}
 	}
+	// A backfill may have taken the line back to before the start, and before all earlier lines.
+	if from, n := min(old.First(), e.state.Remembered(m.Name).First), len(old.Eras); n == 0 {
+		t.Eras = era(from, e.now)
+	} else {
+		t.Eras = slices.Concat(era(from, old.Eras[0].From-1), old.Eras, era(old.Eras[n-1].Through+1, e.now))
+	}
+	t.Eras = t.Eras[max(len(t.Eras)-maxEras, 0):]
 	return t
 }
 
