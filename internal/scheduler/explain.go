@@ -69,7 +69,7 @@ func ended(j *state.Job) cause {
 		c.remedy = fmt.Sprintf("muster retry %d runs what failed again", j.ID)
 	}
 	if j.Step != nil && c.remedy != "" { // it is for its instance to run it again
-		c.remedy = fmt.Sprintf("muster logs %d shows its output; muster edit workflow %s changes the step", j.ID, j.Step.Workflow)
+		c.remedy = fmt.Sprintf("muster logs %d shows its output; muster edit workflow %s changes the step for reruns and later instances", j.ID, j.Step.Workflow)
 	}
 	if n := j.Failed.Len(); n > 1 && j.State() == api.Failed {
 		c.message += fmt.Sprintf(" (the first of %d failures)", n)
