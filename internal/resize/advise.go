@@ -1,8 +1,12 @@
 package resize
 
-// Advise is the request to make next time, for a task whose demand and memory had these peaks.
-func Advise(peak Booking, pinned bool) Booking {
-	cpus, mem := min(max(peak.CPUs, 0), mostUse), min(max(peak.Mem, 0), mostUse)
+// mostOverMean keeps a burst, such as that of a start, from setting the advice. With so many
+// times the CPUs that it used on average, a task can do all of its work in that part of its run.
+const mostOverMean = 10
+
+// Advise is the request to make next time, for a task whose demand and memory had these peaks, and that used meanCPUs on average.
+func Advise(peak Booking, meanCPUs int64, pinned bool) Booking {
+	cpus, mem := min(max(peak.CPUs, 0), scale(max(meanCPUs, 0), mostOverMean, 1)), min(max(peak.Mem, 0), mostUse)
 	// A task that names its memory is killed beyond it, so that gets more to spare than CPUs do.
 	next := Booking{CPUs: roundish(scale(cpus, 11, 10), wholeCPU/20), Mem: roundMem(scale(mem, 12, 10))}
 	if pinned {

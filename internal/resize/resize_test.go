@@ -286,8 +286,27 @@ func TestAdvise(t *testing.T) {
 		{Booking{900, 10 * gib}, false, Booking{1100, 12 * gib}}, // 1 would be pinned
 		{Booking{2222, 300 * gib}, false, Booking{2500, 360 * gib}},
 	} {
-		if got := Advise(tt.peak, tt.pinned); got != tt.want {
+		if got := Advise(tt.peak, tt.peak.CPUs/2, tt.pinned); got != tt.want {
 			t.Errorf("for %+v, pinned %v: got %+v, want %+v", tt.peak, tt.pinned, got, tt.want)
+		}
+	}
+}
+
+func TestAdviceIsNotSetByABurst(t *testing.T) {
+	for _, tt := range []struct {
+		peak, mean int64
+		pinned     bool
+		want       int64
+	}{
+		{950, 5, false, 100},
+		{950, 0, false, 50},
+		{8000, 20, true, 1000},
+		{8000, 400, true, 4000},
+		{8000, 800, true, 8000}, // busy for a tenth of its run
+		{4000, 1000, true, 4000},
+	} {
+		if got := Advise(Booking{CPUs: tt.peak}, tt.mean, tt.pinned).CPUs; got != tt.want {
+			t.Errorf("for %+v: got %d", tt, got)
 		}
 	}
 }

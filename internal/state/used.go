@@ -41,7 +41,7 @@ func (j *Job) Usage() *api.JobUsage {
 	if u == nil {
 		return nil
 	}
-	next := resize.Advise(resize.Booking{CPUs: int64(u.PeakDemand), Mem: int64(u.Peak.Mem)}, j.Spec.CPUs.Whole())
+	next := resize.Advise(resize.Booking{CPUs: int64(u.PeakDemand), Mem: int64(u.Peak.Mem)}, int64(u.Mean.CPUs), j.Spec.CPUs.Whole())
 	if j.Failure != nil && j.Failure.Reason == api.ReasonOOM { // it was never seen to have enough
 		next.Mem = max(next.Mem, 2*int64(max(u.Peak.Mem, j.Spec.Mem)))
 	}
