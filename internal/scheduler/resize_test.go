@@ -24,6 +24,15 @@ func (p *pool) want(j *state.Job, t state.Task, cpus api.CPUs, mem api.Size, mea
 	return p.apply(c)
 }
 
+// resizeJob gives a job of one running task another size of memory, as muster resize does.
+func (p *pool) resizeJob(j *state.Job, mem api.Size) error {
+	spec := new(*j.Spec)
+	spec.Mem = mem
+	p.must(p.apply(&state.Update{Job: j.ID, Spec: spec, SameProgram: true, Resized: true}))
+	t, _ := j.Task(0)
+	return p.want(j, t, 0, mem, false)
+}
+
 func (s *story) tellResize(c *state.Resize) {
 	j := s.state.Job(c.Job)
 	t, _ := j.Task(c.Position)

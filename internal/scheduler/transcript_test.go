@@ -199,6 +199,8 @@ func (s *story) doToJob(verb string, target api.Target, args []string) error {
 		position, _ := j.Spec.Array.Position(target.Tasks.Index(0))
 		t, _ := j.Task(position)
 		return s.want(j, t, parse(s, api.ParseCPUs, args[0]), parse(s, api.ParseSize, cmp.Or(args[1], "0")), verb == "asks")
+	case "resize": // the memory of a whole job
+		return s.resizeJob(j, parse(s, api.ParseSize, args[0]))
 	case "stuck":
 		t, _ := j.Task(0)
 		return s.apply(&state.MarkStuck{Job: j.ID, Attempt: t.Attempt, Node: t.Node, Message: "pid 7 waits in the kernel"})

@@ -217,19 +217,20 @@ func (t Task) MeanBooked(at Time) Resources {
 }
 
 // outgrown is the memory for the next attempt of a task that has been evicted: what it had come to need, or it would be evicted again.
+// What it only wanted does not count: no node may ever give it that.
 func (s *State) outgrown(j *Job, t Task, used *Measurement) api.Size {
 	if !j.Spec.Resizable() {
 		return t.GrownMem
 	}
-	need := t.Goal().Mem
+	need := t.Booked.Mem
 	if used != nil && t.Stop == 0 { // by its node, which has run short
-		need = max(need, used.PeakMem)
-	}
-	if need <= j.Spec.Request(t.Position, 0).Mem {
-		return 0
+		need = max(need, (used.PeakMem+api.MiB-1)/api.MiB*api.MiB)
 	}
 	for q := range s.Path(j.Spec.Queue) {
 		need = min(need, q.Rules.Capability.Mem, q.Rules.PerUser.Mem)
 	}
-	return min(need, s.Node(t.Node).Mem)
+	if need = min(need, s.Node(t.Node).Mem); need <= j.Spec.Request(t.Position, t.GrownMem).Mem {
+		return t.GrownMem
+	}
+	return need
 }

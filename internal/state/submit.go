@@ -121,9 +121,11 @@ func (c *Update) apply(s *State) error {
 		s.touchRunning(j)
 	}
 	if old.Mem != spec.Mem { // a limit that the user names overrules one that has grown
-		for _, t := range slices.Collect(j.Tasks(api.Pending)) {
-			t.GrownMem = 0
-			s.setTask(j, t)
+		for _, t := range slices.AppendSeq(slices.Collect(j.Tasks(api.Pending)), j.Tasks(api.Running)) {
+			if t.GrownMem != 0 {
+				t.GrownMem = 0
+				s.setTask(j, t)
+			}
 		}
 	}
 	return nil
