@@ -80,19 +80,29 @@ func (r *Runner) reconsider(a *attempt, sample resize.Sample) {
 	g.History.Add(policy, sample)
 	booked := resize.Booking{CPUs: room.MilliCPUs, Mem: room.Mem}
 	if want, due := g.History.Want(policy, resize.Task{Booked: booked, Pinned: len(room.CPUs) > 0, Protected: a.terms.Protected}); due {
-		if g.Asked = &want; want != booked || want != g.told {
+		// To want no change is not repeated later: it would cancel a resize that has been asked for by hand since.
+		if g.Asked = nil; want != booked {
+			g.Asked = &want
+		}
+		if want != booked || want != g.told {
 			r.report.Wants = slices.DeleteFunc(r.report.Wants, func(w wire.Want) bool { return w.Key == a.key })
-			r.repeatWant(a)
+			r.reportWant(a, want)
 		}
 	}
 }
 
 // repeatWant reports the latest want that no new room has answered, which a leader may have taken to its grave. It needs r.mu.
 func (r *Runner) repeatWant(a *attempt) {
-	g := &a.gauge
-	if g.told = (resize.Booking{}); g.Asked != nil && !a.ended() && a.stamp.Pool == r.stamp.Pool {
-		g.told = *g.Asked
-		r.report.Wants = append(r.report.Wants, wire.Want{Key: a.key, MilliCPUs: g.told.CPUs, Mem: g.told.Mem})
+	if a.gauge.told = (resize.Booking{}); a.gauge.Asked != nil {
+		r.reportWant(a, *a.gauge.Asked)
+	}
+}
+
+// reportWant needs r.mu.
+func (r *Runner) reportWant(a *attempt, want resize.Booking) {
+	if !a.ended() && a.stamp.Pool == r.stamp.Pool {
+		a.gauge.told = want
+		r.report.Wants = append(r.report.Wants, wire.Want{Key: a.key, MilliCPUs: want.CPUs, Mem: want.Mem})
 		r.announce()
 	}
 }

@@ -147,3 +147,18 @@ func TestWantsAreRepeatedToTheNextLeader(t *testing.T) {
 	n.control()
 	equal(t, "wants once its queue resizes no more", len(n.greeting.Report.Wants), 0)
 }
+
+// The next leader may hold growth that was asked for by hand meanwhile, which the old word would cancel.
+func TestWantOfNoChangeIsNotRepeated(t *testing.T) {
+	sampleEvery(t, 20*time.Millisecond)
+	n := newNode(t, EnforceAuto)
+	tk := n.shell(sleeper)
+	tk.Room.Mem, tk.Resize = 1<<30, &resize.Policy{Interval: 100 * time.Millisecond, Window: time.Hour, Mem: resize.Inc}
+	tk.start()
+	n.awaitReport("it wants what it has", func() bool { return len(n.wants) > 0 })
+	n.shutDown()
+	sampleEvery(t, time.Hour)
+	n.open()
+	n.control()
+	equal(t, "wants of the next agent", len(n.greeting.Report.Wants), 0)
+}

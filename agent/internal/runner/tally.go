@@ -34,7 +34,7 @@ type tally struct {
 	MeanMem    float64         `cbor:"9,keyasint,omitempty"`
 	Source     ebpf.Source     `cbor:"10,keyasint,omitempty"`
 	History    *resize.History `cbor:"11,keyasint,omitempty"`
-	// Asked is the latest want, until the room changes.
+	// Asked is the latest want if that was for a change, until the room changes.
 	Asked *resize.Booking `cbor:"12,keyasint,omitempty"`
 }
 
