@@ -59,3 +59,19 @@ func FuzzRecord(f *testing.F) {
 		}
 	})
 }
+
+func TestLongRecordIsCompacted(t *testing.T) {
+	path, spare := filepath.Join(t.TempDir(), "record"), filepath.Join(t.TempDir(), "spare")
+	must(t, os.WriteFile(spare, []byte(firstFormat), 0o600)) // left by a keeper that died
+	must(t, appendRecord(path, record{Version: recordVersion, Started: 5}))
+	var label string
+	for i := range 200 {
+		label = strings.Repeat(strconv.Itoa(i%10), 1000)
+		must(t, appendRecord(path, record{Label: []byte(label)}))
+		must(t, compactRecord(path, spare))
+	}
+	r, err := readRecord(path)
+	if err != nil || r.damage != nil || r.intact >= longRecord || r.Started != 5 || r.End != nil || string(r.Label) != label {
+		t.Errorf("it reads %+v, %v", r, err)
+	}
+}
