@@ -4,11 +4,14 @@ package resize
 // times the CPUs that it used on average, a task can do all of its work in that part of its run.
 const mostOverMean = 10
 
+// leastAdvisedMem leaves room for what counts toward a limit and is in no peak, such as the pages of the program itself.
+const leastAdvisedMem = 16 * mib
+
 // Advise is the request to make next time, for a task whose demand and memory had these peaks, and that used meanCPUs on average.
 func Advise(peak Booking, meanCPUs int64, pinned bool) Booking {
 	cpus, mem := min(max(peak.CPUs, 0), scale(max(meanCPUs, 0), mostOverMean, 1)), min(max(peak.Mem, 0), mostUse)
 	// A task that names its memory is killed beyond it, so that gets more to spare than CPUs do.
-	next := Booking{CPUs: roundish(scale(cpus, 11, 10), wholeCPU/20), Mem: roundMem(scale(mem, 12, 10))}
+	next := Booking{CPUs: roundish(scale(cpus, 11, 10), wholeCPU/20), Mem: roundMem(max(scale(mem, 12, 10), leastAdvisedMem))}
 	if pinned {
 		next.CPUs = max(cpus+wholeCPU/2, wholeCPU) / wholeCPU * wholeCPU
 	} else if next.CPUs%wholeCPU == 0 { // a whole number would ask for CPUs of its own

@@ -278,8 +278,8 @@ func TestAdvise(t *testing.T) {
 		pinned bool
 		want   Booking
 	}{
-		{Booking{}, false, Booking{50, mib}},
-		{Booking{}, true, Booking{1000, mib}},
+		{Booking{}, false, Booking{50, 16 * mib}},
+		{Booking{}, true, Booking{1000, 16 * mib}},
 		{Booking{4300, 31 * mib}, true, Booking{4000, 38 * mib}},
 		{Booking{3500, 345 * mib}, true, Booking{4000, 420 * mib}},
 		{Booking{312, 1200 * mib}, false, Booking{350, 1536 * mib}},

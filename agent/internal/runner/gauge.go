@@ -163,8 +163,11 @@ func (r *Runner) finalUsage(a *attempt, counted *keeper.Usage) *wire.Usage {
 	}
 	counted = cmp.Or(counted, &keeper.Usage{})
 	u := r.summary(a, counted.CPU, a.record.Ended)
-	if g.Samples == 0 || a.record.Cause == wire.OutOfMemory { // No sample sees the rise that kills.
+	switch {
+	case g.Samples == 0 || a.record.Cause == wire.OutOfMemory: // No sample sees the rise that kills.
 		u.PeakMem = max(u.PeakMem, counted.PeakMemory)
+	case a.evicted == nil: // Nor a brief one. The cgroup's peak does, but may hold cache that has gone since, as it has on a node that is short.
+		u.PeakMem = max(u.PeakMem, counted.PeakMemory-counted.Read-counted.Written)
 	}
 	if a.evicted != nil {
 		u.PeakMem = max(u.PeakMem, a.evicted.Need)

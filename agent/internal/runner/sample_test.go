@@ -112,6 +112,21 @@ func TestShortTaskIsNotSampled(t *testing.T) {
 	equal(t, "samples", tk.samples(), 0)
 }
 
+func TestRiseBetweenSamplesIsInThePeak(t *testing.T) {
+	sampleEvery(t, 20*time.Millisecond)
+	n := confinedNode(t)
+	fifo := filepath.Join(n.work, "wake")
+	must(t, syscall.Mkfifo(fifo, 0o666))
+	tk := n.shell("cat wake; head -c 32m /dev/zero | tail >/dev/null").start()
+	eventually(t, "it is sampled", func() bool { return tk.samples() > 0 })
+	n.sampling.round.Lock()
+	defer n.sampling.round.Unlock()
+	must(t, os.WriteFile(fifo, nil, 0))
+	if u := tk.endsWith(wire.Exited, 0).Usage; u.PeakMem < 24<<20 || u.PeakMem > 64<<20 || u.MeanMem > 8<<20 {
+		t.Errorf("it used %+v, want a peak of some 32M", *u)
+	}
+}
+
 func TestPausedTimeGivesNoSamples(t *testing.T) {
 	sampleEvery(t, 10*time.Millisecond)
 	n := newNode(t, EnforceAuto)
