@@ -99,7 +99,10 @@ func (p *pass) nearest(r *run, goal state.Resources, may func(state.Resources, f
 			steps, step = -steps, -step
 		}
 		if k == state.CPUs && r.owned > 0 { // under a NUMA policy, a number may do where a smaller one does not
-			for steps--; steps > 0 && !try(with(from.Of(k)+steps*step)); steps-- {
+			for steps--; steps > 0; steps-- {
+				if try(with(from.Of(k) + steps*step)) {
+					break
+				}
 			}
 			return
 		}
