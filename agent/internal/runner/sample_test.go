@@ -53,7 +53,7 @@ func TestPeaksOutlastTheAgent(t *testing.T) {
 		tk := n.shell("while :; do :; done & %s; kill $!; exec sleep 1000", holding(20)).start()
 		eventually(t, "it has been sampled", func() bool {
 			g := tk.gauge()
-			return g.PeakMem >= 19<<20 && g.PeakDemand >= 800
+			return g.PeakMem >= 19<<20 && g.PeakDemand >= 800 && g.Source != ""
 		})
 		must(t, os.WriteFile(filepath.Join(n.work, "free"), nil, 0o600))
 		eventually(t, "it is idle", func() bool {
