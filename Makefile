@@ -92,7 +92,7 @@ demo: build
 
 bench: build
 	@MUSTER_BINARY='$(abspath $(OUT))/muster' $(GO) test -run '^$$' -bench . -benchtime 1x ./internal/e2e
-	@$(GO) test -p 1 -run '^$$' -bench 'Sample1000|Watch|Read1000' -benchtime 1x ./ebpf ./cgroup
+	@$(GO) test -p 1 -run '^$$' -bench 'Sample1000|Watch|Measure1000' -benchtime 1x ./ebpf ./agent/internal/runner
 
 clean:
 	rm -rf bin dist .cache

@@ -18,6 +18,8 @@ type Limits struct {
 	Memory    int64  // bytes, which swap does not extend
 	Pids      int64  // processes and threads
 	Priority  Priority
+	// PerSecond has the quota counted over a second and not a tenth of one, so that it may be used in one burst.
+	PerSecond bool
 	// Protected is the bytes of memory that the group keeps when the host runs short. See [Tree.Protect].
 	Protected int64
 	// Hidden are the paths of device nodes whose devices cannot be opened, by any path. See [Tree.CanHide].
@@ -36,23 +38,27 @@ const (
 const usualPeriod = 100 * time.Millisecond
 
 // bandwidth returns a quota and its period, in microseconds.
-func bandwidth(milli int64) (quotaUS, periodUS int64) {
-	period := usualPeriod
-	if period/1000*time.Duration(milli) < minQuota {
+func (l Limits) bandwidth() (quotaUS, periodUS int64) {
+	period, milli := usualPeriod, l.MilliCPUs
+	if l.PerSecond || period/1000*time.Duration(milli) < minQuota {
 		period = maxPeriod
 	}
 	return period.Microseconds() / 1000 * milli, period.Microseconds()
 }
 
-func (g Group) limitCPU(milli int64) error {
-	if g.CPU == "" || milli == 0 {
+func (g Group) limitCPU(l Limits) error {
+	if g.CPU == "" || l.MilliCPUs == 0 {
 		return nil
 	}
-	quotaUS, periodUS := bandwidth(milli)
+	quotaUS, periodUS := l.bandwidth()
 	if g.isV2(g.CPU) {
 		return cgroups.WriteFile(g.CPU, "cpu.max", fmt.Sprintf("%d %d", quotaUS, periodUS))
 	}
-	if err := writeInt(g.CPU, "cpu.cfs_period_us", periodUS); err != nil {
+	err := writeInt(g.CPU, "cpu.cfs_period_us", periodUS)
+	if errors.Is(err, unix.EINVAL) { // in a shorter period, the old quota would be above an ancestor's
+		err = errors.Join(writeInt(g.CPU, "cpu.cfs_quota_us", -1), writeInt(g.CPU, "cpu.cfs_period_us", periodUS))
+	}
+	if err != nil {
 		return err
 	}
 	// v1 refuses a quota above an ancestor's, which then is the limit anyway.

@@ -93,8 +93,10 @@ func TestFractionsOfEverySize(t *testing.T) {
 
 func TestQuotaAboveTheAgentsOwn(t *testing.T) {
 	onEachLayout(t, func(t *testing.T, tree *Tree) {
-		must(t, tree.Root().limitCPU(100))
+		must(t, tree.Root().limitCPU(Limits{MilliCPUs: 100}))
 		create(t, tree, "task", Limits{MilliCPUs: 500})
+		_, err := create(t, tree, "bursts", Limits{MilliCPUs: 50, PerSecond: true}).Resize(Limits{MilliCPUs: 50})
+		must(t, err)
 	})
 }
 

@@ -62,11 +62,11 @@ func (g Group) settings(l Limits) (all []setting) {
 	exactly := func(file, want string) {
 		set := func() error { return cgroups.WriteFile(g.CPU, file, want) }
 		if l.MilliCPUs != 0 {
-			set = func() error { return g.limitCPU(l.MilliCPUs) }
+			set = func() error { return g.limitCPU(l) }
 		}
 		all = append(all, setting{g.CPU, file, func(content string) bool { return content == want }, set})
 	}
-	quota, period := bandwidth(l.MilliCPUs)
+	quota, period := l.bandwidth()
 	switch {
 	case g.CPU == "":
 	case g.isV2(g.CPU) && l.MilliCPUs == 0:

@@ -105,7 +105,7 @@ func (g Group) build(l Limits) error {
 		}
 	}
 	return errors.Join(
-		g.limitCPUSet(l.CPUs, l.Mems), g.limitCPU(l.MilliCPUs), g.weigh(l), g.limitMemory(l.Memory), g.rankMemory(l),
+		g.limitCPUSet(l.CPUs, l.Mems), g.limitCPU(l), g.weigh(l), g.limitMemory(l.Memory), g.rankMemory(l),
 		g.limitPids(l.Pids), g.hide(l.Hidden),
 	)
 }

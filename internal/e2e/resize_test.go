@@ -279,3 +279,19 @@ func TestUseIsMeasuredWithoutCgroups(t *testing.T) {
 	equal(t, "source", task.Usage.Source, api.SourceProcfs)
 	within(t, "its booking", task.Resources.Mem, 20, 32)
 }
+
+func TestEnforceFittedQuotaCountsByTheSecond(t *testing.T) {
+	n := startEnforcing(t)
+	id := n.submit(reportPID("pid")+"exec sleep 1000", "--cpus", "0.5", "--mem", "16M")
+	dir, _ := cgroupOf(atoi(t, awaitLine(t, filepath.Join(n.dir, "pid"))), "cpu")
+	quota := func(want string) func() bool {
+		return func() bool {
+			return strings.TrimSpace(setting(dir, "cpu.max")+setting(dir, "cpu.cfs_quota_us")+" "+setting(dir, "cpu.cfs_period_us")) == want
+		}
+	}
+	n.resizeBy("interval: 1s, window: 1s, cpu: dec")
+	eventually(t, "it has a hundredth of each second", quota("10000 1000000"))
+	n.resizeBy("")
+	n.ok("resize", id, "--cpus", "0.2")
+	eventually(t, "it has a fifth of each tenth", quota("20000 100000"))
+}

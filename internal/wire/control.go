@@ -156,6 +156,9 @@ type Room struct {
 	Scratch int64  `cbor:"9,keyasint,omitempty"`
 	// Limit is its hard limit of memory, or 0 for none. It never falls, while MilliCPUs, CPUs, Mem and Mems may change in any way.
 	Limit int64 `cbor:"10,keyasint,omitempty"`
+	// Fitted says that its queue has fitted its quota to its samples. The quota is then counted by the second, as they are:
+	// over less, it would make bursts wait, which counts as demand, and the booking would swing.
+	Fitted bool `cbor:"11,keyasint,omitempty"`
 }
 
 // Orders say what a node should be doing. They are sent only once what they

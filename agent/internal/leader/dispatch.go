@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/resize"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
@@ -116,16 +117,19 @@ func (l *Leader) assignment(j *state.Job, t state.Task) wire.Assignment {
 	}
 	return wire.Assignment{
 		Key:       Key(j, t),
-		Room:      roomOf(j, t),
+		Room:      l.roomOf(j, t),
 		TimeLimit: int64(j.Spec.Time), Grace: int64(l.head.Policy.Grace), Paused: j.Paused && t.Stop == 0, Stop: t.Stop,
 		Fenced: j.Spec.Fence, Inherited: t.Inherited, Resize: l.head.ResizeOf(j.Spec), Protected: !j.Spec.Evictable(),
 	}
 }
 
-func roomOf(j *state.Job, t state.Task) wire.Room {
+func (l *Leader) roomOf(j *state.Job, t state.Task) wire.Room {
 	room := wire.Room{
 		MilliCPUs: int64(t.Size().CPUs), CPUs: slices.Collect(t.CPUs.All()), Mem: int64(t.Size().Mem), Limited: t.Limited, Limit: int64(t.Limit),
 		GPUs: slices.Collect(t.GPUs.All()), GPUShare: t.Share % fit.Whole,
+	}
+	if p := l.head.ResizeOf(j.Spec); p != nil && t.Resizes > 0 {
+		room.Fitted = p.CPU&resize.Dec != 0 && len(room.CPUs) == 0
 	}
 	for _, p := range t.Bound {
 		room.Mems = append(room.Mems, p.NUMA)

@@ -32,7 +32,7 @@ func withLimit(room wire.Room) wire.Room {
 
 // resized returns room with those parts of next that can change under a running task.
 func resized(room, next wire.Room) wire.Room {
-	room.MilliCPUs, room.CPUs, room.Mem, room.Mems = next.MilliCPUs, next.CPUs, next.Mem, next.Mems
+	room.MilliCPUs, room.CPUs, room.Mem, room.Mems, room.Fitted = next.MilliCPUs, next.CPUs, next.Mem, next.Mems, next.Fitted
 	if next.Limit == 0 || room.Limit != 0 && next.Limit > room.Limit {
 		room.Limit = next.Limit
 	}

@@ -134,7 +134,7 @@ func limits(room wire.Room, cpus cpuset.CPUSet) cgroup.Limits {
 	l := cgroup.Limits{CPUs: cpus.String(), Mems: cpuset.New(room.Mems...).String(), Memory: room.Limit}
 	l.Pids = pidsPerCPU * max(room.MilliCPUs, 1000) / 1000
 	if len(room.CPUs) == 0 || isScavenger(room) {
-		l.MilliCPUs = room.MilliCPUs
+		l.MilliCPUs, l.PerSecond = room.MilliCPUs, room.Fitted
 	}
 	switch {
 	case isScavenger(room):
