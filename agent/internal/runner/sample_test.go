@@ -53,7 +53,7 @@ func TestPeaksOutlastTheAgent(t *testing.T) {
 		tk := n.shell("while :; do :; done & %s; kill $!; exec sleep 1000", holding(20)).start()
 		eventually(t, "it has been sampled", func() bool {
 			g := tk.gauge()
-			return g.PeakMem >= 19<<20 && g.PeakDemand >= 800
+			return g.PeakMem >= 19<<20 && g.PeakDemand >= 800 && g.Source != ""
 		})
 		must(t, os.WriteFile(filepath.Join(n.work, "free"), nil, 0o600))
 		eventually(t, "it is idle", func() bool {
@@ -112,6 +112,21 @@ func TestShortTaskIsNotSampled(t *testing.T) {
 	equal(t, "samples", tk.samples(), 0)
 }
 
+func TestRiseBetweenSamplesIsInThePeak(t *testing.T) {
+	sampleEvery(t, 20*time.Millisecond)
+	n := confinedNode(t)
+	fifo := filepath.Join(n.work, "wake")
+	must(t, syscall.Mkfifo(fifo, 0o666))
+	tk := n.shell("cat wake; head -c 32m /dev/zero | tail >/dev/null").start()
+	eventually(t, "it is sampled", func() bool { return tk.samples() > 0 })
+	n.sampling.round.Lock()
+	defer n.sampling.round.Unlock()
+	must(t, os.WriteFile(fifo, nil, 0))
+	if u := tk.endsWith(wire.Exited, 0).Usage; u.PeakMem < 24<<20 || u.PeakMem > 64<<20 || u.MeanMem > 8<<20 {
+		t.Errorf("it used %+v, want a peak of some 32M", *u)
+	}
+}
+
 func TestPausedTimeGivesNoSamples(t *testing.T) {
 	sampleEvery(t, 10*time.Millisecond)
 	n := newNode(t, EnforceAuto)
@@ -146,4 +161,19 @@ func TestWantsAreRepeatedToTheNextLeader(t *testing.T) {
 	tk.send()
 	n.control()
 	equal(t, "wants once its queue resizes no more", len(n.greeting.Report.Wants), 0)
+}
+
+// The next leader may hold growth that was asked for by hand meanwhile, which the old word would cancel.
+func TestWantOfNoChangeIsNotRepeated(t *testing.T) {
+	sampleEvery(t, 20*time.Millisecond)
+	n := newNode(t, EnforceAuto)
+	tk := n.shell(sleeper)
+	tk.Room.Mem, tk.Resize = 1<<30, &resize.Policy{Interval: 100 * time.Millisecond, Window: time.Hour, Mem: resize.Inc}
+	tk.start()
+	n.awaitReport("it wants what it has", func() bool { return len(n.wants) > 0 })
+	n.shutDown()
+	sampleEvery(t, time.Hour)
+	n.open()
+	n.control()
+	equal(t, "wants of the next agent", len(n.greeting.Report.Wants), 0)
 }
