@@ -65,7 +65,7 @@ func (e *Engine) tell() error {
 		if count == 0 || !slices.Contains(w.Wanted().NotifyWhen, n.when()) || e.swamped(w.Wanted().Owner) {
 			continue
 		}
-		if queue := e.noticeQueue(w.Wanted()); queue != "" {
+		if queue := e.noticeQueue(w.Wanted(), n); queue != "" {
 			if err := e.apply(&state.Tell{Workflow: w.Name, Queue: queue, Env: e.noticeEnv(w, n, count)}); err != nil {
 				return err
 			}
@@ -84,12 +84,14 @@ func (v *View) swamped(owner state.User) bool {
 }
 
 // noticeQueue is that of the first step or, if its owner has been shut out of that, the one to which the policy sends them; or "".
-// A notice enters even a queue that is closed or full, as that of a job does.
-func (v *View) noticeQueue(f *state.Form) string {
+// A notice enters even a queue that is full. One of a step's failure enters a closed one too, as that of a job does;
+// the others would let a schedule keep running commands there.
+func (v *View) noticeQueue(f *state.Form, n news) string {
 	like := f.Steps[0].Spec
 	for _, queue := range []string{like.Queue, ""} {
 		job := &api.Job{Queue: queue, Labels: like.Labels, Command: f.NotifyCommand, Hold: true}
-		if spec, _, err := scheduler.Admit(v.state, job, submitter(f), nil); err == nil || passing(err) {
+		spec, _, err := scheduler.Admit(v.state, job, submitter(f), nil)
+		if (err == nil || passing(err)) && (v.state.ClosedBy(spec.Queue) == nil || n.job != 0) {
 			return spec.Queue
 		}
 	}
