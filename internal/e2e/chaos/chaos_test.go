@@ -64,6 +64,7 @@ func (tr trial) run(t *testing.T) (*evidence, []violation) {
 		}
 	}
 	if w.spread {
+		p.startWorkflows(p.nodes[0])
 		w.prime(*seed)
 	}
 	w.start(ctx, *seed)

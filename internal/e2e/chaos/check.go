@@ -33,6 +33,10 @@ var rules = []struct {
 	{"needless retry", (*dossier).retriesHaveCauses},
 	{"split gang", (*dossier).gangsRunTogether},
 	{"wrong replicas", (*dossier).servicesReturn},
+	{"wrong instances", (*dossier).timesHaveOneInstance},
+	{"wrong trigger", (*dossier).triggersMakeOneInstance},
+	{"missing step", (*dossier).instancesRunTheirSteps},
+	{"early step", (*dossier).stepsWait},
 	{"left behind", (*dossier).nothingIsLeft},
 	{"crash", (*dossier).nothingCrashes},
 	{"unhealed", (*dossier).poolHeals},
@@ -71,6 +75,12 @@ func newDossier(e *evidence) *dossier {
 	}
 	for _, j := range e.Jobs {
 		d.jobs[j.Name] = append(d.jobs[j.Name], j)
+		// The pool submits a step itself, and is then bound as by a client's submission.
+		if of := j.Status.Step; of != nil {
+			s := e.workflow(of.Workflow).step(of.Step)
+			from := request{span: span{From: j.Status.Submitted.Sub(e.Booted)}}
+			d.submission[j.Name] = submission{request: from, Name: j.Name, Tasks: 1, Retries: s.Retries, Fenced: s.Fenced}
+		}
 	}
 	for _, a := range e.Attempts {
 		task := taskName{a.Name, a.Index}

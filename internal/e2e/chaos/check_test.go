@@ -107,11 +107,13 @@ func (e *evidence) addService() *service {
 
 var causeless = []string{"false failure", "needless kill"}
 
-var checkCases = []struct {
+type checkCase struct {
 	name   string
 	change func(e *evidence)
 	want   []string
-}{
+}
+
+var checkCases = []checkCase{
 	{"nothing is wrong", func(*evidence) {}, nil},
 	{"an unanswered submission made a job", func(e *evidence) { e.Submissions[plain].Answer, e.Submissions[plain].ID = unanswered, 0 }, nil},
 	{"an unanswered submission made none", func(e *evidence) {
@@ -233,7 +235,7 @@ var checkCases = []struct {
 
 func TestCheck(t *testing.T) {
 	broken := map[string]bool{}
-	for _, c := range checkCases {
+	for _, c := range slices.Concat(checkCases, workflowCases) {
 		e := sound()
 		c.change(e)
 		found := check(e)

@@ -20,6 +20,8 @@ type evidence struct {
 	Submissions []submission
 	// ServiceChanges are in the order of their answers.
 	ServiceChanges []serviceChange
+	Workflows      []workflow
+	Triggers       []trigger
 	Attempts       []attempt
 	Events         []event
 	// Stalls are the times that no leader came forth, though no fault was in force.
@@ -28,8 +30,9 @@ type evidence struct {
 	Unreachable int
 
 	// The rest is from after the faults were healed and the pool had time to finish.
-	Jobs  []job
-	Nodes []api.Node
+	Jobs      []job
+	Instances []api.InstanceSummary
+	Nodes     []api.Node
 	// Services is from before they were deleted.
 	Services []service
 	// Digests holds that of the replicated state, for each node that says that it votes.

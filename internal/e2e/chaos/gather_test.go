@@ -22,7 +22,9 @@ import (
 func (p *pool) gather() *evidence {
 	ctx, via := p.t.Context(), p.nodes[0]
 	must(p.t, os.WriteFile(filepath.Join(p.dir, hurryFile), nil, 0o644))
+	p.endSchedules(via)
 	p.retireServices(via)
+	p.awaitInstances(via)
 	var (
 		nodes     []api.Node
 		digests   map[string]string
@@ -81,6 +83,9 @@ func (p *pool) jobs(via *node) (jobs []job, err error) {
 		tasks, err := via.Tasks(p.t.Context(), j.ID, api.TaskQuery{Attempts: true})
 		if err != nil {
 			return jobs, err
+		}
+		if of := j.Status.Step; of != nil {
+			j.Name = stepName(of.InstanceRef, of.Step)
 		}
 		jobs = append(jobs, job{j.ID, j.Name, *j.Status, tasks})
 	}

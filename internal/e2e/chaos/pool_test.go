@@ -70,6 +70,7 @@ func startPool(t *testing.T, name, binary string) *pool {
 	}
 	policy := &api.Policy{Kind: api.KindPolicy, LostAfter: api.Duration(lostAfter), Grace: new(api.Duration(500 * time.Millisecond))}
 	policy.Preempt, policy.Reclaim = true, true
+	policy.History.Instances = api.MaxInstancePage // A long run would have its first triggered instances forgotten.
 	_, err = p.nodes[0].Apply(t.Context(), append(queues(), policy), false)
 	must(t, err)
 	if !eventually(func() bool { return p.look(t.Context(), p.nodes[0]) && len(p.voters()) == poolVoters }) {

@@ -53,6 +53,11 @@ func figures(e *evidence) []figure {
 			return s.Queue == queue && d.evicted(a) && !d.mayLose(s, a.Node, a.Seen)
 		})
 	}
+	succeeded := func(planned bool) int {
+		return count(e.Instances, func(i api.InstanceSummary) bool {
+			return i.State.Succeeded() && (e.workflow(i.Workflow).Every != 0) == planned
+		})
+	}
 	// An outage counts if the pool was really of no use, once the answers under way had arrived.
 	stalled := func(gap span) bool {
 		return gap.Until-gap.From > 3*time.Second && !slices.ContainsFunc(e.Submissions, func(s submission) bool {
@@ -76,6 +81,10 @@ func figures(e *evidence) []figure {
 		{"fenced kills", fenced, true},
 		{"gangs restarted", restarted, true},
 		{"service changes acknowledged", count(e.ServiceChanges, func(c serviceChange) bool { return c.Answer == acknowledged }), true},
+		{"planned instances succeeded", succeeded(true), true},
+		{"triggered instances succeeded", succeeded(false), true},
+		{"instances failed or cancelled", count(e.Instances, func(i api.InstanceSummary) bool { return i.State.Ended() && !i.State.Succeeded() }), false},
+		{"triggers unanswered", count(e.Triggers, func(t trigger) bool { return t.Answer == unanswered }), false},
 		{"attempts reclaimed", evicted(flatQueue), true},
 		{"attempts preempted or reclaimed", evicted(rankedQueue), true},
 		{"resizes", count(e.Events, func(line event) bool { return strings.Contains(line.Message, loggedResize) }), true},

@@ -15,8 +15,8 @@ func TestVacuousRuns(t *testing.T) {
 	e.NoQuorum = []span{{10 * sec, 11 * sec}, {95 * sec, 105 * sec}} // One is brief, and in the other the pool answered.
 	want := []string{
 		"faults on the leader", "elections", "quorums lost", "nodes unreachable", "attempts lost", "fenced kills",
-		"gangs restarted", "service changes acknowledged", "attempts reclaimed", "attempts preempted or reclaimed", "resizes",
-		"voters replaced", "keepers upgraded",
+		"gangs restarted", "service changes acknowledged", "planned instances succeeded", "triggered instances succeeded",
+		"attempts reclaimed", "attempts preempted or reclaimed", "resizes", "voters replaced", "keepers upgraded",
 	}
 	if got := missed(e); !slices.Equal(got, want) {
 		t.Errorf("a quiet run missed %q, want %q", got, want)
@@ -29,6 +29,7 @@ func TestVacuousRuns(t *testing.T) {
 	e.lose()
 	e.addGang()
 	e.addService()
+	e.addWorkflows()
 	e.evict(plain, flatQueue)
 	e.evict(dependant, rankedQueue)
 	if got := missed(e); got != nil {

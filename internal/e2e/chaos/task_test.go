@@ -39,8 +39,10 @@ const (
 
 // A script says what a task does.
 type script struct {
-	Dir, Name string
-	Lasts     time.Duration
+	Dir string
+	// Name is empty for a workflow's step, which is told by the pool which it is.
+	Name  string
+	Lasts time.Duration
 	// Failures is how many of the first attempts exit with an error.
 	Failures int `json:",omitempty"`
 	// Detach leaves a child in a session of its own, which ignores SIGTERM and never ends.
@@ -62,6 +64,13 @@ func runTask(arg string) error {
 	number, errNumber := strconv.Atoi(os.Getenv("MUSTER_ATTEMPT"))
 	if err := errors.Join(errJob, errIndex, errNumber, json.Unmarshal([]byte(arg), &s)); err != nil {
 		return err
+	}
+	if s.Name == "" {
+		planned, err := time.Parse(time.RFC3339, os.Getenv("MUSTER_PLANNED_TIME"))
+		if err != nil {
+			return err
+		}
+		s.Name = stepName(api.InstanceRef{Workflow: os.Getenv("MUSTER_WORKFLOW"), Planned: planned}, os.Getenv("MUSTER_STEP"))
 	}
 	journal, err := os.OpenFile(filepath.Join(s.Dir, journalFile), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {

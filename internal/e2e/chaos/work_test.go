@@ -75,6 +75,7 @@ var workKinds = []workKind{
 		}
 	}},
 	{"service", 1, (*client).changeService},
+	{"triggered", 1, (*client).trigger},
 	{"detaching", 2, func(c *client) { c.submit(api.Job{}, script{Lasts: c.upTo(8 * time.Second), Detach: true}) }},
 	{"cancelled", 3, func(c *client) {
 		s := c.submit(api.Job{Retries: c.dice.IntN(2)}, script{Lasts: c.upTo(8 * time.Second), Detach: c.dice.IntN(2) == 0})
@@ -190,6 +191,16 @@ func (c *client) upTo(most time.Duration) time.Duration { return between(c.dice,
 // long is enough for a task to be running still when its node comes back from being lost.
 func (c *client) long() time.Duration { return between(c.dice, outlast+3*time.Second, 2*outlast) }
 
+// command is that of a task which follows a script.
+func (p *pool) command(does script) []string {
+	does.Dir = p.dir
+	arg, err := json.Marshal(does)
+	p.expect(err)
+	self, err := os.Executable()
+	p.expect(err)
+	return []string{self, taskCommand, string(arg)}
+}
+
 func (c *client) submit(job api.Job, does script) *submission {
 	s := &submission{Tasks: job.TaskCount(), Retries: job.Retries, Fenced: job.Fence, Gang: job.IsGang(), Queue: job.Queue}
 	c.journalMu.Lock()
@@ -200,12 +211,8 @@ func (c *client) submit(job api.Job, does script) *submission {
 	}
 	c.journalMu.Unlock()
 
-	does.Dir, does.Name = c.dir, s.Name
-	arg, err := json.Marshal(does)
-	c.expect(err)
-	self, err := os.Executable()
-	c.expect(err)
-	job.Name, job.Command = s.Name, []string{self, taskCommand, string(arg)}
+	does.Name = s.Name
+	job.Name, job.Command = s.Name, c.command(does)
 	if job.Resources.CPUs == 0 {
 		job.Resources.CPUs = taskCPUs
 	}
