@@ -91,7 +91,8 @@ demo: build
 	@sh docs/examples/demo.sh '$(OUT)/muster'
 
 bench: build
-	@MUSTER_BINARY='$(abspath $(OUT))/muster' $(GO) test -run '^$$' -bench . -benchtime 1x ./internal/e2e
+	@MUSTER_BINARY='$(abspath $(OUT))/muster' $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 20m ./internal/e2e
+	@$(GO) test -run '^$$' -bench TenThousandWorkflows -benchtime 1x ./internal/workflow
 	@$(GO) test -p 1 -run '^$$' -bench 'Sample1000|Watch|Read1000' -benchtime 1x ./ebpf ./cgroup
 
 clean:
