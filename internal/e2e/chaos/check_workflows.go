@@ -113,7 +113,7 @@ func (d *dossier) triggersMakeOneInstance(complain complain) {
 	// Each of the others, earliest first, uses up an unanswered trigger that was sent before it.
 	others := map[string]int{}
 	for _, i := range d.Instances {
-		if d.workflow(i.Workflow).Every != 0 || given[i.InstanceRef.String()] {
+		if d.workflow(i.Workflow).Every != 0 || given[i.String()] {
 			continue
 		}
 		causes := count(d.Triggers, func(t trigger) bool {
