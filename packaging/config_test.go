@@ -51,6 +51,9 @@ func TestConfigIsValid(t *testing.T) {
 	text, err := os.ReadFile("agent.yaml")
 	must(t, err)
 	all := strings.Replace(example.ReplaceAllString(string(text), "$1"), "TOKEN", token(t, muster), 1)
+	if os.Geteuid() != 0 {
+		all = strings.Replace(all, "scratchDir: /var/lib/muster", "scratchDir: "+dir, 1) // Only root may write there.
+	}
 	if runtime.NumCPU() == 1 {
 		all = strings.Replace(all, "\nreservedCpus:", "\n#", 1) // It would leave none.
 	}
