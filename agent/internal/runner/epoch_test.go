@@ -65,6 +65,21 @@ func TestAttemptsThatARestoredPoolDoesNotKnow(t *testing.T) {
 	equal(t, "the end of the fenced task that the pool lists", kept.record().Ended, 0)
 }
 
+func TestRestoreKillsOnlyUnknownReplicas(t *testing.T) {
+	n := newNode(t, EnforceAuto)
+	unknown, known, job := n.command("sleep", "1000"), n.command("sleep", "1000"), n.command("sleep", "1000").start()
+	unknown.Service, known.Service = "web", "web"
+	unknown.start()
+	known.start()
+	n.restart()
+	n.restore(known)
+	contains(t, unknown.endsWith(wire.Lost, 0).Message, "a replica that the restored pool does not know")
+	for _, tk := range []*task{known, job} {
+		must(t, syscall.Kill(tk.record().PID, syscall.SIGTERM))
+		tk.endsWith(wire.Signalled, 143)
+	}
+}
+
 func TestRunningAttemptIsAdopted(t *testing.T) {
 	n := newNode(t, EnforceAuto)
 	tk := n.shell("echo $$; exec sleep 1000").start()
