@@ -22,7 +22,7 @@ func termsOf(assignment wire.Assignment) terms {
 	return terms{assignment.Resize, assignment.Protected, assignment.Paused}
 }
 
-// withLimit reads the room of a leader or a label from before resizing, when the memory that a job named was its limit.
+// withLimit holds a task to the memory that its job names if the room has no other limit, so that it never runs without one.
 func withLimit(room wire.Room) wire.Room {
 	if room.Limited && room.Limit == 0 {
 		room.Limit = room.Mem
