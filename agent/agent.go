@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/agent/internal/metrics"
 	"github.com/muster/muster/agent/internal/runner"
 	"github.com/muster/muster/agent/internal/server"
 	"github.com/muster/muster/api"
@@ -31,13 +32,14 @@ type agent struct {
 	host   wire.Host
 	runner *runner.Runner
 	server *server.Server
+	meters *metrics.Metrics
 	moves  chan move
 	// member is the latest membership, which may have ended.
 	member atomic.Pointer[membership]
 }
 
 // runAs runs the node with one set of settings.
-func runAs(ctx context.Context, cfg Config, socket *server.Socket) error {
+func runAs(ctx context.Context, cfg Config, socket *server.Socket, port *server.Port) error {
 	cfg, err := cfg.complete()
 	if err != nil {
 		return err
@@ -52,15 +54,22 @@ func runAs(ctx context.Context, cfg Config, socket *server.Socket) error {
 		return err
 	}
 	defer lock.Close()
-	local := server.Agent{Describe: a.describe, Replica: a.replica, Join: a.join, Restore: a.restore, Recover: a.recover}
+	local := server.Agent{Describe: a.describe, Replica: a.replica, Join: a.join, Restore: a.restore, Recover: a.recover, Checkup: a.checkup}
 	if a.server, err = server.Listen(socket, cfg.Socket, local, cfg.Logger); err != nil {
 		return err
 	}
 	defer a.server.Close()
 	a.host = s.host
+	if a.host.HTTP, err = port.Open(cfg.HTTP, cfg.Logger); err != nil {
+		return err
+	}
 	cards, scratchDir := a.offerGPUs(ctx, s), a.offerScratch(s.resources.scratch)
 	if err := a.openRunner(cards.devices(), scratchDir); err != nil {
 		return err
+	}
+	a.meters = a.newMeters()
+	if err := a.server.ServePort(port, a.meters, a.health); err != nil {
+		return errors.Join(err, a.runner.Close())
 	}
 	serving, stop := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
@@ -100,7 +109,7 @@ func (a *agent) openRunner(gpuDevices [][]string, scratchDir string) (err error)
 	}
 	a.runner, err = runner.Open(runner.Config{
 		Dir: a.cfg.DataDir, Node: a.cfg.Name, Socket: a.cfg.Socket, CPUs: cpus, Mem: a.host.Mem, GPUDevices: gpuDevices, ScratchDir: scratchDir,
-		Enforce: runner.Enforce(a.cfg.Enforce), Logger: a.cfg.Logger,
+		Enforce: runner.Enforce(a.cfg.Enforce), Logger: a.cfg.Logger, Checkup: a.checkup,
 	})
 	if err != nil {
 		return err

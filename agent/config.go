@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/agent/internal/leader"
+	"github.com/muster/muster/agent/internal/server"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/consensus"
 )
@@ -31,6 +32,9 @@ type Config struct {
 	Listen string `json:"listen,omitempty"`
 	// Advertise is the address at which other nodes reach the pool port.
 	Advertise string `json:"advertise,omitempty"`
+	// HTTP is the address of the metrics and the web page, or "off". The default is
+	// "127.0.0.1:7412" or, if that is taken, as by another agent on the host, any free port on loopback.
+	HTTP string `json:"http,omitempty"`
 	// Join is a token. It has no effect once the node belongs to the token's pool.
 	Join string `json:"join,omitempty"`
 	// Labels are the node's. Voters are spread over the values of "zone".
@@ -101,6 +105,9 @@ func (c Config) complete() (Config, error) {
 	}
 	if _, port, err := net.SplitHostPort(c.Listen); err != nil || !isPort(port) {
 		return c, fmt.Errorf("listen is %q; it must be an address and a port, such as :7411 or 10.0.0.5:7411", c.Listen)
+	}
+	if _, port, err := net.SplitHostPort(c.HTTP); c.HTTP != "" && c.HTTP != server.NoPort && (err != nil || !isPort(port)) {
+		return c, fmt.Errorf("http is %q; it must be off, or an address and a port, such as :7412 or 127.0.0.1:7412", c.HTTP)
 	}
 	if c.Join != "" {
 		if _, err := consensus.TokenPool(c.Join); err != nil {

@@ -19,7 +19,9 @@ const probation = firstJoinPatience + 30*time.Second
 // Run runs a node until ctx ends or it meets a fault. Tasks go on running afterwards, and the next Run takes them over.
 func Run(ctx context.Context, cfg Config) error {
 	var socket server.Socket
+	var port server.Port
 	defer socket.Close()
+	defer port.Close()
 	reloads, log := cfg.Reload, cmp.Or(cfg.Logger, slog.Default())
 	var before *Config
 	for {
@@ -31,7 +33,7 @@ func Run(ctx context.Context, cfg Config) error {
 		}(cfg)
 		err := errNewHardware
 		for errors.Is(err, errNewHardware) {
-			err = runAs(running, cfg, &socket)
+			err = runAs(running, cfg, &socket, &port)
 		}
 		stop()
 		switch changed := <-next; {

@@ -55,13 +55,15 @@ const (
 type NodeStatus struct {
 	State NodeState `json:"state"`
 	// Message is the reason given for a drain, or says that the node is out of touch.
-	Message  string   `json:"message,omitempty"`
-	Role     NodeRole `json:"role"`
-	ID       string   `json:"id"`
-	Address  string   `json:"address"`
-	Version  string   `json:"version"`
-	Capacity Amounts  `json:"capacity"`
-	Booked   Amounts  `json:"booked"`
+	Message string   `json:"message,omitempty"`
+	Role    NodeRole `json:"role"`
+	ID      string   `json:"id"`
+	Address string   `json:"address"`
+	// HTTP is the address to which the port of its metrics and web page is bound, if it has one.
+	HTTP     string  `json:"http,omitempty"`
+	Version  string  `json:"version"`
+	Capacity Amounts `json:"capacity"`
+	Booked   Amounts `json:"booked"`
 	// Tasks is the number that hold room there.
 	Tasks int `json:"tasks"`
 	// Oversell is how many CPUs of fractions it books on each CPU, if more than one.

@@ -26,6 +26,10 @@
 # The address that other nodes are told. Default: that on the default route.
 #advertise: node-1.example.org:7411
 
+# The address of the metrics and the web page, or off. Prometheus on another
+# host needs ":7412". Default: port 7412 on loopback.
+#http: ":7412"
+
 # The number of CPUs that the node offers. Default: all that are not reserved.
 #cpus: 1
 

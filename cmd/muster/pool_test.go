@@ -47,7 +47,7 @@ func startPool() (*testPool, error) {
 	}
 	defer log.Close()
 	p.agent = exec.Command("muster", "agent", "--name", "n1", "--data-dir", filepath.Join(dir, "data"), "--socket", p.socket,
-		"--listen", "127.0.0.1:0", "--enforce", "none", "--cpus", "8", "--mem", "16G")
+		"--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--enforce", "none", "--cpus", "8", "--mem", "16G")
 	p.agent.Stderr = log
 	p.agent.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := p.agent.Start(); err != nil {

@@ -45,7 +45,7 @@ func (n *node) dataDir() string { return filepath.Join(n.dir, "data") }
 func (n *node) log() string     { return readFile(filepath.Join(n.dir, "agent.log")) }
 
 func (n *node) agentArgs() []string {
-	return append([]string{"agent", "--name", n.name, "--data-dir", n.dataDir(), "--socket", n.socket, "--listen", "127.0.0.1:0"}, n.flags...)
+	return append([]string{"agent", "--name", n.name, "--data-dir", n.dataDir(), "--socket", n.socket, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"}, n.flags...)
 }
 
 func (n *node) start() {

@@ -29,6 +29,8 @@ type Host struct {
 	// Oversell is what fractions may book of each CPU: 1 if zero.
 	Oversell api.CPUs `cbor:"14,keyasint,omitempty"`
 	Counted  Counts   `cbor:"15,keyasint,omitempty"`
+	// HTTP is the IP address and port to which its HTTP port is bound, if it has one.
+	HTTP string `cbor:"16,keyasint,omitempty"`
 }
 
 // CPU is one hardware thread, and what it shares with others.

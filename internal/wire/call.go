@@ -9,6 +9,8 @@ type Call struct {
 	Input    *InputCall    `cbor:"3,keyasint,omitempty"`
 	Exec     *ExecCall     `cbor:"4,keyasint,omitempty"`
 	Signal   *SignalCall   `cbor:"5,keyasint,omitempty"`
+	// Checkup asks the node to examine its host.
+	Checkup bool `cbor:"6,keyasint,omitempty"`
 }
 
 // Process is an attempt's own program or, with Exec, one started beside it.
@@ -69,6 +71,7 @@ type Reply struct {
 	Fault    *Fault    `cbor:"1,keyasint,omitempty"`
 	Attempts []Attempt `cbor:"2,keyasint,omitempty"`
 	Output   *Output   `cbor:"3,keyasint,omitempty"`
+	Checkup  *Checkup  `cbor:"4,keyasint,omitempty"`
 }
 
 // Fault is why a node could not do what a Call asked.

@@ -20,6 +20,8 @@ type Host struct {
 	Oversell int64            `cbor:"11,keyasint,omitempty"`
 	Scratch  int64            `cbor:"12,keyasint,omitempty"`
 	Counted  map[string]int64 `cbor:"13,keyasint,omitempty"`
+	// HTTP is the address to which its HTTP port is bound, if it has one.
+	HTTP string `cbor:"14,keyasint,omitempty"`
 }
 
 // CPU is one hardware thread, and what it shares with others.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -46,6 +47,9 @@ func hostOf(peer consensus.Member, hello wire.Hello) (state.Host, error) {
 	host := state.Host{
 		Name: peer.Name, Address: addressOf(peer.Addr), Release: clip(h.Release, maxWord), BootID: clip(hello.BootID, maxWord),
 		Labels: h.Labels, SubmitOnly: h.SubmitOnly,
+	}
+	if bound, err := netip.ParseAddrPort(h.HTTP); err == nil {
+		host.HTTP = netip.AddrPortFrom(bound.Addr().WithZone(""), bound.Port()).String()
 	}
 	for _, feature := range h.Unenforced[:min(len(h.Unenforced), maxWords)] {
 		host.Unenforced = append(host.Unenforced, clip(feature, maxWord))

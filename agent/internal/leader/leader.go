@@ -72,8 +72,7 @@ type round struct {
 	owed      []*session // those with something to be told
 	looks     []func()   // at the scheduler, once the round is committed
 	done      []chan struct{}
-	// adjustments are the lines that are logged once the round is committed.
-	adjustments []string
+	trail
 }
 
 // New prepares to lead. The store must hold every committed entry.
@@ -138,12 +137,11 @@ func (l *Leader) apply(c state.Command) error {
 	if needed := state.LevelOf(c); needed > l.head.Level && needed > l.Pool.Level() {
 		return l.notUpgraded(needed)
 	}
-	if resized, is := c.(*state.Resize); is {
-		l.round.adjustments = append(l.round.adjustments, l.adjustment(resized))
-	}
+	note := l.noteOn(c)
 	err := l.head.Apply(l.round.Now, c)
 	if err == nil {
 		l.round.Commands = append(l.round.Commands, c)
+		note()
 	}
 	return err
 }
@@ -201,6 +199,9 @@ func (l *Leader) decide() (state.Time, error) {
 }
 
 func (l *Leader) commit() (committed bool, err error) {
+	if err := l.recordEvents(); err != nil {
+		return false, err
+	}
 	if len(l.round.Commands) > 0 {
 		entry, err := l.round.Encode()
 		if err != nil || l.Pool.Commit(entry) != nil {
@@ -210,9 +211,7 @@ func (l *Leader) commit() (committed bool, err error) {
 		return false, nil //nolint:nilerr // the leadership is over, which is no fault
 	}
 	l.dispatch()
-	for _, line := range l.round.adjustments {
-		l.log.Info(line)
-	}
+	l.logEvents()
 	for _, look := range l.round.looks {
 		look()
 	}

@@ -43,6 +43,8 @@ func (r *Runner) Answer(ctx context.Context, conn *wire.Conn) {
 		err = r.exec(ctx, *call.Exec)
 	case call.Signal != nil:
 		err = r.signal(ctx, *call.Signal)
+	case call.Checkup:
+		reply.Checkup = new(r.cfg.Checkup(ctx))
 	default:
 		err = errors.New("this node does not know the call: upgrade its muster")
 	}

@@ -24,6 +24,8 @@ import (
 
 // Config is what a runner needs to know of its node.
 type Config struct {
+	// Checkup answers the leader's call for one.
+	Checkup func(context.Context) wire.Checkup
 	// Dir is the data directory, which the caller has locked. The runner uses keeper/ and tasks/ in it.
 	Dir string
 	// Node and Socket are passed to tasks as MUSTER_NODE and MUSTER_SOCKET.

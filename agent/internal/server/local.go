@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/wire"
 )
 
 // Agent is what the server needs of the agent around it.
@@ -17,6 +18,8 @@ type Agent struct {
 	// Restore and Recover make the node the one voter of a new epoch.
 	Restore func(ctx context.Context, backup io.Reader, force bool) (api.Revival, error)
 	Recover func(ctx context.Context, force bool) (api.Revival, error)
+	// Checkup examines this host. It needs no leader.
+	Checkup func(ctx context.Context) wire.Checkup
 }
 
 func (s *Server) describeAgent(c *call) error {

@@ -45,6 +45,7 @@ func (c *call) nodes() []*api.Node {
 
 func describeNode(status *api.NodeStatus, n *state.Node, connected bool) {
 	status.State, status.Message, status.Version, status.Unenforced = n.State(), "", n.Release, n.Unenforced
+	status.HTTP = n.HTTP
 	describeRoom(status, n)
 	if status.SubmitOnly = n.SubmitOnly; n.OnlyUser != nil {
 		status.OnlyUser = n.OnlyUser.Name

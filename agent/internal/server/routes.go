@@ -78,12 +78,14 @@ func poolRoutes() []route {
 		{"DELETE /v1/reservations/{name}", admins, deleteReservation},
 		{"GET /v1/usage", anyone, getUsage},
 		{"GET /v1/top", anyone, getTop},
+		{"GET /v1/targets", anyone, listTargets},
 		{"GET /v1/nodes", anyone, listNodes},
 		{"GET /v1/nodes/{name}", anyone, getNode},
 		{"DELETE /v1/nodes/{name}", admins, removeNode},
 		{"POST /v1/nodes/{name}/drain", admins, drainNode},
 		{"POST /v1/nodes/{name}/undrain", admins, undrainNode},
 		{"POST /v1/nodes/{name}/labels", admins, labelNode},
+		{"GET /v1/doctor", anyone, examinePool},
 		{"POST /v1/tokens", admins, makeToken},
 		{"GET /v1/backup", admins, sendBackup},
 	}
@@ -97,6 +99,8 @@ func (s *Server) localRoutes() []route {
 	return []route{
 		{"GET /v1/agent", anyone, s.describeAgent},
 		{"GET /v1/agent/replica", admins, s.describeReplica},
+		{"GET /v1/agent/doctor", anyone, s.examineHost},
+		{"POST /v1/agent/dashboard", users, s.makeLink},
 		{"POST /v1/join", admins, s.join},
 		{"POST " + restorePath, admins, s.restore},
 		{"POST /v1/recover", admins, s.recover},

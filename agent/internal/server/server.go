@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/agent/internal/leader"
@@ -23,6 +24,9 @@ type Server struct {
 	listener net.Listener
 	socket   *http.Server
 	pool     *http.ServeMux
+	// port and web are nil until ServePort, and where there is no port.
+	port atomic.Pointer[Port]
+	web  *http.Server
 
 	mu      sync.Mutex
 	uplink  *uplink
@@ -36,7 +40,7 @@ func Listen(socket *Socket, path string, agent Agent, log *slog.Logger) (*Server
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{agent: agent, log: log, listener: listener, pool: newMux(poolRoutes(), noRoute), changed: make(chan struct{})}
+	s := &Server{agent: agent, log: log, listener: listener, pool: newMux(append(poolRoutes(), pageRoutes()...), noRoute), changed: make(chan struct{})}
 	local := newMux(s.localRoutes(), s.toLeader)
 	s.socket = s.newHTTPServer(func(w http.ResponseWriter, r *http.Request) {
 		who, err := r.Context().Value(identityKey{}).(identity)()
@@ -75,6 +79,9 @@ func (s *Server) newHTTPServer(handler http.HandlerFunc) *http.Server {
 
 // Close drops the callers, who try again for a while.
 func (s *Server) Close() {
+	if s.web != nil {
+		s.web.Close()
+	}
 	s.socket.Close()
 	s.listener.Close() // in case Serve has not got to it yet
 }

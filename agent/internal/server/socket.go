@@ -26,7 +26,11 @@ func (s *Socket) open(path string) (net.Listener, error) {
 		s.Close()
 		s.path, s.listener = path, listener
 	}
-	file, err := s.listener.File()
+	return duplicate(s.listener)
+}
+
+func duplicate(listener interface{ File() (*os.File, error) }) (net.Listener, error) {
+	file, err := listener.File()
 	if err != nil {
 		return nil, err
 	}

@@ -66,6 +66,7 @@ file, and SIGHUP reads it again.`,
 	wordFlag(flags, &given.DataDir, "data-dir", "the `folder` for the node's state and its tasks' output")
 	wordFlag(flags, &given.Listen, "listen", "the `address` on which other nodes reach this one (default :7411)")
 	wordFlag(flags, &given.Advertise, "advertise", "the `address` that other nodes are told, where it differs")
+	wordFlag(flags, &given.HTTP, "http", "the `address` of the metrics and the web page, or off (default 127.0.0.1:7412)")
 	wordFlag(flags, &given.Join, "join", "join the pool of this `token`")
 	flags.Func("label", "label the node with `KEY=VALUE` (repeatable)", intoLabels(&given.Labels))
 	flags.Func("cpus", "the `number` of CPUs to offer (default: all)", into(&given.CPUs, positive(parseInt)))
@@ -143,6 +144,7 @@ func (a *app) agentConfig(path string, flags agent.Config) (agent.Config, error)
 		Socket:       cmp.Or(flags.Socket, file.Socket),
 		Listen:       cmp.Or(flags.Listen, file.Listen),
 		Advertise:    cmp.Or(flags.Advertise, file.Advertise),
+		HTTP:         cmp.Or(flags.HTTP, file.HTTP),
 		Join:         cmp.Or(flags.Join, file.Join),
 		Labels:       labels,
 		CPUs:         cmp.Or(flags.CPUs, file.CPUs),

@@ -91,10 +91,10 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	group("Start jobs", a.runCommand(), a.submitCommand(), a.applyCommand())
-	group("Look", a.getCommand(), a.logsCommand(), a.waitCommand(), a.whyCommand(), a.topCommand(), a.usageCommand(), a.planCommand(), a.execCommand())
+	group("Look", a.getCommand(), a.logsCommand(), a.waitCommand(), a.whyCommand(), a.topCommand(), a.dashboardCommand(), a.usageCommand(), a.planCommand(), a.execCommand())
 	group("Change", append(a.verbCommands(), a.signalCommand(), a.updateCommand(), a.resizeCommand(), a.scaleCommand(),
 		a.workflowCommand(), a.instanceCommand(), a.editCommand(), a.deleteCommand())...)
-	group("Run a pool", a.agentCommand(), a.tokenCommand(), a.joinCommand(), a.nodeCommand(), a.queueCommand(), a.topologyCommand(), a.simCommand(),
+	group("Run a pool", a.agentCommand(), a.tokenCommand(), a.joinCommand(), a.nodeCommand(), a.queueCommand(), a.doctorCommand(), a.topologyCommand(), a.simCommand(),
 		a.backupCommand(), a.restoreCommand(), a.recoverCommand())
 	root.AddCommand(a.versionCommand(), a.completionCommand())
 	a.completeFlags(root)
