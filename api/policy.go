@@ -62,6 +62,8 @@ type History struct {
 	Jobs int `json:"jobs,omitempty"`
 	// Instances is the ended instances of each workflow: 200 if zero. Of others only the outcome is kept.
 	Instances int `json:"instances,omitempty"`
+	// Events is the events that are kept of each sort, whatever their age: 20,000 if zero.
+	Events int `json:"events,omitempty"`
 }
 
 // Limits are the limits that an admin can change.
@@ -86,6 +88,8 @@ func (p *Policy) Validate() error {
 		return fmt.Errorf("lostAfter is %s; the least is %s, after which a node is unreachable", p.LostAfter, UnreachableAfter)
 	case p.History.Age < 0 || p.History.Jobs < 0 || p.History.Instances < 0:
 		return fmt.Errorf("history is %s, %d jobs and %d instances; none may be negative", p.History.Age, p.History.Jobs, p.History.Instances)
+	case p.History.Events < 0 || p.History.Events > maxEvents:
+		return fmt.Errorf("history.events is %d; it must be from 1 to %d", p.History.Events, maxEvents)
 	case p.NUMAWeight != nil && (*p.NUMAWeight < 0 || *p.NUMAWeight > MaxWeight):
 		return fmt.Errorf("numaWeight is %d; it must be from 0 to %d", *p.NUMAWeight, MaxWeight)
 	case p.Limits.WaitingJobs < 0:

@@ -34,7 +34,7 @@ var commands = [Format][]func() Command{{
 	kind[Balancer], kind[DeleteBalancer], kind[SetService], kind[ScaleService], kind[DeleteService], kind[SettleService],
 	kind[AddReplica], kind[StopReplica], kind[RankReplica], kind[ReplicaUp], kind[Want], kind[Resize],
 	kind[SetWorkflow], kind[SteerWorkflow], kind[DeleteWorkflows], kind[Tell], kind[AddInstances], kind[BeginInstance], kind[MarkInstance], kind[MarkLate],
-	kind[StartStep], kind[MarkStep], kind[PassOver], kind[PruneInstances],
+	kind[StartStep], kind[MarkStep], kind[PassOver], kind[PruneInstances], kind[Record],
 }}
 
 func kind[C any, P interface {

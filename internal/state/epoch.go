@@ -39,6 +39,7 @@ func (c *NewEpoch) apply(s *State) error {
 	const round = 1000 // ids that people can say
 	from := s.LastJob + 1
 	s.LastJob = (s.LastJob+skippedIDs+api.JobID(c.Age/time.Second)*skippedIDsPerSecond)/round*round + round
+	s.LastEvent += uint64(s.LastJob - from) // or a reader who follows the events would miss the next ones
 	s.Epoch, s.Gaps = c.Epoch, append(slices.Clip(s.Gaps), Gap{from, s.LastJob, s.Now})
 	for _, j := range slices.Collect(s.Unfinished()) {
 		j = s.editJob(j.ID)

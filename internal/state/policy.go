@@ -29,6 +29,7 @@ type Policy struct {
 	Counted    Counts        `cbor:"15,keyasint,omitempty"`
 
 	HistoryInstances int `cbor:"16,keyasint"`
+	HistoryEvents    int `cbor:"17,keyasint"`
 }
 
 // Route sends the jobs that match all of its other fields to Queue.
@@ -59,6 +60,7 @@ func NewPolicy(p *api.Policy) Policy {
 		Output:      cmp.Or(p.Limits.Output, 64*api.MiB),
 
 		HistoryInstances: cmp.Or(p.History.Instances, 200),
+		HistoryEvents:    cmp.Or(p.History.Events, 20_000),
 	}
 }
 
@@ -72,7 +74,7 @@ func (p *Policy) Manifest() *api.Policy {
 		Preempt: p.Preempt, Reclaim: p.Reclaim, Backfill: p.Backfill, DefaultQueue: p.DefaultQueue, Routes: routes,
 		Placement: p.Placement, NUMAWeight: new(p.NUMAWeight), Prefer: mapped(p.Prefer, Preference.manifest), Resources: Resources{}.Amounts(p.Counted...).Counted,
 		Kind: api.KindPolicy, Grace: new(api.Duration(p.Grace)), LostAfter: api.Duration(p.LostAfter),
-		History: api.History{Age: api.Duration(p.HistoryAge), Jobs: p.HistoryJobs, Instances: p.HistoryInstances},
+		History: api.History{Age: api.Duration(p.HistoryAge), Jobs: p.HistoryJobs, Instances: p.HistoryInstances, Events: p.HistoryEvents},
 		Limits:  api.Limits{WaitingJobs: p.WaitingJobs, Output: p.Output},
 	}
 }

@@ -31,6 +31,7 @@ type record struct {
 	Workflow    *Workflow    `cbor:"18,keyasint,omitempty"`
 	Instance    *Instance    `cbor:"19,keyasint,omitempty"`
 	Past        *Past        `cbor:"20,keyasint,omitempty"`
+	Event       *Event       `cbor:"21,keyasint,omitempty"`
 }
 
 // WriteTo writes a snapshot. Equal states give equal bytes. Call it on a clone, and commands can go on meanwhile.
@@ -66,6 +67,9 @@ func (s *State) WriteTo(w io.Writer) (written int64, err error) {
 	s.workflows.Scan(func(_ string, w *Workflow) bool { return put(record{Workflow: w}) })
 	s.instances.Scan(func(i keyed) bool { return put(record{Instance: i.Instance}) })
 	s.past.Scan(func(p Past) bool { return put(record{Past: &p}) })
+	for e := range s.EventsAfter(0) {
+		put(record{Event: e})
+	}
 	put(record{Last: true})
 	return written, err
 }
@@ -127,6 +131,8 @@ func Read(from io.Reader) (*State, error) {
 			s.indexInstance(r.Instance)
 		case r.Past != nil:
 			s.past.Set(*r.Past)
+		case r.Event != nil && r.Event.Trail < trails:
+			s.events[r.Event.Trail].Load(r.Event.ID, r.Event)
 		default:
 			return nil, unreadable("the snapshot", header.Format, errors.New("a record is out of place"))
 		}

@@ -72,6 +72,8 @@ type State struct {
 	instances *btree.BTreeG[keyed]
 	past      *btree.BTreeG[Past]
 
+	events eventTrails
+
 	// Indexes, which a snapshot leaves out.
 	unfinished  btree.Set[api.JobID]
 	finished    *btree.BTreeG[ending]
@@ -99,6 +101,7 @@ type counters struct {
 	// BookedCounts is what all tasks have of counted resources.
 	BookedCounts Counts   `cbor:"8,keyasint,omitempty"`
 	Requests     Requests `cbor:"9,keyasint"`
+	LastEvent    uint64   `cbor:"10,keyasint,omitempty"`
 }
 
 type userRecord struct {
@@ -173,7 +176,7 @@ func (s *State) Clone() *State {
 		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
 		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.Copy(), ledger: s.ledger.Copy(),
 		services: *s.services.Copy(), workflows: *s.workflows.Copy(), instances: s.instances.Copy(), past: s.past.Copy(), open: s.open.Copy(),
-		reliances: s.reliances.Copy(), writer: new(byte), changes: s.changes,
+		reliances: s.reliances.Copy(), events: s.events.clone(), writer: new(byte), changes: s.changes,
 	}
 }
 

@@ -11,6 +11,8 @@ type Call struct {
 	Signal   *SignalCall   `cbor:"5,keyasint,omitempty"`
 	// Checkup asks the node to examine its host.
 	Checkup bool `cbor:"6,keyasint,omitempty"`
+	// Trace asks for an attempt's use over time.
+	Trace *Key `cbor:"7,keyasint,omitempty"`
 }
 
 // Process is an attempt's own program or, with Exec, one started beside it.
@@ -72,6 +74,7 @@ type Reply struct {
 	Attempts []Attempt `cbor:"2,keyasint,omitempty"`
 	Output   *Output   `cbor:"3,keyasint,omitempty"`
 	Checkup  *Checkup  `cbor:"4,keyasint,omitempty"`
+	Trace    []Point   `cbor:"5,keyasint,omitempty"`
 }
 
 // Fault is why a node could not do what a Call asked.

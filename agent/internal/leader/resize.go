@@ -21,14 +21,10 @@ func (l *Leader) recordWant(s *session, w wire.Want) {
 	}
 }
 
-// adjustment is the line of the log for a resize that is about to be applied.
+// adjustment describes a resize that is about to be applied.
 func (l *Leader) adjustment(c *state.Resize) string {
 	j := l.head.Job(c.Job)
 	t, _ := j.Task(c.Position)
-	name := j.ID.String()
-	if !j.Spec.Array.IsZero() {
-		name += fmt.Sprint(".", j.Spec.Array.Index(c.Position))
-	}
 	megabytes := func(size api.Size) int64 { return int64((size + api.MiB - 1) / api.MiB) }
 	var changes []string
 	if t.Booked.CPUs != c.Booked.CPUs {
@@ -37,5 +33,5 @@ func (l *Leader) adjustment(c *state.Resize) string {
 	if t.Booked.Mem != c.Booked.Mem {
 		changes = append(changes, fmt.Sprintf("mem=%dMB->%dMB", megabytes(t.Booked.Mem), megabytes(c.Booked.Mem)))
 	}
-	return fmt.Sprintf("job %s (user: %s) resource adjusted: %s", name, j.Owner.Name, strings.Join(changes, ", "))
+	return fmt.Sprintf("job %s (user: %s) resource adjusted: %s", l.taskName(c.Job, c.Position), j.Owner.Name, strings.Join(changes, ", "))
 }

@@ -22,7 +22,9 @@ func (l *Leader) takeOver() error {
 	}
 	members := map[state.NodeID]bool{}
 	for _, m := range l.Pool.Members() {
-		members[state.NodeID(m.ID)] = true
+		if members[state.NodeID(m.ID)] = true; m.ID == l.Self {
+			l.note(state.Event{Trail: state.NodeTrail, Action: "lead", Kind: "node", Name: m.Name, Message: "it has been elected"})
+		}
 	}
 	for _, n := range slices.Collect(l.head.Nodes()) {
 		if members[n.ID] || l.apply(&state.RemoveNode{ID: n.ID}) != nil {

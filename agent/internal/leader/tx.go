@@ -44,15 +44,17 @@ func (l *Leader) transact(key string, request func(*Tx) ([]byte, error)) ([]byte
 	if answer, known := l.head.Answer(key); known {
 		return answer, nil
 	}
-	before, commands := l.head.Clone(), len(l.round.Commands)
+	before, commands, events := l.head.Clone(), len(l.round.Commands), len(l.round.events)
 	tx := &Tx{State: l.head, Now: l.round.Now, leader: l}
+	l.round.inRequest = true
 	answer, err := request(tx)
+	l.round.inRequest = false
 	if err == nil && key != "" && !tx.discarded {
 		err = tx.Apply(&state.Receipt{Key: key, Answer: answer})
 	}
 	if err != nil || tx.discarded {
 		// In place, since the scheduler holds the pointer. It has observed nothing of the Tx.
-		*l.head, l.round.Commands = *before, l.round.Commands[:commands]
+		*l.head, l.round.Commands, l.round.events = *before, l.round.Commands[:commands], l.round.events[:events]
 	}
 	return answer, err
 }

@@ -25,7 +25,7 @@ func (s Store) Trim(job uint64, last int) error {
 	for i, e := range all {
 		if i+last >= len(all) || all[i+last].Key.Index != e.Key.Index {
 			kept = append(kept, e)
-		} else if err := output.Remove(s.Output(e.Key)); err != nil { // first, since only the record leads to it
+		} else if err := cmp.Or(output.Remove(s.Output(e.Key)), s.removeTrace(e.Key)); err != nil { // first, since only the record leads to it
 			return err
 		}
 	}

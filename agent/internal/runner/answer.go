@@ -43,6 +43,8 @@ func (r *Runner) Answer(ctx context.Context, conn *wire.Conn) {
 		err = r.exec(ctx, *call.Exec)
 	case call.Signal != nil:
 		err = r.signal(ctx, *call.Signal)
+	case call.Trace != nil:
+		reply.Trace, err = r.traceOf(ctx, *call.Trace)
 	case call.Checkup:
 		reply.Checkup = new(r.cfg.Checkup(ctx))
 	default:

@@ -25,7 +25,8 @@ type gauge struct {
 	cpus, demand int64
 	sampled      bool
 	// told is what the leader has last been asked for on this stream.
-	told resize.Booking
+	told  resize.Booking
+	trace tracing
 }
 
 func milliCPUs(used, span time.Duration) int64 {
@@ -66,6 +67,7 @@ func (r *Runner) sample(a *attempt, now reading) {
 	}
 	g.cpus, g.demand = rates(*last, now)
 	g.sampled, g.PeakCPUs, g.PeakDemand = true, max(g.PeakCPUs, g.cpus), max(g.PeakDemand, g.demand)
+	a.addToTrace(span, now.mem)
 	if a.terms.Resize != nil && a.evicted == nil {
 		r.reconsider(a, resize.Sample{End: g.Ran, Span: span, Demand: g.demand, Mem: now.mem})
 	}

@@ -108,6 +108,7 @@ func (b *backlog) drop(key jobOfPool) {
 // are dropped, so whoever looks in memory first and on disk second misses none.
 func (r *Runner) acknowledge(pool string, keys []wire.Key) {
 	var names []string
+	var traced []*attempt
 	ended, forgotten, services := map[uint64][]logs.Entry{}, []uint64{}, map[uint64]bool{}
 	r.mu.Lock()
 	for _, key := range keys {
@@ -115,7 +116,9 @@ func (r *Runner) acknowledge(pool string, keys []wire.Key) {
 		if a == nil || !a.ended() {
 			continue
 		}
-		names = append(names, a.name)
+		if names = append(names, a.name); a.gauge.trace.unsaved > 0 {
+			traced = append(traced, a)
+		}
 		if a.forgotten {
 			forgotten = append(forgotten, key.Job)
 		} else {
@@ -129,6 +132,7 @@ func (r *Runner) acknowledge(pool string, keys []wire.Key) {
 	if len(names) == 0 {
 		return
 	}
+	r.saveTraces(traced)
 	for job, entries := range ended {
 		r.save(pool, job, entries)
 	}

@@ -2,6 +2,8 @@ package runner
 
 import (
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,6 +30,9 @@ type sampling struct {
 	storedAt time.Time
 	// stored is set if there may be a file of tallies.
 	stored bool
+
+	// savingTrace keeps an older trace from replacing a newer. It is taken after round, and before Runner.mu.
+	savingTrace sync.Mutex
 
 	// Runner.mu guards these.
 	timer *time.Timer // nil while no round is due
@@ -57,6 +62,10 @@ func (r *Runner) closeSampler() {
 	r.sampling.round.Lock()
 	defer r.sampling.round.Unlock()
 	r.storeTallies()
+	r.mu.Lock()
+	attempts := slices.Collect(maps.Values(r.attempts))
+	r.mu.Unlock()
+	r.saveTraces(attempts)
 	if sampler := r.sampling.sampler.Load(); sampler != nil {
 		r.complain("unload the eBPF program", sampler.Close())
 	}
@@ -118,6 +127,7 @@ func (r *Runner) measure() {
 
 	s.read(readings, func(err error) { r.complainOnce("measure a task", unlessGone(err)) })
 
+	var traced []*attempt
 	r.mu.Lock()
 	for _, now := range readings {
 		a := now.attempt
@@ -125,7 +135,9 @@ func (r *Runner) measure() {
 			r.unwatch(a)
 		} else if now.sampled {
 			s.opening.Do(func() { r.spawn(r.openSampler) })
-			r.sample(a, now)
+			if r.sample(a, now); a.gauge.trace.due() {
+				traced = append(traced, a)
+			}
 		}
 	}
 	r.meterNode(readings)
@@ -138,6 +150,7 @@ func (r *Runner) measure() {
 		r.watchUse()
 	}
 	r.mu.Unlock()
+	r.saveTraces(traced)
 	if !again || time.Since(s.storedAt) >= storeEvery*sampleInterval {
 		r.storeTallies()
 	}

@@ -115,6 +115,9 @@ func (r *Runner) resume(found *attempt, status keeper.Status) {
 		if saved := r.sampling.saved[a.name]; saved.Started == status.Started {
 			a.gauge.tally = saved
 		}
+		if status.End == nil {
+			r.resumeTrace(a, status.Started)
+		}
 		r.watchMemory(a)
 		r.repeatEviction(a)
 	case a.want != nil && !a.ended():

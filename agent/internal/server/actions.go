@@ -45,6 +45,7 @@ func act(c *call) error {
 				results[i] = c.perform(tx, verb, action, chosen[i])
 			}
 		}
+		c.noteJobs(tx, verb, action, chosen, results)
 		return report(outcomes, chosen, results), nil
 	})
 }

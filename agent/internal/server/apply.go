@@ -116,9 +116,10 @@ func (f *file) apply(tx *leader.Tx) ([]api.Applied, error) {
 }
 
 // record notes what became of an object. before is nil for a new one.
-func (f *file) record(at int, kind, name string, before, after api.Object) {
+func (f *file) record(tx *leader.Tx, at int, kind, name string, before, after api.Object) {
 	f.results[at] = api.Applied{Kind: kind, Name: name}
 	if !f.dryRun { // the answer is stored for a while
+		f.call.noteChange(tx, kind, name, before, after)
 		return
 	}
 	if f.results[at].After = (&api.AnyObject{Object: after}); before != nil {
@@ -136,7 +137,7 @@ func (f *file) applyNodes(tx *leader.Tx) error {
 		if err := tx.Apply(&state.LabelNode{ID: n.ID, Labels: e.object.Labels}); err != nil {
 			return f.failed(e.at, err)
 		}
-		f.record(e.at, "node", n.Name, before, nodeManifest(tx.State.Node(n.ID)))
+		f.record(tx, e.at, "node", n.Name, before, nodeManifest(tx.State.Node(n.ID)))
 	}
 	return nil
 }
@@ -154,12 +155,12 @@ func (f *file) applyJobs(tx *leader.Tx) error {
 			earlier[e.object.Name] = id
 		}
 		if !f.dryRun {
-			f.record(e.at, "job", id.String(), nil, nil)
+			f.results[e.at] = api.Applied{Kind: "job", Name: id.String()}
 			continue
 		}
 		after := tx.State.Manifest(tx.State.Job(id), true)
 		after.ID = 0
-		f.record(e.at, "job", "", nil, after)
+		f.record(tx, e.at, "job", "", nil, after)
 	}
 	return nil
 }

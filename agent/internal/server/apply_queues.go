@@ -23,7 +23,7 @@ func (f *file) applyTree(tx *leader.Tx) error {
 		return f.applyQueues(tx)
 	}
 	old, policy := tx.State.Policy, state.NewPolicy(f.policy.object)
-	f.record(f.policy.at, "policy", "default", old.Manifest(), policy.Manifest())
+	f.record(tx, f.policy.at, "policy", "default", old.Manifest(), policy.Manifest())
 	if len(f.queues) > 0 {
 		old.DefaultQueue, old.Routes = standIn, nil
 		if err := cmp.Or(tx.Apply(&state.SetQueue{Name: standIn, Rules: state.NewRules(&api.Queue{})}), tx.Apply(&old), f.applyQueues(tx)); err != nil {
@@ -54,7 +54,7 @@ func (f *file) applyQueues(tx *leader.Tx) error {
 		if err := tx.Apply(&state.SetQueue{Name: name, Rules: state.NewRules(e.object)}); err != nil {
 			return f.failed(e.at, err)
 		}
-		f.record(e.at, "queue", name, before, tx.State.Queue(name).Manifest())
+		f.record(tx, e.at, "queue", name, before, tx.State.Queue(name).Manifest())
 	}
 	var pool state.Resources
 	for n := range tx.State.Nodes() {
@@ -163,7 +163,7 @@ func (f *file) book(tx *leader.Tx, e entry[*api.Reservation]) error {
 		before = old.Manifest()
 		// Unchanged, it keeps its room even where a new one would find none. One of all matching nodes looks for them again.
 		if old.Count > 0 && reflect.DeepEqual(before, state.NewReservation(e.object, old.Start).Manifest()) {
-			f.record(e.at, "reservation", old.Name, before, before)
+			f.record(tx, e.at, "reservation", old.Name, before, before)
 			return nil
 		}
 	}
@@ -171,6 +171,9 @@ func (f *file) book(tx *leader.Tx, e entry[*api.Reservation]) error {
 	if err != nil {
 		return err
 	}
-	f.record(e.at, "reservation", r.Name, before, r.Manifest())
-	return tx.Apply(r)
+	if err := tx.Apply(r); err != nil {
+		return err
+	}
+	f.record(tx, e.at, "reservation", r.Name, before, r.Manifest())
+	return nil
 }

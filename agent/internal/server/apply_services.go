@@ -19,7 +19,7 @@ func (f *file) applyBalancers(tx *leader.Tx) error {
 		if err := tx.Apply(b); err != nil {
 			return f.failed(e.at, err)
 		}
-		f.record(e.at, "balancer", b.Name, before, b.Manifest())
+		f.record(tx, e.at, "balancer", b.Name, before, b.Manifest())
 	}
 	return nil
 }
@@ -66,7 +66,7 @@ func (f *file) applyService(tx *leader.Tx, e owned[*api.Service]) error {
 	}
 	var before api.Object
 	if old := s.Service(m.Name); old != nil {
-		before = s.ServiceManifest(old, f.dryRun)
+		before = s.ServiceManifest(old, true)
 	} else if err := scheduler.CheckJobCount(s, owner); err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (f *file) applyService(tx *leader.Tx, e owned[*api.Service]) error {
 	if err := tx.Apply(command); err != nil {
 		return err
 	}
-	f.record(e.at, "service", m.Name, before, s.ServiceManifest(s.Service(m.Name), f.dryRun))
+	f.record(tx, e.at, "service", m.Name, before, s.ServiceManifest(s.Service(m.Name), true))
 	f.results[e.at].Warnings = serviceWarnings(s, m, command.Spec, who)
 	return nil
 }

@@ -38,12 +38,12 @@ func (f *file) applyWorkflows(tx *leader.Tx) error {
 	for _, e := range f.workflows {
 		var before api.Object
 		if old := s.Workflow(e.object.Name); old != nil {
-			before = editor.Manifest(old, f.dryRun)
+			before = editor.Manifest(old, true)
 		}
 		if err := editor.Set(e.object, f.call.submitter(f.call.workflowOwner(s, e.object, e.owner))); err != nil {
 			return f.failed(e.at, err)
 		}
-		f.record(e.at, "workflow", e.object.Name, before, editor.Manifest(s.Workflow(e.object.Name), f.dryRun))
+		f.record(tx, e.at, "workflow", e.object.Name, before, editor.Manifest(s.Workflow(e.object.Name), true))
 	}
 	if name, err := editor.Check(); err != nil {
 		return f.blame(s, name, err)

@@ -9,6 +9,9 @@ func sendBackup(c *call) error {
 	if err := c.query.finish(); err != nil {
 		return err
 	}
+	if err := c.noteFirst("backup", "pool", "", ""); err != nil {
+		return err
+	}
 	c.w.Header().Set("Content-Type", "application/octet-stream")
 	body := &begunWriter{w: c.w}
 	out := bufio.NewWriterSize(body, 64<<10)

@@ -40,5 +40,5 @@ func describeBalancers(view *state.State, balancers ...*state.Balancer) []*api.B
 }
 
 func deleteBalancer(c *call) error {
-	return commit(c, &state.DeleteBalancer{Name: c.r.PathValue("name")})
+	return commit(c, "delete", "balancer", &state.DeleteBalancer{Name: c.r.PathValue("name")})
 }

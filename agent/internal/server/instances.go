@@ -79,7 +79,7 @@ func actOnInstance(c *call) error {
 	if err = cmp.Or(errKey, err); err != nil {
 		return err
 	}
-	return c.changeInstances(options.DryRun, func(e *workflow.Editor, _ string) (api.InstanceChanges, error) {
+	return c.changeInstances(c.r.PathValue("verb"), listFields(options), options.DryRun, func(e *workflow.Editor, _ string) (api.InstanceChanges, error) {
 		return e.Act(key, api.InstanceVerb(c.r.PathValue("verb")), options)
 	})
 }

@@ -56,17 +56,17 @@ func (s *Server) join(c *call) error {
 }
 
 func (s *Server) restore(c *call) error {
-	return s.revive(c, func(force bool) (api.Revival, error) { return s.agent.Restore(c.ctx, c.r.Body, force) })
+	return s.revive(c, "restore", func(force bool) (api.Revival, error) { return s.agent.Restore(c.ctx, c.r.Body, force) })
 }
 
 func (s *Server) recover(c *call) error {
 	if _, err := readBody[struct{}](c); err != nil {
 		return err
 	}
-	return s.revive(c, func(force bool) (api.Revival, error) { return s.agent.Recover(c.ctx, force) })
+	return s.revive(c, "recover", func(force bool) (api.Revival, error) { return s.agent.Recover(c.ctx, force) })
 }
 
-func (s *Server) revive(c *call, revive func(force bool) (api.Revival, error)) error {
+func (s *Server) revive(c *call, action string, revive func(force bool) (api.Revival, error)) error {
 	force := c.query.flag("force")
 	if err := c.query.finish(); err != nil {
 		return err
@@ -77,5 +77,9 @@ func (s *Server) revive(c *call, revive func(force bool) (api.Revival, error)) e
 	}
 	// It is done whether or not the node leads by now, and an error would have the caller do it again.
 	_ = s.AwaitRegistered(c.ctx)
+	if up, own, _ := s.awaitUplink(c.ctx); own != nil {
+		c.node, c.leader = up.self, own
+		_ = c.noteFirst(action, "pool", "", "")
+	}
 	return reply(c, revival)
 }

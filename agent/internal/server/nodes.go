@@ -105,7 +105,7 @@ func getNode(c *call) error {
 }
 
 // changeNode commits one command, made from the request's body, for the node in the path.
-func changeNode[Body any](c *call, command func(Body, *state.Node, state.Time) (state.Command, error)) error {
+func changeNode[Body any](c *call, action string, command func(Body, *state.Node, state.Time) (state.Command, error)) error {
 	body, err := readBody[Body](c)
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
@@ -119,12 +119,17 @@ func changeNode[Body any](c *call, command func(Body, *state.Node, state.Time) (
 		if err != nil {
 			return done{}, api.Invalid.Errorf("%v", err)
 		}
-		return done{}, tx.Apply(cmd)
+		before := nodeManifest(n)
+		if err := tx.Apply(cmd); err != nil {
+			return done{}, err
+		}
+		c.note(tx, action, "node", n.Name, cmp.Or(compareFields(before, nodeManifest(tx.State.Node(n.ID))), listFields(body)))
+		return done{}, nil
 	})
 }
 
 func drainNode(c *call) error {
-	return changeNode(c, func(req api.Drain, n *state.Node, now state.Time) (state.Command, error) {
+	return changeNode(c, "drain", func(req api.Drain, n *state.Node, now state.Time) (state.Command, error) {
 		drain := &state.Drain{Reason: req.Reason}
 		if req.Deadline != nil {
 			drain.Deadline = now.Add(time.Duration(*req.Deadline))
@@ -134,13 +139,13 @@ func drainNode(c *call) error {
 }
 
 func undrainNode(c *call) error {
-	return changeNode(c, func(_ struct{}, n *state.Node, _ state.Time) (state.Command, error) {
+	return changeNode(c, "undrain", func(_ struct{}, n *state.Node, _ state.Time) (state.Command, error) {
 		return &state.DrainNode{ID: n.ID}, nil
 	})
 }
 
 func labelNode(c *call) error {
-	return changeNode(c, func(req api.Relabel, n *state.Node, _ state.Time) (state.Command, error) {
+	return changeNode(c, "label", func(req api.Relabel, n *state.Node, _ state.Time) (state.Command, error) {
 		labels := maps.Clone(n.Labels)
 		for _, key := range req.Remove {
 			if _, has := labels[key]; !has || key == api.NameLabel {
@@ -172,6 +177,7 @@ func removeNode(c *call) error {
 		return err
 	}
 	return change(c, func(tx *leader.Tx) (done, error) {
+		c.note(tx, "remove", "node", n.Name, fmt.Sprintf("tasks given up: %d", n.Status.Tasks))
 		if id := state.NodeID(n.Status.ID); tx.State.Node(id) != nil {
 			return done{}, tx.Apply(&state.RemoveNode{ID: id})
 		}
@@ -189,7 +195,7 @@ func poolError(err error) error {
 	return api.Conflict.Errorf("%v", err)
 }
 
-// makeToken stores no receipt, which would hold the secret. A repeated request merely makes a second token.
+// makeToken stores no answer, which would hold the secret. A repeated request merely makes a second token.
 func makeToken(c *call) error {
 	req, err := readBody[api.TokenRequest](c)
 	switch err = cmp.Or(err, c.query.finish()); {
@@ -204,6 +210,10 @@ func makeToken(c *call) error {
 	token, err := c.leader.Pool.NewToken(consensus.TokenOptions{Worker: req.Worker, Users: req.Users, TTL: time.Duration(ttl)})
 	if err != nil {
 		return poolError(err)
+	}
+	// Nobody gets it unless this works.
+	if req.TTL = ttl; c.noteFirst("create", "token", "", listFields(req)) != nil {
+		return leader.ErrOver
 	}
 	return reply(c, api.Token{Token: token, TTL: ttl})
 }

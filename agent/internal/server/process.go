@@ -210,6 +210,10 @@ func execInTask(c *call) error {
 	if !at.running {
 		return api.Conflict.Errorf("%s is not running", at.name())
 	}
+	// Only the program, since all may read events and arguments may be secret.
+	if err := c.noteFirst("exec", "job", leader.TaskName(at.job, p.Key.Index), "program: "+exec.Command[0]); err != nil {
+		return err
+	}
 	attach := wire.Attach{Terminal: (*wire.Terminal)(exec.Terminal)}
 	if err := c.tell(at, wire.Call{Exec: &wire.ExecCall{Process: at.process, Command: exec.Command, Attach: attach, Term: exec.Term}}); err != nil {
 		return err

@@ -26,15 +26,15 @@ func getQueue(c *call) error {
 }
 
 func openQueue(c *call) error {
-	return commit(c, &state.CloseQueue{Name: c.r.PathValue("name")})
+	return commit(c, "open", "queue", &state.CloseQueue{Name: c.r.PathValue("name")})
 }
 
 func closeQueue(c *call) error {
-	return commit(c, &state.CloseQueue{Name: c.r.PathValue("name"), Closed: true})
+	return commit(c, "close", "queue", &state.CloseQueue{Name: c.r.PathValue("name"), Closed: true})
 }
 
 func deleteQueue(c *call) error {
-	return commit(c, &state.DeleteQueue{Name: c.r.PathValue("name")})
+	return commit(c, "delete", "queue", &state.DeleteQueue{Name: c.r.PathValue("name")})
 }
 
 func listReservations(c *call) error {
@@ -65,14 +65,17 @@ func describeReservation(r *state.Reservation, sch *scheduler.Scheduler) *api.Re
 }
 
 func deleteReservation(c *call) error {
-	return commit(c, &state.DeleteReservation{Name: c.r.PathValue("name")})
+	return commit(c, "delete", "reservation", &state.DeleteReservation{Name: c.r.PathValue("name")})
 }
 
 // commit answers a request whose path alone makes its one command.
-func commit(c *call, command state.Command) error {
+func commit(c *call, action, kind string, command state.Command) error {
 	_, err := readBody[struct{}](c)
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
-	return change(c, func(tx *leader.Tx) (done, error) { return done{}, tx.Apply(command) })
+	return change(c, func(tx *leader.Tx) (done, error) {
+		c.note(tx, action, kind, c.r.PathValue("name"), "")
+		return done{}, tx.Apply(command)
+	})
 }

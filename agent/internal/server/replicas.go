@@ -146,6 +146,7 @@ func rankReplica(c *call) error {
 	return c.changeService(func(tx *leader.Tx, v *state.Service) (state.Command, error) {
 		for _, revision := range v.Revisions {
 			if t, _ := tx.State.Job(revision.Job).Task(index); t.State == api.Pending || t.State == api.Running {
+				c.note(tx, "update", "service", v.Name, fmt.Sprintf("deletionCost of replica %d: %d", index, *rank.DeletionCost))
 				return &state.RankReplica{Job: revision.Job, Index: index, Cost: *rank.DeletionCost}, nil
 			}
 		}

@@ -24,6 +24,7 @@ func (c *call) resize(a api.Action) error {
 				results[i] = c.resizeChoice(tx, ch, *a.Booking, live)
 			}
 		}
+		c.noteJobs(tx, api.ResizeTasks, a, chosen, results)
 		// report keeps the order of the choices, and every one that has worked.
 		outcomes, next := report(outcomes, chosen, results), 0
 		for i := range outcomes {

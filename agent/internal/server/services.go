@@ -145,7 +145,8 @@ func scaleService(c *call) error {
 	} else if err := api.CheckReplicas(*scale.Replicas); err != nil {
 		return api.Invalid.Errorf("%v", err)
 	}
-	return c.changeService(func(_ *leader.Tx, v *state.Service) (state.Command, error) {
+	return c.changeService(func(tx *leader.Tx, v *state.Service) (state.Command, error) {
+		c.note(tx, "scale", "service", v.Name, fmt.Sprintf("replicas: %d -> %d", v.Replicas, *scale.Replicas))
 		return &state.ScaleService{Name: v.Name, Replicas: *scale.Replicas}, nil
 	})
 }
@@ -155,7 +156,8 @@ func deleteService(c *call) error {
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
-	return c.changeService(func(_ *leader.Tx, v *state.Service) (state.Command, error) {
+	return c.changeService(func(tx *leader.Tx, v *state.Service) (state.Command, error) {
+		c.note(tx, "delete", "service", v.Name, "")
 		return &state.DeleteService{Name: v.Name, By: c.caller.Name}, nil
 	})
 }

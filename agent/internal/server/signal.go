@@ -23,7 +23,7 @@ type delivery struct {
 }
 
 // signal goes straight to the nodes, since a signal that a node missed must not
-// arrive much later. Only its receipt is logged, and first, so that it is never sent twice.
+// arrive much later. Only its receipt and its event are logged, and first, so that it is never sent twice.
 func (c *call) signal(a api.Action) error {
 	var (
 		chosen     []choice
@@ -39,6 +39,7 @@ func (c *call) signal(a api.Action) error {
 				results[i] = plan(tx.State, deliveries, ch, i)
 			}
 		}
+		c.noteJobs(tx, api.Signal, a, chosen, results)
 		return json.Marshal(report(slices.Clip(missing), chosen, results))
 	})
 	if err != nil || len(deliveries) == 0 {

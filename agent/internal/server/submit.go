@@ -70,7 +70,15 @@ func (c *call) submit(tx *leader.Tx, job *api.Job, owner state.User, attach *sta
 	if err != nil {
 		return err
 	}
-	return tx.Apply(&state.Submit{Spec: spec, Env: tx.State.NewEnv(spec, env), Owner: owner, Held: job.Hold, Attach: attach})
+	if err := tx.Apply(&state.Submit{Spec: spec, Env: tx.State.NewEnv(spec, env), Owner: owner, Held: job.Hold, Attach: attach}); err != nil {
+		return err
+	}
+	message := "name: " + spec.Name + ", queue: " + spec.Queue
+	if !owner.Is(c.caller.user()) {
+		message += ", user: " + owner.Name
+	}
+	c.note(tx, "submit", "job", tx.State.LastJob.String(), message)
+	return nil
 }
 
 func (c *call) submitter(owner state.User) scheduler.Submitter {
@@ -102,14 +110,22 @@ func replaceJob(c *call) error {
 	if err := c.learnGroups(nil, j.Owner); err != nil {
 		return err
 	}
-	return change(c, func(tx *leader.Tx) (done, error) { return done{}, c.replace(tx, j.ID, &job) })
+	return change(c, func(tx *leader.Tx) (done, error) {
+		old, err := tx.State.FindJob(j.ID)
+		if err != nil {
+			return done{}, err
+		}
+		before := tx.State.Manifest(old, true)
+		if err := c.replace(tx, old, &job); err != nil {
+			return done{}, err
+		}
+		c.noteChange(tx, "job", j.ID.String(), before, tx.State.Manifest(tx.State.Job(j.ID), true))
+		return done{}, nil
+	})
 }
 
-func (c *call) replace(tx *leader.Tx, id api.JobID, job *api.Job) error {
-	j, err := tx.State.FindJob(id)
-	if err != nil {
-		return err
-	}
+func (c *call) replace(tx *leader.Tx, j *state.Job, job *api.Job) error {
+	id := j.ID
 	if err := refuseReplicas(j, steerService); err != nil {
 		return err
 	}

@@ -2,7 +2,9 @@ package server
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/agent/internal/leader"
@@ -57,12 +59,16 @@ func deleteWorkflow(c *call) error {
 		return api.TooLarge.Errorf("%d workflows are too many to delete with another; the limit is %d", len(deletion.With), api.MaxListed)
 	}
 	return change(c, func(tx *leader.Tx) (done, error) {
+		names := slices.Compact(slices.Sorted(slices.Values(append(deletion.With, c.r.PathValue("workflow")))))
+		for _, name := range names {
+			c.note(tx, "delete", "workflow", name, "")
+		}
 		return done{}, c.editor(tx).Delete(append(deletion.With, c.r.PathValue("workflow"))...)
 	})
 }
 
-// changeInstances commits what edit does to the workflow in the path, unless that is a trial.
-func (c *call) changeInstances(dryRun bool, edit func(e *workflow.Editor, name string) (api.InstanceChanges, error)) error {
+// changeInstances commits what edit does to the workflow in the path, unless that is a trial. options describes the request.
+func (c *call) changeInstances(action, options string, dryRun bool, edit func(e *workflow.Editor, name string) (api.InstanceChanges, error)) error {
 	if err := c.query.finish(); err != nil {
 		return err
 	}
@@ -70,7 +76,18 @@ func (c *call) changeInstances(dryRun bool, edit func(e *workflow.Editor, name s
 		if dryRun {
 			tx.Discard()
 		}
-		return edit(c.editor(tx), c.r.PathValue("workflow"))
+		kind, name := "workflow", c.r.PathValue("workflow")
+		changes, err := edit(c.editor(tx), name)
+		if key, notNamed := c.instanceKey(); notNamed == nil {
+			kind, name = "instance", leader.InstanceName(key)
+		}
+		if n := len(changes.Changed); n == 1 && kind == "workflow" {
+			options += ", instance: " + changes.Changed[0].String()
+		} else if n > 1 {
+			options += fmt.Sprintf(", instances: %d", n)
+		}
+		c.note(tx, action, kind, name, strings.TrimPrefix(options, ", "))
+		return changes, err
 	})
 }
 
@@ -78,7 +95,7 @@ func steerWorkflow(c *call) error {
 	if _, err := readBody[struct{}](c); err != nil {
 		return err
 	}
-	return c.changeInstances(false, func(e *workflow.Editor, name string) (api.InstanceChanges, error) {
+	return c.changeInstances(c.r.PathValue("verb"), "", false, func(e *workflow.Editor, name string) (api.InstanceChanges, error) {
 		return e.Steer(name, api.WorkflowVerb(c.r.PathValue("verb")))
 	})
 }
@@ -87,7 +104,7 @@ func triggerWorkflow(c *call) error {
 	if _, err := readBody[struct{}](c); err != nil {
 		return err
 	}
-	return c.changeInstances(false, (*workflow.Editor).Trigger)
+	return c.changeInstances("trigger", "", false, (*workflow.Editor).Trigger)
 }
 
 func backfillWorkflow(c *call) error {
@@ -97,5 +114,5 @@ func backfillWorkflow(c *call) error {
 	} else if err := request.Validate(); err != nil {
 		return api.Invalid.Errorf("%v", err)
 	}
-	return c.changeInstances(request.DryRun, func(e *workflow.Editor, name string) (api.InstanceChanges, error) { return e.Backfill(name, request) })
+	return c.changeInstances("backfill", listFields(request), request.DryRun, func(e *workflow.Editor, name string) (api.InstanceChanges, error) { return e.Backfill(name, request) })
 }

@@ -18,6 +18,10 @@ type getFlags struct {
 	all       bool
 	limit     int
 	attempts  bool
+	watch     bool
+	action    string
+	// follows is set where the view does the watching itself.
+	follows bool
 	// state, from and to are as they were written, since their meaning depends on the kind.
 	state, from, to string
 }
@@ -27,20 +31,21 @@ type view func(context.Context, *app) error
 
 func (a *app) getCommand() *cobra.Command {
 	var f getFlags
-	var watch bool
 	cmd := &cobra.Command{
 		Use:   "get KIND [NAME...]",
-		Short: "List jobs, tasks, services, workflows, instances, queues, nodes and the rest",
+		Short: "List jobs, tasks, services, workflows, instances, queues, nodes, events and the rest",
 		Long: `List jobs, services, the tasks of either, workflows, their instances, queues,
-reservations, balancers, nodes or the policy.
+reservations, balancers, nodes, the policy or events.
 
 With -o json or -o yaml, one name prints one object and anything else an array.
-Any but a task or an instance prints as its manifest plus status, and can be
-applied again.
+Any but a task, an instance or an event prints as its manifest plus status, and
+can be applied again.
 
 One workflow is shown with its steps and a grid of its latest instances, and -o dot
 draws workflows for Graphviz. --from and --to, which is not included, are in the
 zone of the workflow named, else in yours; they also list pruned instances.
+
+Events say who changed what, oldest first. A kind or one object narrows them.
 
 ` + instanceNaming,
 		Example: `  muster get jobs
@@ -55,15 +60,17 @@ zone of the workflow named, else in yours; they also list pruned instances.
   muster get instance report@2027-01-05T17:00
   muster get queues
   muster get nodes -o wide --watch
-  muster get policy`,
-		Args:              needs(1, unlimited, "a kind: jobs, tasks, services, workflows, instances, queues, reservations, balancers, nodes or policy"),
-		ValidArgsFunction: a.completeSubject("jobs", "tasks", "services", "workflows", "instances", "queues", "reservations", "balancers", "nodes", "policy"),
+  muster get policy
+  muster get events --user root --from 2027-01-01
+  muster get events queue/research --watch`,
+		Args:              needs(1, unlimited, "a kind: jobs, tasks, services, workflows, instances, queues, reservations, balancers, nodes, policy or events"),
+		ValidArgsFunction: a.completeSubject("jobs", "tasks", "services", "workflows", "instances", "queues", "reservations", "balancers", "nodes", "policy", "events"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			show, err := f.view(cmd, args)
 			if err != nil {
 				return err
 			}
-			if watch {
+			if f.watch && !f.follows {
 				return a.watch(cmd.Context(), show, *f.format)
 			}
 			return show(cmd.Context(), a)
@@ -72,14 +79,16 @@ zone of the workflow named, else in yours; they also list pruned instances.
 	flags := cmd.Flags()
 	f.format = formatFlag(cmd, formatDot)
 	selectionFlags(flags, &f.selection)
-	flags.BoolVarP(&watch, "watch", "w", false, "print again whenever the answer changes")
-	flags.BoolVarP(&f.all, "all", "a", false, "jobs: add those that have ended; tasks: show more than the first 1,000; instances: more than the latest 100")
-	flags.Func("limit", "only this `number` of the newest jobs or instances, or of the first tasks", into(&f.limit, positive(parseInt)))
+	flags.BoolVarP(&f.watch, "watch", "w", false, "print again whenever the answer changes; events: print new ones as they come")
+	flags.BoolVarP(&f.all, "all", "a", false, "jobs: add those that have ended; tasks: show more than the first 1,000; instances, events: more than the latest 100")
+	flags.Func("limit", "only this `number` of the newest jobs, instances or events, or of the first tasks", into(&f.limit, positive(parseInt)))
 	flags.BoolVar(&f.attempts, "attempts", false, "tasks: add their earlier attempts")
 	wordFlag(flags, &f.state, "state", "tasks, instances: only those in this `state`, such as failed")
 	_ = cmd.RegisterFlagCompletionFunc("state", completeStates) // it fails only for a flag that has one already
-	flags.Func("from", "instances: only those planned from this `time` on", into(&f.from, spelledTime))
-	flags.Func("to", "instances: only those planned before this `time`", into(&f.to, spelledTime))
+	flags.Func("from", "instances, events: only those planned, or made, from this `time` on", into(&f.from, spelledTime))
+	flags.Func("to", "instances, events: only those planned, or made, before this `time`", into(&f.to, spelledTime))
+	wordFlag(flags, &f.action, "action", "events: only those of this `action`, such as cancel")
+	flags.Lookup("user").Usage = "only what belongs to this `user`; events: only what they did"
 	return cmd
 }
 
@@ -95,7 +104,7 @@ func stateFilter[T ~string](text string, states ...T) (T, error) {
 }
 
 func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
-	s, err := parseSubject(args, kindJob, kindTask, kindService, kindWorkflow, kindInstance, kindQueue, kindReservation, kindBalancer, kindNode, kindPolicy)
+	s, err := parseSubject(args, kindJob, kindTask, kindService, kindWorkflow, kindInstance, kindQueue, kindReservation, kindBalancer, kindNode, kindPolicy, kindEvent)
 	if err != nil {
 		return nil, err
 	}
@@ -119,9 +128,13 @@ func (f *getFlags) view(cmd *cobra.Command, args []string) (view, error) {
 		build = f.reservationsView
 	case kindNode:
 		build, foreign = f.nodesView, []string{"user", "queue", "name", "all", "limit", "state", "attempts"}
+	case kindEvent:
+		build, foreign, f.follows = f.eventsView, []string{"queue", "name", "selector", "state", "attempts"}, true
 	}
-	if s.kind != kindInstance {
-		foreign = append(foreign, "from", "to")
+	if s.kind != kindEvent {
+		if foreign = append(foreign, "action"); s.kind != kindInstance {
+			foreign = append(foreign, "from", "to")
+		}
 	}
 	if name := firstGiven(cmd.Flags(), foreign...); name != "" {
 		return nil, usagef("--%s does not apply to %s", name, s.kind.plural())
@@ -143,6 +156,7 @@ func (f *getFlags) policyView(subject) (view, error) {
 			{"HISTORY-AGE", false, func(p *api.Policy) string { return p.History.Age.String() }},
 			{"HISTORY-JOBS", false, func(p *api.Policy) string { return fmt.Sprint(p.History.Jobs) }},
 			{"HISTORY-INSTANCES", true, func(p *api.Policy) string { return fmt.Sprint(p.History.Instances) }},
+			{"HISTORY-EVENTS", true, func(p *api.Policy) string { return fmt.Sprint(p.History.Events) }},
 			{"WAITING-JOBS", false, func(p *api.Policy) string { return fmt.Sprint(p.Limits.WaitingJobs) }},
 			{"OUTPUT", false, func(p *api.Policy) string { return p.Limits.Output.String() }},
 			{"PREEMPT", false, func(p *api.Policy) string { return fmt.Sprint(p.Preempt) }},

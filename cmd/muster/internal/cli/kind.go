@@ -23,6 +23,7 @@ const (
 	kindBalancer    kind = "balancer"
 	kindWorkflow    kind = "workflow"
 	kindInstance    kind = "instance"
+	kindEvent       kind = "event"
 )
 
 func (k kind) plural() string {
