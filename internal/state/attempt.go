@@ -38,6 +38,7 @@ func (c *End) apply(s *State) error {
 		return err
 	}
 	t.LeaseEnd = 0 // its node has seen it go
+	s.extendStreak(t, c)
 	s.endAttempt(s.editJob(c.Job), t, c.Outcome, c.Stopped, cmp.Or(c.At, s.Now), c.Used)
 	return nil
 }

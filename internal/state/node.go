@@ -25,6 +25,7 @@ type Node struct {
 	Tasks  int       `cbor:"8,keyasint,omitempty"`
 	// BookedCounts is what its tasks have, of its own counted resources and of the pool's.
 	BookedCounts Counts `cbor:"9,keyasint,omitempty"`
+	Streak       Streak `cbor:"10,keyasint,omitzero"`
 
 	machine   *fit.Machine
 	soundGPUs api.GPUs
@@ -129,14 +130,18 @@ func (c *MarkSilent) apply(s *State) error {
 	})
 }
 
-// DrainNode starts a drain or, if Drain is nil, ends it.
+// DrainNode starts a drain or, if Drain is nil, ends it. That is an admin's word that the node is well, so it ends its streak too.
 type DrainNode struct {
 	ID    NodeID `cbor:"1,keyasint"`
 	Drain *Drain `cbor:"2,keyasint,omitempty"`
 }
 
 func (c *DrainNode) apply(s *State) error {
-	return s.changeNode(c.ID, func(n *Node) { n.Drain = c.Drain })
+	return s.changeNode(c.ID, func(n *Node) {
+		if n.Drain = c.Drain; c.Drain == nil {
+			n.Streak = Streak{}
+		}
+	})
 }
 
 // LabelNode replaces a node's labels, but for its name.
