@@ -25,7 +25,7 @@ func (c *Controller) evict(now state.Time) (commands []state.Command, next state
 		message := "evicted by the drain of node " + c.state.Node(id).Name
 		for _, ref := range c.state.TasksOn(id) {
 			if t, _ := c.state.Job(ref.Job).Task(ref.Position); t.Stop == 0 {
-				commands = append(commands, &state.Evict{Job: ref.Job, Position: ref.Position, Message: message, Displaced: true})
+				commands = append(commands, &state.Evict{Job: ref.Job, Position: ref.Position, Message: message, Displaced: true, Cause: state.ForDrain})
 			}
 		}
 	}

@@ -32,7 +32,7 @@ var mayImport = map[string][]string{
 	"agent/internal/leader":    {"api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent/internal/dashboard": {},
 	"agent/internal/doctor":    {"api", "cgroup", "consensus", "ebpf", "internal/scheduler", "internal/state", "internal/wire"},
-	"agent/internal/metrics":   {"agent/internal/leader", "agent/internal/runner", "api", "consensus", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
+	"agent/internal/metrics":   {"agent/internal/leader", "agent/internal/runner", "api", "consensus", "internal/controller", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent/internal/server":    {"agent/internal/dashboard", "agent/internal/doctor", "agent/internal/leader", "api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent":                    {"agent/internal", "api", "cgroup", "consensus", "ebpf", "internal", "topology"},
 	"cmd/muster":               {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/keeper", "internal/sim", "topology"},

@@ -21,11 +21,11 @@ func (p *pass) evictFor(c *class) bool {
 	}
 	j, nd := p.state.Job(c.first.job), *c.need // which follows the class to its next job
 	for _, v := range plan.victims {
-		message := fmt.Sprintf("preempted by job %d, of priority %d", j.ID, j.Spec.Priority)
+		cause, message := state.ForPriority, fmt.Sprintf("preempted by job %d, of priority %d", j.ID, j.Spec.Priority)
 		if v.user.queue != c.queue() {
-			message = fmt.Sprintf("queue %s took back its share, for job %d", j.Spec.Queue, j.ID)
+			cause, message = state.ForShare, fmt.Sprintf("queue %s took back its share, for job %d", j.Spec.Queue, j.ID)
 		}
-		p.do(&state.Evict{Job: v.job, Position: v.position, Message: message})
+		p.do(&state.Evict{Job: v.job, Position: v.position, Message: message, Cause: cause})
 	}
 	claims := slices.Clone(j.Claims)
 	for i, part := range nd.parts {

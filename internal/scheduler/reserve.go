@@ -106,7 +106,7 @@ func (p *pass) clearFor(r *state.Reservation, h *host) {
 
 func (p *pass) evictForBooking(r *state.Reservation, victims []victim) {
 	for _, v := range victims {
-		p.do(&state.Evict{Job: v.job, Position: v.position, Message: "evicted for reservation " + r.Name})
+		p.do(&state.Evict{Job: v.job, Position: v.position, Message: "evicted for reservation " + r.Name, Cause: state.ForReservation})
 		p.rearranged = true
 	}
 }

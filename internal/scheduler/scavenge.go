@@ -155,7 +155,7 @@ func (p *pass) shed(h *host) {
 		}
 		if left.CPUs < 0 || left.Mem < 0 {
 			unused = unused.Plus(r.scavenged)
-			p.do(&state.Evict{Job: r.job, Position: r.position, Message: "it is a scavenger, and node " + h.node.Name + " needs the room"})
+			p.do(&state.Evict{Job: r.job, Position: r.position, Message: "it is a scavenger, and node " + h.node.Name + " needs the room", Cause: state.AsScavenger})
 		}
 	}
 }
@@ -178,7 +178,7 @@ func (p *pass) shedShunned() {
 	}
 	slices.SortFunc(shunned, func(a, b *run) int { return a.key().compare(b.key()) })
 	for _, r := range shunned {
-		p.do(&state.Evict{Job: r.job, Position: r.position, Message: "it is a scavenger, and another task must be apart from it"})
+		p.do(&state.Evict{Job: r.job, Position: r.position, Message: "it is a scavenger, and another task must be apart from it", Cause: state.AsScavenger})
 	}
 }
 

@@ -79,10 +79,14 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, u
 	s.BookedCounts = s.BookedCounts.plus(t.Counted, -1)
 	s.placements.Delete(TaskRef{t.Node, j.ID, t.Position})
 
+	if how.Reason == api.ReasonEvicted { // which only a node says
+		s.happened(j, Happening{Kind: AttemptEvicted, Cause: ForMemory})
+	}
 	// An order to stop that came too late, or to a lost attempt, explains nothing, unless it was a cancellation.
 	if why := t.Outcome; why.Reason == api.ReasonCancelled || t.Stop != 0 && stopped && how.Reason != api.ReasonLost {
 		how.Reason, how.Message = why.Reason, why.Message
 	}
+	s.happened(j, Happening{Kind: AttemptEnded, Reason: how.Reason})
 	t.Displaced = how.Reason == api.ReasonLost || t.Displaced && how.Reason == api.ReasonEvicted
 	if how.Reason == api.ReasonEvicted {
 		t.GrownMem = s.outgrown(j, t, used)

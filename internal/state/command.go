@@ -47,13 +47,14 @@ func kind[C any, P interface {
 // Apply carries out a command at a time. The state's time never goes back,
 // even if a new leader's clock is behind.
 func (s *State) Apply(now Time, c Command) error {
-	before := s.Now
+	before, edited := s.Now, len(s.changes.Jobs)
 	s.Now = max(before, now)
 	err := c.apply(s)
 	if err != nil {
 		s.Now = before
 		return err
 	}
+	s.noteStartable(s.changes.Jobs[edited:])
 	s.Level = max(s.Level, LevelOf(c))
 	return nil
 }

@@ -11,8 +11,23 @@ type Evict struct {
 	Position int       `cbor:"2,keyasint,omitempty"`
 	Message  string    `cbor:"3,keyasint"`
 	// Displaced says that the cause is its node.
-	Displaced bool `cbor:"4,keyasint,omitempty"`
+	Displaced bool          `cbor:"4,keyasint,omitempty"`
+	Cause     EvictionCause `cbor:"5,keyasint,omitempty"`
 }
+
+// EvictionCause is for what an attempt loses its room.
+type EvictionCause string
+
+// The causes.
+const (
+	ForPriority    EvictionCause = "preempt"
+	ForShare       EvictionCause = "reclaim"
+	ForReservation EvictionCause = "reservation"
+	ForDrain       EvictionCause = "drain"
+	AsScavenger    EvictionCause = "scavenger"
+	// ForMemory is a node's own decision, and so that of no [Evict].
+	ForMemory EvictionCause = "memory"
+)
 
 func (c *Evict) apply(s *State) error {
 	j, err := s.openJob(c.Job)
@@ -29,6 +44,7 @@ func (c *Evict) apply(s *State) error {
 	stop := func(t Task) {
 		t.Stop, t.Outcome, t.Displaced = sigterm, Outcome{Reason: api.ReasonEvicted, Message: c.Message}, c.Displaced
 		s.setTask(j, t)
+		s.happened(j, Happening{Kind: AttemptEvicted, Cause: c.Cause})
 	}
 	if j.Spec.Gang == nil || j.CanSpare(c.Position) {
 		stop(t)

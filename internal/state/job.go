@@ -86,6 +86,8 @@ type Job struct {
 	Step *StepRef `cbor:"31,keyasint,omitempty"`
 	// Seats are those of a gang's run, by position and attempt. The list is never changed in place.
 	Seats []Seat `cbor:"40,keyasint,omitempty"`
+	// Startable is since, or from, when it has had a task to start and nothing of its own in the way; else 0.
+	Startable Time `cbor:"41,keyasint,omitempty"`
 
 	tasks  btree.Map[int, Task]
 	writer *byte

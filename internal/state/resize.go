@@ -191,6 +191,7 @@ func (c *Resize) apply(s *State) error {
 		return api.Conflict.Errorf("CPUs %q of node %s are not free, or not %s", g.CPUs, n.Name, c.Booked.CPUs)
 	}
 	j, n = s.editJob(j.ID), s.editNode(n.ID)
+	s.happened(j, Happening{Kind: AttemptResized, Change: c.Booked.Minus(t.Booked)})
 	n.release(t)
 	t.Mean, t.Resized, t.Resizes = t.MeanBooked(s.Now), s.Now, t.Resizes+1
 	if t.Booked, t.Grant = c.Booked, c.Grant; t.Wanted == t.Booked {

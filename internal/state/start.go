@@ -81,6 +81,7 @@ func (s *State) nextAttempt(j *Job, c *Start, n *Node, poolBooked Counts) (Task,
 }
 
 func (s *State) begin(j *Job, t Task) {
+	s.happened(j, Happening{Kind: AttemptStarted, Waited: j.waitOf(t.Position, s.Now)})
 	j.Waiting.Remove(t.Position)
 	if j.Started == 0 {
 		j.Started = s.Now

@@ -131,7 +131,8 @@ type Changes struct {
 	Workflows []string
 	Instances []InstanceKey
 	// Forgotten holds the last records of jobs that have left the state.
-	Forgotten []*Job
+	Forgotten  []*Job
+	Happenings []Happening
 	// Settings is set if the policy, a balancer or the tree of queues has changed, and Reservations if any of those has.
 	Settings, Reservations bool
 }
@@ -196,6 +197,7 @@ func (s *State) Changing(change func()) Changes {
 	s.changes.Settings, s.changes.Reservations = before.Settings || now.Settings, before.Reservations || now.Reservations
 	now.Jobs, now.Tasks, now.Nodes, now.Forgotten = now.Jobs[len(before.Jobs):], now.Tasks[len(before.Tasks):], now.Nodes[len(before.Nodes):], now.Forgotten[len(before.Forgotten):]
 	now.Workflows, now.Instances = now.Workflows[len(before.Workflows):], now.Instances[len(before.Instances):]
+	now.Happenings = now.Happenings[len(before.Happenings):]
 	return now
 }
 

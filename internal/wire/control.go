@@ -204,6 +204,8 @@ type Assignment struct {
 	// Resize is set while the node is to ask for new bookings for it. Protected marks one that may not be evicted.
 	Resize    *resize.Policy `cbor:"10,keyasint,omitempty"`
 	Protected bool           `cbor:"11,keyasint,omitempty"`
+	// Queue is that of its job, by which the node sums up what tasks use.
+	Queue string `cbor:"12,keyasint,omitempty"`
 }
 
 // Program is what the tasks of a job run.

@@ -109,6 +109,7 @@ func (r *Runner) sendReports(ctx context.Context, conn *wire.Conn, hello wire.He
 func (r *Runner) receiveOrders(conn *wire.Conn, pool string) error {
 	// listed gathers the answer to Hello, and is nil once that is complete.
 	listed := map[wire.Key]bool{}
+	defer r.standing.attended.Store(false)
 	for {
 		orders, err := wire.Receive[wire.Orders](conn)
 		if err != nil {
@@ -122,6 +123,7 @@ func (r *Runner) receiveOrders(conn *wire.Conn, pool string) error {
 		}
 		if orders.Complete {
 			listed = nil
+			r.standing.attended.Store(true)
 		}
 		r.acknowledge(pool, orders.Acknowledge)
 		r.forget(pool, orders.Forget)

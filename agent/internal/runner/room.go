@@ -16,10 +16,11 @@ type terms struct {
 	Resize    *resize.Policy `cbor:"1,keyasint,omitempty"`
 	Protected bool           `cbor:"2,keyasint,omitempty"`
 	Paused    bool           `cbor:"3,keyasint,omitempty"`
+	Queue     string         `cbor:"4,keyasint,omitempty"`
 }
 
 func termsOf(assignment wire.Assignment) terms {
-	return terms{assignment.Resize, assignment.Protected, assignment.Paused}
+	return terms{assignment.Resize, assignment.Protected, assignment.Paused, assignment.Queue}
 }
 
 // withLimit holds a task to the memory that its job names if the room has no other limit, so that it never runs without one.

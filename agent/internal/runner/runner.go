@@ -59,6 +59,7 @@ type Runner struct {
 	meter      meter
 	sampling   sampling
 	complaints sync.Map
+	standing   standing
 	// hostMem is all of the host's memory.
 	hostMem int64
 	scratch scratchFolder

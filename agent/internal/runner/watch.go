@@ -145,6 +145,8 @@ func (r *Runner) watch(client *keeper.Client) {
 
 // reconnect returns nil once the runner is closed.
 func (r *Runner) reconnect(cause error) *keeper.Client {
+	r.standing.keeperGone.Store(true)
+	defer r.standing.keeperGone.Store(false)
 	for wait := firstRetry; r.ctx.Err() == nil; wait = min(2*wait, lastRetry) {
 		r.log.Warn("the keeper is gone; starting another", "error", cause)
 		var client *keeper.Client
