@@ -1,0 +1,70 @@
+// A list of jobs, with a timeline beside it.
+
+import {h} from './dom.js';
+import {now} from './link.js';
+import {href} from './route.js';
+import {timeAxis} from './axis.js';
+import {tip} from './tip.js';
+import {MINUTE, amounts, duration, few, moment, number, time} from './format.js';
+import {badge, icon, jobLink, legend, tone} from './parts.js';
+
+export const groups = [['running', 'Running'], ['waiting', 'Waiting'], ['finished', 'Finished']];
+
+export function totals({running = 0, paused = 0, pending = 0, succeeded = 0, failed = 0, cancelled = 0}) {
+  const finished = succeeded + failed + cancelled;
+  return {running: running + paused, waiting: pending, finished, failed, all: running + paused + pending + finished};
+}
+
+export const timelineKey = () => legend(['waited', 'waited'], ['ran', 'ran'], ['plan', 'planned'], ['present', 'now']);
+
+// jobList shows the groups that have rows. period bounds the axis; more gives the parameters under which a group's rest is, if it is to link there.
+export function jobList(list, period, more) {
+  const rows = groups.flatMap(([group]) => list[group]), axis = axisFor(rows, period), all = totals(list.counts);
+  const columns = [['Job', 'job'], ['User', 'user'], ['Queue', 'queue'], ['Books', 'books'], ['Where, or why', 'where']];
+  return h('table.timeline', {style: axis.style},
+    h('thead', h('tr', columns.map(([title, look]) => h('th', {class: look}, title)), h('th.track', axis.labels), h('th.num.took', 'Time'))),
+    groups.map(([group, title]) => list[group].length > 0 && h('tbody', {class: group},
+      more && h('tr.group', h('th', title, h('span.count', number(all[group])),
+        all[group] > list[group].length && h('a', {href: href('jobs', {...more, group})}, 'show all')),
+        columns.slice(1).map(([, look]) => h('td', {class: look})), h('td.track', h('')), h('td.took')),
+      list[group].map(job => row(job, axis)))));
+}
+
+function axisFor(jobs, {from = -Infinity, to = Infinity}) {
+  // One job that waited for days must not squeeze what has run into a corner.
+  const first = Math.max(from, Math.min(now() - MINUTE / 2, ...jobs.map(j => time(j.started ?? j.submitted))));
+  const last = Math.max(...jobs.flatMap(j => j.ended ? [j.ended] : [now(), j.plannedStart ?? 0, j.plannedEnd ?? 0]).map(time));
+  return timeAxis(first, Math.min(last, to, now() + Math.max(1.5 * (now() - first), 5 * MINUTE)), 5);
+}
+
+function row(job, axis) {
+  const [submitted, started, ended, plannedStart, plannedEnd] = [job.submitted, job.started, job.ended, job.plannedStart, job.plannedEnd].map(time);
+  const waits = job.state === 'pending', tasks = totals(job.counts).all;
+  return h('tr', {key: job.id, 'data-job': job.id, tip: () => tip(job.name, jobFacts(job), job.reason && job.message)},
+    h('td.job', icon(job.state), jobLink(job.id, [h('span.id', job.id), h('span.name', job.name)])),
+    h('td.user', job.user), h('td.queue', job.queue),
+    h('td.books', tasks > 1 && h('span.times', `${number(tasks)} × `), amounts({...job.resources, mem: 0}) || 'nothing'),
+    h('td.where', {class: (waits || job.state === 'failed') && tone(job.state)}, whereOrWhy(job)),
+    h('td.track', h('',
+      axis.bar('waited', submitted, waits ? now() : started ?? ended),
+      plannedStart && (plannedStart > axis.to ? h('span.beyond', `${moment(plannedStart, true)} →`) : axis.bar('plan waiting', plannedStart, plannedEnd ?? plannedStart)),
+      !waits && plannedEnd && axis.bar('plan', now(), plannedEnd),
+      !waits && started && axis.bar(`ran ${tone(job.state)}`, started, ended ?? now()))),
+    h('td.num.took', waits ? duration(now() - submitted) : started && duration((ended ?? now()) - started)));
+}
+
+function whereOrWhy({state, reason, nodes}) {
+  if (state === 'paused' || state === 'cancelled') return state;
+  return state === 'pending' || state === 'failed' ? reason?.replaceAll('-', ' ') : few(nodes);
+}
+
+export function jobFacts(job) {
+  const {counts} = job, waits = job.state === 'pending';
+  const tasks = Object.entries(counts).filter(([, n]) => n).map(([state, n]) => `${number(n)} ${state === 'pending' ? 'waiting' : state}`);
+  return [
+    ['State', badge(job.state)], ['Queue', job.queue], ['Priority', job.priority], ['User', job.user], ['Submitted', moment(job.submitted)],
+    waits && ['Planned start', moment(job.plannedStart) || 'not known yet'], ['Started', moment(job.started)],
+    job.ended ? ['Ended', moment(job.ended)] : ['Planned end', moment(job.plannedEnd) || (job.limit ? 'not known yet' : 'no time limit')],
+    ['Time limit', job.limit], ['Tasks', totals(counts).all > 1 && tasks.join(', ')], ['Each books', amounts(job.resources)],
+  ];
+}

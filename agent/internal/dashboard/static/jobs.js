@@ -1,0 +1,42 @@
+// All jobs, filtered.
+
+import {h} from './dom.js';
+import {get, link, now} from './link.js';
+import {altered, href} from './route.js';
+import {number, parseDuration} from './format.js';
+import {choices, empty, heading, pager, search, select} from './parts.js';
+import {groups, jobList, timelineKey, totals} from './joblist.js';
+
+const PAGE = 50;
+const periods = [['', 'Any time'], ['15m', 'Last 15 minutes'], ['1h', 'Last hour'], ['6h', 'Last 6 hours'], ['1d', 'Last day'], ['7d', 'Last 7 days'], ['between', 'Between…']];
+
+// The fields of dates hold local times.
+const instant = local => Date.parse(local) || undefined;
+
+export function load({user, queue, name, group, offset, last, from, to}) {
+  const [start, end] = [from, to].map(local => instant(local) && new Date(local).toISOString());
+  return get('jobs', {user, queue, name, group, offset, limit: group ? PAGE : 12, last: last !== 'between' && last, from: start, to: end});
+}
+
+export function render(list, params) {
+  const {group, last} = params, all = totals(list.counts), shown = groups.reduce((sum, [name]) => sum + list[name].length, 0);
+  const period = {from: last && last !== 'between' ? now() - parseDuration(last) : instant(params.from), to: instant(params.to)};
+  const date = (name, label) => h('input', {
+    type: 'datetime-local', name, 'aria-label': label, value: params[name] ?? '', onchange: e => location.replace(altered({[name]: e.target.value})),
+  });
+  return [
+    heading('Jobs', choices('group', group, [['', 'All'], ...groups, ['failed', 'Failed']].map(([name, title]) => [name, title, h('span.count', number(all[name || 'all']))]))),
+    h('section.card',
+      h('header.filters',
+        search('Name or id', 'name', params.name),
+        select('Queue', 'queue', params.queue, [['', 'All queues'], ...list.queues.map(name => [name, name])]),
+        select('User', 'user', params.user, [['', 'All users'], [link.user, `${link.user} (you)`], ...(list.users ?? []).filter(name => name !== link.user).map(name => [name, name])]),
+        select('Time', 'last', last, periods, {from: '', to: ''}),
+        last === 'between' && date('from', 'From'), last === 'between' && date('to', 'To'),
+        h('.aside', timelineKey())),
+      shown > 0 ? jobList(list, period, !group && params)
+        : list.users ? empty(['No job matches. ', h('a', {href: href('jobs')}, 'Show all')])
+          : empty('The pool has no jobs yet. Start one:', 'muster submit -- sleep 60'),
+      group && pager(params, shown, all[group], PAGE)),
+  ];
+}

@@ -1,0 +1,37 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+)
+
+// MaxDashboardTTL is the longest that a link to the web page may last.
+const MaxDashboardTTL = Duration(7 * 24 * time.Hour)
+
+// DashboardRequest asks for a link to the web page.
+type DashboardRequest struct {
+	// TTL is eight hours if zero.
+	TTL Duration `json:"ttl,omitzero"`
+}
+
+// Validate checks what can be checked without a pool.
+func (r DashboardRequest) Validate() error {
+	if r.TTL < 0 || r.TTL > MaxDashboardTTL {
+		return fmt.Errorf("ttl is %s; a link may last up to %s", Offset(r.TTL), MaxDashboardTTL)
+	}
+	return nil
+}
+
+// DashboardLink lets whoever has it read the web page as the user who asked for it.
+type DashboardLink struct {
+	URL string `json:"url"`
+	// Expires is when it stops working, unless the agent exits first.
+	Expires time.Time `json:"expires"`
+}
+
+// Dashboard makes a link to the web page on the local agent's HTTP port.
+func (c *Client) Dashboard(ctx context.Context, req DashboardRequest) (DashboardLink, error) {
+	return change[DashboardLink](ctx, c, http.MethodPost, "/agent/dashboard", nil, req)
+}
