@@ -28,6 +28,9 @@ type membership struct {
 	ended <-chan struct{}
 	// leader is the name of the node that this one is linked to, or nil.
 	leader atomic.Pointer[string]
+	// term is that of the latest link, and leading is set while this node leads.
+	term    atomic.Uint64
+	leading atomic.Pointer[leader.Leader]
 }
 
 // pool is the node's settings for consensus, around an empty store.
@@ -78,6 +81,7 @@ func (a *agent) follow(ctx context.Context, m *membership) error {
 		pause := time.After(shortestLink)
 		a.tellSystemd("STATUS=node " + a.cfg.Name + "; the pool's leader is " + link.Peer().Name)
 		m.leader.Store(new(link.Peer().Name))
+		m.term.Store(link.Term())
 		a.useLink(ctx, m, link)
 		m.leader.Store(nil)
 		select {
@@ -125,7 +129,9 @@ func (a *agent) lead(ctx context.Context, m *membership) error {
 			defer close(served)
 			a.server.Lead(l)
 		}()
-		if err := l.Run(); err != nil {
+		m.leading.Store(l)
+		err = l.Run()
+		if m.leading.Store(nil); err != nil {
 			return err
 		}
 		<-served

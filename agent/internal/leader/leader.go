@@ -55,6 +55,7 @@ type Leader struct {
 	// lostAfter is what leases and silence have last been reckoned by.
 	lostAfter time.Duration
 	round     round
+	counts    Counts
 }
 
 // work is a step for the loop to take. done, if set, is closed once its round is committed.
@@ -80,6 +81,7 @@ func New(node *consensus.Node, pool *consensus.Leadership, store *Store, log *sl
 	l := &Leader{
 		Pool: pool, Store: store, Self: node.Self().ID, poolID: node.Pool(), log: log, inbox: make(chan work, maxWork),
 		sessions: map[state.NodeID]*session{}, head: store.fork(), silence: silence{since: map[state.NodeID]time.Time{}},
+		counts: Counts{Queues: map[string]QueueCounts{}},
 	}
 	l.scheduler = scheduler.New(l.head, l.Connected)
 	l.controller = controller.New(l.head, l.scheduler.MakeWay)
@@ -174,6 +176,7 @@ func (l *Leader) observe() {
 	l.scheduler.Observe(changes)
 	l.controller.Observe(changes)
 	l.workflows.Observe(changes)
+	l.counts.observe(l.head, changes)
 	l.round.tasks = append(l.round.tasks, changes.Tasks...)
 	l.round.forgotten = append(l.round.forgotten, changes.Forgotten...)
 }
@@ -192,7 +195,11 @@ func (l *Leader) decide() (state.Time, error) {
 	if err := l.workflows.Pass(l.round.Now); err != nil {
 		return 0, err
 	}
+	began := time.Now()
 	nextPass, err := l.scheduler.Pass(l.round.Now, maxStarts, l.apply)
+	if len(l.round.Commands) > 0 { // rounds that only grant a lease or take a look would hide the others
+		l.counts.Passes.add(&LatencyBounds, time.Since(began))
+	}
 	l.observe()
 	nextTurn := state.Sooner(l.controller.NextReplicaTurn(), l.workflows.Next())
 	return state.Sooner(state.Sooner(nextSilent, nextTurn), state.Sooner(nextDue, nextPass)), err
@@ -204,9 +211,11 @@ func (l *Leader) commit() (committed bool, err error) {
 	}
 	if len(l.round.Commands) > 0 {
 		entry, err := l.round.Encode()
+		began := time.Now()
 		if err != nil || l.Pool.Commit(entry) != nil {
 			return false, err
 		}
+		l.counts.Commits.add(&LatencyBounds, time.Since(began))
 	} else if l.round.grants && l.Pool.Verify() != nil {
 		return false, nil //nolint:nilerr // the leadership is over, which is no fault
 	}
