@@ -53,12 +53,17 @@ func (s *Server) serveTargets(w http.ResponseWriter, r *http.Request) {
 		writeError(w, err)
 		return
 	}
-	from, _ := netip.ParseAddrPort(r.RemoteAddr)
-	to, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if !from.Addr().IsLoopback() && from.Addr() != to.AddrPort().Addr().Unmap() {
+	if !fromThisHost(r) {
 		ask.Header.Set(remoteHeader, "true")
 	}
 	s.toLeader(w, ask)
+}
+
+// fromThisHost relies on the kernel, which gives a connection to one of its own addresses that address as its source.
+func fromThisHost(r *http.Request) bool {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr)
+	to, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return from.Addr().IsLoopback() || from.Addr() == to.AddrPort().Addr().Unmap()
 }
 
 // target is one node in the form of Prometheus's HTTP service discovery.

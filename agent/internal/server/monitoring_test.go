@@ -1,7 +1,11 @@
 package server
 
 import (
+	"context"
 	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -45,5 +49,42 @@ func TestTargetLabelsHaveValidNames(t *testing.T) {
 	want := map[string]string{"node": "n", "__meta_muster_label_gpu_model": "last", "__meta_muster_label_example_org_a_b": "x"}
 	if !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func askForTargets(ctx context.Context, from string) *http.Request {
+	ctx = context.WithValue(ctx, http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP("192.0.2.1"), Port: 7412})
+	r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/targets", nil)
+	r.RemoteAddr = from
+	return r
+}
+
+func TestAnAskerOnAnotherHostIsToldApart(t *testing.T) {
+	for from, want := range map[string]bool{"127.0.0.1:1": true, "[::1]:1": true, "192.0.2.1:1": true, "192.0.2.2:1": false} {
+		if got := fromThisHost(askForTargets(t.Context(), from)); got != want {
+			t.Errorf("%s is on this host: got %t", from, got)
+		}
+	}
+}
+
+// Without a leader the others wait, so the one too many is answered first.
+func TestDiscoveriesPastTheLimitAreRefused(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	s, answers := &Server{}, make(chan string)
+	for range maxDiscoveries + 1 {
+		go func() {
+			w := httptest.NewRecorder()
+			s.serveTargets(w, askForTargets(ctx, "127.0.0.1:1"))
+			answers <- w.Body.String()
+		}()
+	}
+	want := "which is the limit"
+	for range maxDiscoveries + 1 {
+		if got := <-answers; !strings.Contains(got, want) {
+			t.Errorf("got %s, want %q", got, want)
+		}
+		cancel()
+		want = "cannot reach a leader"
 	}
 }
