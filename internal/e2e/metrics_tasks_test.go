@@ -31,7 +31,9 @@ func TestEvictionsAreCountedByCause(t *testing.T) {
 		n.ok("cancel", id)
 	})
 	evicts("reclaim", nil, func() { n.ok("run", "--queue", "owed", "--", "true") })
-	evicts("reservation", nil, func() { n.apply("{kind: Reservation, name: r, for: {queues: [owed]}, duration: 1h, resources: {cpus: 1}}") })
+	evicts("reservation", nil, func() {
+		n.apply("{kind: Reservation, name: r, for: {queues: [owed]}, duration: 1h, resources: {cpus: 1}}")
+	})
 	n.ok("delete", "reservation", "r")
 	evicts("drain", nil, func() { n.ok("node", "drain", "n", "--deadline", "0s") })
 }
