@@ -32,7 +32,7 @@ func (e *Explainer) Stuck(id api.JobID) bool {
 	if b == nil || len(b.queued) == 0 {
 		return false
 	}
-	c := b.queued[0].class
+	c := new(*b.queued[0].class) // couldStart notes its answer there, and a look must change nothing
 	nd := c.need
 	switch {
 	case nd.joins: // an elastic gang that runs

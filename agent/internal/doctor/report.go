@@ -54,13 +54,16 @@ func newReport() *report { return &report{byKind: map[kind]*group{}, well: map[a
 
 func (r *report) ok(check api.Check, message string) { r.well[check] = message }
 
-// add takes a finding, which is about one node unless that is "".
+// add takes a finding, which is about one node unless that is "". A node has only one of a kind.
 func (r *report) add(check api.Check, severity api.Severity, name, node, message, remedy string) {
 	k := kind{check, severity, name}
 	g := r.byKind[k]
 	if g == nil {
 		g = &group{kind: k}
 		r.byKind[k], r.groups = g, append(r.groups, g)
+	}
+	if node != "" && len(g.nodes) > 0 && g.nodes[len(g.nodes)-1] == node {
+		return
 	}
 	if g.count++; len(g.first) < mostApart {
 		g.first = append(g.first, finding{node, message, remedy})
