@@ -45,9 +45,8 @@ type tab struct {
 
 	mu       sync.Mutex
 	requests []string
-	// finished lists the answers that have come whole, and received counts their bytes on the wire.
+	// finished lists the answers that have come whole.
 	finished []network.RequestID
-	received int
 	logged   []string
 	// outage excuses the lines that the browser logs for failed requests.
 	outage bool
@@ -93,7 +92,7 @@ func (b *tab) note(event any) {
 	case *network.EventRequestWillBeSent:
 		b.requests = append(b.requests, e.Request.Method+" "+e.Request.URL)
 	case *network.EventLoadingFinished:
-		b.finished, b.received = append(b.finished, e.RequestID), b.received+int(e.EncodedDataLength)
+		b.finished = append(b.finished, e.RequestID)
 	}
 }
 

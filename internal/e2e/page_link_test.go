@@ -93,10 +93,27 @@ func TestLinkOnlyReadsThePage(t *testing.T) {
 	}
 }
 
-func TestLinkNeedsAPort(t *testing.T) {
+func TestLinkNamesThePort(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, "n", append([]string{"--http", "off"}, rehearsal...)...)
 	n.refused("--http off: give it --http 127.0.0.1:7412", "dashboard")
+	for name, token := range map[string]string{"member": n.ok("token"), "worker": n.ok("token", "--worker")} {
+		open := startNode(t, name, append([]string{"--http", ":0", "--listen", "127.0.0.2:0", "--join", token}, rehearsal...)...)
+		hasLine(t, open.ok("dashboard"), `http://127\.0\.0\.2:\d+/\?token=\w+`)
+	}
+}
+
+func TestLinkOutlastsAReload(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, "n", append([]string{"--config", "agent.yaml"}, rehearsal...)...)
+	settings := filepath.Join(n.dir, "agent.yaml")
+	must(t, os.WriteFile(settings, []byte("label: [rack=old]"), 0o600))
+	n.start()
+	l := n.link()
+	must(t, os.WriteFile(settings, []byte("label: [rack=new]"), 0o600))
+	must(t, n.agent.Process.Signal(syscall.SIGHUP))
+	eventually(t, "the node has reloaded", func() bool { return n.nodes()[0].Labels["rack"] == "new" })
+	contains(t, l.answers(200, "/page/pool"), `"rack":"new"`)
 }
 
 func TestLinkHasItsUsersRights(t *testing.T) {

@@ -129,6 +129,8 @@ func pageJobs(t *testing.T, s *scene) {
 	b.lists("job", s.blocked)
 	b.choose("queue", "")
 	b.lists("job", s.blocked, s.later)
+	b.show("jobs?group=failed&queue=builds&name=" + s.failed)
+	b.lists("job", s.failed)
 	b.show("jobs?user=somebody-else")
 	b.shows("main", "No job matches")
 	b.choose("user", s.user)
@@ -242,6 +244,7 @@ func (s *scene) views() [][2]string {
 }
 
 func pageEveryView(t *testing.T, s *scene) {
+	s.a.refused("must be up to", "node", "label", "a", "rack="+markup) // so no label can have any
 	b := s.open(t, "")
 	b.do(chromedp.EmulateViewport(390, 800))
 	for _, view := range s.views() {

@@ -20,7 +20,7 @@ func pageRoutes() []route {
 	return []route{
 		{"GET /page/pool", anyone, p.shared(brief, mapPool)},
 		{"GET /page/nodes/{name}", anyone, p.shared(brief, p.showNode)},
-		{"GET /page/jobs", anyone, p.shared(brief, p.listJobs)},
+		{"GET /page/jobs", anyone, p.shared(0, p.listJobs)}, // its index is kept instead
 		{"GET /page/jobs/{job}", anyone, p.showJob},
 		{"GET /page/jobs/{job}/script", owners, showScript},
 		{"GET /page/jobs/{job}/tasks", anyone, p.shared(brief, showTasks)},

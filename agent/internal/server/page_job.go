@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sort"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -52,11 +53,9 @@ func showTasks(c *call) error {
 	}
 	array, tasks := j.Spec.Array, []api.Task{}
 	var positions []int
-	for p, left := 0, j.Counts().Total(); p < array.Len() && left > 0 && len(positions) < limit; p++ {
-		if _, err := positionOf(j, array.Index(p)); err != nil {
-			continue
-		}
-		if left--; array.Index(p) < from || wanted != "" && j.TaskState(p) != wanted {
+	for p := sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= from }); p < array.Len() && len(positions) < limit; p++ {
+		// A service's job has only those indexes that a replica has had.
+		if _, recorded := j.Task(p); !recorded && j.Spec.Service != "" || wanted != "" && j.TaskState(p) != wanted {
 			continue
 		}
 		if offset--; offset < 0 {

@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -30,29 +29,6 @@ func hasPart(name, part string) bool {
 	return part == "" || strings.Contains(strings.ToLower(name), part)
 }
 
-type jobFilter struct {
-	user, queue, name string
-	// A job passes if it was waiting or running at some time between these. Either may be 0.
-	from, to state.Time
-}
-
-func (q *query) jobFilter(now time.Time) jobFilter {
-	var from, to time.Time
-	var last api.Duration
-	q.parse("from", &from)
-	q.parse("to", &to)
-	if q.parse("last", &last); last > 0 {
-		from = now.Add(-time.Duration(last))
-	}
-	q.fail("from or to", api.UsageQuery{From: from, To: to}.Validate())
-	return jobFilter{q.text("user"), q.text("queue"), strings.ToLower(q.text("name")), state.At(from), state.At(to)}
-}
-
-func (f jobFilter) passes(j *state.Job) bool {
-	return j.Spec.Service == "" && (j.Ended == 0 || j.Ended >= f.from) && (f.to == 0 || j.Submitted < f.to) &&
-		matches(api.Selection{User: f.user, Queue: f.queue}, j) && (hasPart(j.Spec.Name, f.name) || f.name == j.ID.String())
-}
-
 // jobList has some jobs of each group, or of the one that was asked for, and counts them all.
 type jobList struct {
 	Counts map[api.State]int `json:"counts"`
@@ -74,6 +50,7 @@ type jobRow struct {
 	State    api.State  `json:"state"`
 	Reason   api.Reason `json:"reason,omitempty"`
 	Message  string     `json:"message,omitempty"`
+	ExitCode *int       `json:"exitCode,omitempty"`
 	Counts   api.Counts `json:"counts"`
 	// Resources is of one task.
 	Resources api.Amounts `json:"resources"`
@@ -96,49 +73,36 @@ func (p *pages) listJobs(c *call) error {
 	} else if !slices.Contains([]string{"", "running", "waiting", "finished", "failed"}, group) {
 		return api.Invalid.Errorf("group is %.100q; it must be running, waiting, finished or failed", group)
 	}
-	view, list := c.leader.Store.View(), jobList{Counts: map[api.State]int{}}
-	groups, users := map[string][]*state.Job{}, map[string]bool{}
-	add := func(j *state.Job, to string) {
-		if len(users) < api.MaxListed {
-			users[j.Owner.Name] = true
+	index := p.jobIndex(c.leader)
+	view, list := index.view, jobList{Counts: map[api.State]int{}, Users: part(index.userNames, 0, api.MaxListed)}
+	find := func(name string, among []indexed) []*state.Job {
+		var only api.State
+		shown := limit
+		if group == "failed" && name == "finished" {
+			only = api.Failed
+		} else if group != "" && group != name {
+			shown = 0
 		}
-		if !filter.passes(j) {
-			return
-		}
-		if list.Counts[j.State()]++; group == "" || group == to || group == string(j.State()) {
-			groups[to] = append(groups[to], j)
-		}
+		return index.search(among, filter, list.Counts, only, offset, shown)
 	}
-	for j := range view.Unfinished() {
-		if j.State() == api.Pending {
-			add(j, "waiting")
-		} else {
-			add(j, "running")
-		}
-	}
-	for j := range view.Finished() {
-		add(j, "finished")
-	}
-	slices.Reverse(groups["running"])
-	slices.Reverse(groups["finished"])
-	for name, jobs := range groups {
-		groups[name] = part(jobs, offset, limit)
-	}
+	running, waiting, finished := find("running", index.running), find("waiting", index.waiting), find("finished", index.finished)
 	causes := newCauses(view)
-	whys, err := p.explain(c, causes, false, groups["waiting"]...)
+	whys, err := p.explain(c, causes, false, waiting...)
 	if err != nil {
 		return err
 	}
-	for name, rows := range map[string]*[]jobRow{"running": &list.Running, "waiting": &list.Waiting, "finished": &list.Finished} {
-		*rows = []jobRow{}
-		for _, j := range groups[name] {
-			*rows = append(*rows, newJobRow(causes, j, whys[j.ID]))
+	rows := func(jobs []*state.Job) []jobRow {
+		made := []jobRow{}
+		for _, j := range jobs {
+			made = append(made, newJobRow(causes, j, whys[j.ID]))
 		}
+		return made
 	}
+	list.Running, list.Waiting, list.Finished = rows(running), rows(waiting), rows(finished)
 	for queue := range view.Queues() {
 		list.Queues = append(list.Queues, queue.Name)
 	}
-	list.Users, list.Queues = slices.Sorted(maps.Keys(users)), part(list.Queues, 0, api.MaxListed)
+	list.Queues = part(list.Queues, 0, api.MaxListed)
 	return reply(c, list)
 }
 
@@ -146,7 +110,7 @@ func newJobRow(cs causes, j *state.Job, why api.Why) jobRow {
 	status := jobStatus(cs, j)
 	row := jobRow{
 		ID: j.ID, Name: j.Spec.Name, User: j.Owner.Name, Queue: j.Spec.Queue, Priority: j.Spec.Priority, State: status.State,
-		Reason: status.Reason, Message: status.Message, Counts: status.Counts, Resources: status.Resources, Nodes: status.Nodes,
+		Reason: status.Reason, Message: status.Message, ExitCode: status.ExitCode, Counts: status.Counts, Resources: status.Resources, Nodes: status.Nodes,
 		Submitted: status.Submitted, Started: status.Started, Ended: status.Ended, Limit: api.Duration(j.Spec.Time),
 	}
 	var end state.Time

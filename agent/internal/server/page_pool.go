@@ -19,8 +19,8 @@ type mapNode struct {
 	Capacity api.Amounts   `json:"capacity"`
 	Booked   api.Amounts   `json:"booked"`
 	Tasks    int           `json:"tasks"`
-	// Own counts the tasks of the user whom the request names.
-	Own int `json:"own,omitempty"`
+	// Yours is what the user whom the request names has booked, if they have a task there.
+	Yours *api.Amounts `json:"yours,omitempty"`
 }
 
 func mapPool(c *call) error {
@@ -28,16 +28,17 @@ func mapPool(c *call) error {
 	if err := c.query.finish(); err != nil {
 		return err
 	}
-	view, own, nodes := c.leader.Store.View(), map[state.NodeID]int{}, []mapNode{}
-	for j := range view.Unfinished() {
-		if j.Running > 0 && j.Owner.Name == user {
-			for t := range j.Tasks(api.Running) {
-				own[t.Node]++
+	view, nodes := c.leader.Store.View(), []mapNode{}
+	for n := range view.Nodes() {
+		node := mapNode{n.Name, n.Labels["zone"], n.Labels["rack"], n.State(), n.Capacity().Amounts(), n.Booked.Amounts(), n.Tasks, nil}
+		var own state.Resources
+		for _, ref := range view.TasksOn(n.ID) {
+			if j := view.Job(ref.Job); j.Owner.Name == user {
+				t, _ := j.Task(ref.Position)
+				own = own.Plus(t.Booked)
+				node.Yours = new(own.Amounts())
 			}
 		}
-	}
-	for n := range view.Nodes() {
-		node := mapNode{n.Name, n.Labels["zone"], n.Labels["rack"], n.State(), n.Capacity().Amounts(), n.Booked.Amounts(), n.Tasks, own[n.ID]}
 		if node.State == api.NodeReady {
 			node.State = ""
 		}

@@ -16,6 +16,7 @@ import (
 // pages is what the leader has lately told open pages. So its work grows with what is looked at, and not with how many look.
 type pages struct {
 	answers memo[question, *recording]
+	indexes memo[*leader.Leader, *jobIndex]
 	whys    memo[waiter, api.Why]
 	uses    memo[string, liveUse]
 }

@@ -7,7 +7,7 @@ import {moment} from './format.js';
 import {empty, heading, search, select, table} from './parts.js';
 
 const MOST = 100;
-const kinds = ['job', 'node', 'queue', 'reservation', 'service', 'workflow', 'instance', 'balancer', 'policy', 'token'];
+const kinds = ['job', 'node', 'queue', 'reservation', 'service', 'workflow', 'instance', 'balancer', 'policy', 'token', 'pool'];
 
 export const load = ({user, kind}) => get('events', {user, kind, limit: MOST});
 

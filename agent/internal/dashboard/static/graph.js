@@ -34,16 +34,24 @@ function layOut(nodes) {
     edge.to.before.push(edge.way.at(-1));
     edge.way.push(edge.to);
   }
-  const room = n => (n.name ? HEIGHT : LANE) + GAP_Y, tall = column => column.reduce((sum, n) => sum + room(n), -GAP_Y), height = Math.max(...columns.map(tall));
-  for (const column of columns) {
-    for (const n of column) n.pull = n.before.reduce((sum, b) => sum + (b.y ?? 0), 0) / (n.before.length || 1);
-    let y = (height - tall(column)) / 2;
-    for (const n of column.sort((a, b) => a.pull - b.pull)) {
-      Object.assign(n, {x: n.column * (WIDTH + GAP_X), y: y + (room(n) - GAP_Y) / 2});
-      y += room(n);
-    }
-  }
-  return {boxes: columns.flat().filter(n => n.name), edges, height, width: columns.length * (WIDTH + GAP_X) - GAP_X};
+  columns.forEach(arrange);
+  const all = columns.flat(), top = Math.min(...all.map(n => n.y - tall(n) / 2));
+  for (const n of all) Object.assign(n, {x: n.column * (WIDTH + GAP_X), y: n.y - top});
+  return {boxes: all.filter(n => n.name), edges, height: Math.max(...all.map(n => n.y + tall(n) / 2)), width: columns.length * (WIDTH + GAP_X) - GAP_X};
+}
+
+const tall = n => n.name ? HEIGHT : LANE;
+const mean = numbers => numbers.reduce((sum, n) => sum + n, 0) / (numbers.length || 1);
+
+// Each node goes level with the boxes that it needs, as far as its neighbours let it.
+function arrange(column) {
+  for (const n of column) n.pull = mean(n.before.filter(b => b.name || !n.name).map(b => b.y ?? 0));
+  column.sort((a, b) => a.pull - b.pull).forEach((n, i) => {
+    const above = column[i - 1];
+    n.y = above ? Math.max(n.pull, above.y + (tall(above) + tall(n)) / 2 + GAP_Y) : n.pull;
+  });
+  const boxes = column.filter(n => n.name), pushed = mean(boxes.map(n => n.y - n.pull));
+  for (const n of column) n.y -= pushed;
 }
 
 function path({from, to, way}) {

@@ -55,7 +55,7 @@ export function render({job, tasks, script, attempt}, params) {
     h('.beside',
       h('.stack',
         (why.reason || job.state === 'pending') && card(job.counts.pending && !job.ended ? 'Why it waits' : job.ended ? 'How it ended' : 'What holds it up', null,
-          h('.body', finding(job.state, why, why.ruledOut && h('.chips', why.ruledOut.map(r => h('span', `${r.rule} rules out ${count(r.nodes, 'node')}`)))))),
+          h('.body', finding(job.state, why, why.ruledOut && h('.chips', why.ruledOut.map(r => h('span', `${count(r.nodes, 'node')} ruled out: ${r.rule}`)))))),
         attempt && card('Use against booking', ofTask, charts(attempt), usage && h('p.note',
           `It booked ${amounts(usage.booked)}, and used at most ${amounts({cpus: usage.peakCpus, mem: usage.peakMem})}. Next time ask for ${amounts(usage.next)}.`)),
         card(service ? 'Replicas' : 'Tasks', several && taskChoices(job, params), taskTable(tasks, attempt, params),
@@ -86,12 +86,12 @@ function output({manifest}, {bytes, problem}) {
 
 function taskChoices({counts}, params) {
   const present = Object.entries(counts).filter(([state, n]) => n || state === params.state);
-  return choices('state', params.state, [['', 'All'], ...present.map(([state, n]) => [state, stateName(state), h('span.count', number(n))])]);
+  return choices('state', params.state, [['', 'All'], ...present.map(([state, n]) => [state, stateName(state), n])]);
 }
 
 function taskTable(tasks, attempt, {offset}) {
   const uses = ({usage: u, ended}) => u && (ended ? `peak ${size(u.peakMem)}` : `${count(u.cpus, 'CPU')} · ${size(u.mem)}`);
-  return table(['Task', 'State', 'Node', 'CPUs', 'GPUs', 'Uses', 'Time.num', 'Note.rest'], tasks.map(t => ({
+  return table(['Task', 'State', 'Node', 'CPUs.minor', 'GPUs.minor', 'Uses.minor', 'Time.num', 'Note.rest'], tasks.map(t => ({
     key: t.index, 'data-task': t.index, 'aria-current': tasks.length > 1 && t.index === attempt?.index && 'true',
     cells: [
       [hasRun(t) ? h('a', {href: altered({task: String(t.index), offset})}, `${t.job}.${t.index}`) : `${t.job}.${t.index}`, t.role && h('span.count', t.role)],

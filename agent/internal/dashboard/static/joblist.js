@@ -1,7 +1,7 @@
 // A list of jobs, with a timeline beside it.
 
 import {h} from './dom.js';
-import {now} from './link.js';
+import {link, now} from './link.js';
 import {href} from './route.js';
 import {timeAxis} from './axis.js';
 import {tip} from './tip.js';
@@ -20,8 +20,8 @@ export const timelineKey = () => legend(['waited', 'waited'], ['ran', 'ran'], ['
 // jobList shows the groups that have rows. period bounds the axis; more gives the parameters under which a group's rest is, if it is to link there.
 export function jobList(list, period, more) {
   const rows = groups.flatMap(([group]) => list[group]), axis = axisFor(rows, period), all = totals(list.counts);
-  const columns = [['Job', 'job'], ['User', 'user'], ['Queue', 'queue'], ['Books', 'books'], ['Where, or why', 'where']];
-  return h('table.timeline', {style: axis.style},
+  const columns = [['Job', 'job'], ['User', 'user'], ['Queue', 'queue'], ['Size', 'books'], ['Where, or why', 'where']];
+  return h('table.timeline', {class: more?.user === link.user && 'mine', style: {...axis.style, '--digits': String(Math.max(...rows.map(j => j.id))).length}},
     h('thead', h('tr', columns.map(([title, look]) => h('th', {class: look}, title)), h('th.track', axis.labels), h('th.num.took', 'Time'))),
     groups.map(([group, title]) => list[group].length > 0 && h('tbody', {class: group},
       more && h('tr.group', h('th', title, h('span.count', number(all[group])),
@@ -53,9 +53,17 @@ function row(job, axis) {
     h('td.num.took', waits ? duration(now() - submitted) : started && duration((ended ?? now()) - started)));
 }
 
-function whereOrWhy({state, reason, nodes}) {
+// The reasons that do not speak for themselves.
+const phrases = {
+  resources: 'no room yet', begin: 'its begin time', dependency: 'another job', backfill: 'room is promised', order: 'a job ahead of it', capability: 'its queue’s limit',
+  guarantee: 'others’ guarantees', reservation: 'a reservation', evicting: 'room is being freed', 'no-node': 'no node suits it', numa: 'no NUMA fit',
+  oom: 'out of memory', timeout: 'out of time', signal: 'killed by a signal', 'start-failed': 'could not start',
+};
+
+function whereOrWhy({state, reason, exitCode, nodes}) {
   if (state === 'paused' || state === 'cancelled') return state;
-  return state === 'pending' || state === 'failed' ? reason?.replaceAll('-', ' ') : few(nodes);
+  if (state !== 'pending' && state !== 'failed') return few(nodes);
+  return reason === 'exit' ? `exit ${exitCode}` : phrases[reason] ?? reason?.replaceAll('-', ' ');
 }
 
 export function jobFacts(job) {

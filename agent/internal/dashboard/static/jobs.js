@@ -3,7 +3,7 @@
 import {h} from './dom.js';
 import {get, link, now} from './link.js';
 import {altered, href} from './route.js';
-import {number, parseDuration} from './format.js';
+import {parseDuration} from './format.js';
 import {choices, empty, heading, pager, search, select} from './parts.js';
 import {groups, jobList, timelineKey, totals} from './joblist.js';
 
@@ -25,7 +25,7 @@ export function render(list, params) {
     type: 'datetime-local', name, 'aria-label': label, value: params[name] ?? '', onchange: e => location.replace(altered({[name]: e.target.value})),
   });
   return [
-    heading('Jobs', choices('group', group, [['', 'All'], ...groups, ['failed', 'Failed']].map(([name, title]) => [name, title, h('span.count', number(all[name || 'all']))]))),
+    heading('Jobs', choices('group', group, [['', 'All'], ...groups, ['failed', 'Failed']].map(([name, title]) => [name, title, all[name || 'all']]))),
     h('section.card',
       h('header.filters',
         search('Name or id', 'name', params.name),

@@ -4,8 +4,8 @@ import {h} from './dom.js';
 import {link} from './link.js';
 import {altered, href} from './route.js';
 import {tip} from './tip.js';
-import {amounts, count, moment, number, resources, size} from './format.js';
-import {badge, empty, finding, jobLink, legend, meter, table} from './parts.js';
+import {amounts, count, moment, number, size} from './format.js';
+import {badge, bookings, empty, finding, jobLink, legend, table} from './parts.js';
 
 const taskName = t => t.indexed ? `${t.job}.${t.index}` : String(t.job);
 const used = t => t.usage && `${count(t.usage.cpus, 'CPU')} · ${size(t.usage.mem)}`;
@@ -30,12 +30,11 @@ export function nodePanel({value: node, problem}, name) {
     h('.body',
       notes.filter(Boolean).map(message => finding(status.state, {message})),
       h('.chips', Object.entries(node.labels).filter(([key]) => key !== 'node').map(([key, value]) => h('span', `${key}=${value}`))),
-      h('.amounts', resources.filter(r => status.capacity[r.key]).map(({key, name, write}) =>
-        h('.figure', h('span', name), h('b', write(status.booked[key]), h('small', ` of ${write(status.capacity[key])}`)), meter(status.booked[key], status.capacity[key])))),
+      h('.amounts', bookings(status.booked, status.capacity)),
       numa.map(n => domain(`NUMA ${n.id}`, amounts(n), node.cpus[n.id] ?? [], gpus.filter(g => g.numa === n.id), tasks)),
       apart.length > 0 && domain('Near no NUMA node', '', [], apart, tasks),
       numa.length > 0 && legend(['cell own', 'yours'], ['cell taken', 'others’'], ['cell', 'free, or shared by fractions'])),
-    tasks.length ? table(['Task', 'User', 'Books', 'Uses'], tasks.map(t => ({
+    tasks.length ? table(['Task', 'User', 'Books', 'Uses.minor'], tasks.map(t => ({
       key: taskName(t), tip: () => taskTip(t),
       cells: [jobLink(t.job, [h('span.id', taskName(t)), h('span.name', t.name)], t.index), t.user, amounts(t.resources) || 'nothing', used(t)],
     }))) : empty('No task runs here.'),

@@ -3,8 +3,8 @@
 import {h} from './dom.js';
 import {get, link, now} from './link.js';
 import {href} from './route.js';
-import {DAY, count, number, resources} from './format.js';
-import {card, empty, icon, meter} from './parts.js';
+import {DAY, count, number} from './format.js';
+import {bookings, card, empty, icon} from './parts.js';
 import {jobList, timelineKey, totals} from './joblist.js';
 import {mapKey, poolMap, sum} from './map.js';
 import {shareKey, shareSummary} from './queues.js';
@@ -18,14 +18,13 @@ export async function load() {
 
 export function render({own, others, nodes, queues}) {
   const mine = totals(own.counts), filter = {user: link.user, last: '1d'}, period = {from: now() - DAY};
-  const capacity = sum(nodes, 'capacity'), booked = sum(nodes, 'booked'), out = nodes.filter(n => n.state).length;
+  const capacity = sum(nodes, 'capacity'), out = nodes.filter(n => n.state).length;
   const figure = (group, state, text) => h('a.figure', {href: href('jobs', {...filter, group})}, h('span', icon(state), text), h('b', number(mine[group])));
   return [
     h('.figures',
       h('section.card', h('h2', 'Your jobs'), h('',
         figure('running', 'running', 'running'), figure('waiting', 'pending', 'waiting'), figure('failed', 'failed', 'failed in 24h'))),
-      h('section.card', h('h2', 'Booked of the pool'), h('', resources.filter(r => capacity[r.key]).map(({key, name, write}) =>
-        h('.figure', h('span', name), h('b', write(booked[key]), h('small', ` of ${write(capacity[key])}`)), meter(booked[key], capacity[key])))))),
+      h('section.card', h('h2', 'Booked of the pool'), h('', bookings(sum(nodes, 'booked'), capacity, sum(nodes, 'yours'))))),
     others ? card('Your work', null, empty('You have had no job in the last 24 hours. Start one:', 'muster submit -- sleep 60'))
       : card('Your work', timelineKey(), jobList(own, period, filter)),
     others && totals(others.counts).all > 0 && card('Everybody’s work', timelineKey(), jobList(others, period, {last: '1d'})),

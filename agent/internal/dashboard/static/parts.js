@@ -1,8 +1,8 @@
 // Pieces that several views have.
 
 import {h} from './dom.js';
-import {altered, href} from './route.js';
-import {number, percent} from './format.js';
+import {altered, current, href} from './route.js';
+import {number, percent, resources} from './format.js';
 
 // Each tone has a shape as well as a colour.
 const shapes = {
@@ -25,23 +25,29 @@ export const heading = (title, ...aside) => h('.heading', h('h1', title), aside)
 // empty says what to type to fill a view.
 export const empty = (text, ...commands) => h('.empty', h('p', text), commands.map(command => h('p', h('code', command))));
 
-export const meter = (part, whole) => h('span.meter', h('i', {style: {width: percent(part, whole)}}));
+export const meter = (part, whole, yours = 0) =>
+  h('span.meter', yours > 0 && h('i.yours', {style: {width: percent(yours, whole)}}), h('i', {style: {width: percent(part - yours, whole)}}));
 export const legend = (...keys) => h('.legend', keys.map(([look, text]) => h('span', h('i', {class: look}), text)));
+
+// bookings shows each resource that there is any of.
+export const bookings = (booked, capacity, yours) => resources.filter(r => capacity[r.key]).map(({key, name, write}) =>
+  h('.figure', h('span', name), h('b', write(booked[key]), h('small', ` of ${write(capacity[key])}`)), meter(booked[key], capacity[key], yours?.[key])));
 
 export const nodeLink = name => name && h('a', {href: href('nodes', {node: name})}, name);
 export const jobLink = (id, text, task) => h('a', {href: href('job', {id, task: task?.toString()})}, text);
 
-// table takes columns as 'Title' or 'Title.class'.
+// table takes columns as 'Title' or 'Title.class'. One with nothing in it has no title.
 export function table(columns, rows) {
   const classes = columns.map(column => column.split('.').slice(1).join(' '));
   return h('.scroll', h('table',
-    h('thead', h('tr', columns.map((column, i) => h('th', {class: classes[i]}, column.split('.')[0])))),
+    h('thead', h('tr', columns.map((column, i) => h('th', {class: classes[i]}, rows.some(({cells}) => cells[i] || cells[i] === 0) && column.split('.')[0])))),
     h('tbody', rows.map(({cells, ...props}) => h('tr', props, cells.map((cell, i) => h('td', {class: classes[i]}, cell)))))));
 }
 
-// choices are links that set one parameter. Each option is a value and what to show for it.
+// choices are links that set one parameter. Each option is a value, its text and perhaps a count.
 export function choices(name, chosen = '', options) {
-  return h('.choices', options.map(([value, ...text]) => h('a', {href: altered({[name]: value}), 'aria-current': value === chosen && 'true'}, text)));
+  return h('.choices', options.map(([value, text, n]) =>
+    h('a', {href: altered({[name]: value}), 'aria-current': value === chosen && 'true'}, text, n !== undefined && h('span.count', ` ${number(n)}`))));
 }
 
 export function select(label, name, chosen = '', options, alsoChanges) {
@@ -51,12 +57,12 @@ export function select(label, name, chosen = '', options, alsoChanges) {
 }
 
 let typing;
-addEventListener('hashchange', () => clearTimeout(typing));
 
 export function search(label, name, value = '') {
   const oninput = e => {
+    const {view} = current();
     clearTimeout(typing);
-    typing = setTimeout(() => location.replace(altered({[name]: e.target.value.trim()})), 200);
+    typing = setTimeout(() => view === current().view && location.replace(altered({[name]: e.target.value.trim()})), 200);
   };
   return h('input', {key: name, type: 'search', name, placeholder: label, 'aria-label': label, autocomplete: 'off', spellcheck: 'false', value, oninput});
 }

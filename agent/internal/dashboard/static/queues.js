@@ -57,7 +57,7 @@ export function render({queues, capacity, why}, params) {
       why.value ? h('.body', why.value.findings.map(f => finding('', f))) : empty(why.problem)),
     h('section.card', {key: 'tree'},
       h('header.filters', search('Queue', 'name', params.name), h('.aside', shareKey())),
-      table(['Queue', 'Weight.num', 'Tasks running.num', 'Waiting.num', ...kinds.map(r => `${r.name}.resource`)], shown.map(q => {
+      table(['Queue', 'Weight.num.minor', 'Tasks running.num.minor', 'Waiting.num.minor', ...kinds.map(r => `${r.name}.resource`)], shown.map(q => {
         const path = params.name ? [q.name] : q.name.split('/');
         return {key: q.name, 'data-queue': q.name, 'aria-current': q.name === params.queue && 'true', cells: [
           h('span.branch', {class: path.length === 1 && 'root', style: {'--depth': path.length - 1}},

@@ -22,9 +22,8 @@ export function render(reservations, params) {
   const last = Math.max(now() + HOUR, ...shown.map(r => r.duration ? r.end : r.start + HOUR));
   const axis = timeAxis(Math.max(Math.min(now(), ...shown.map(r => r.start)), now() - (last - now()) / 4), last, 8);
   return [
-    heading('Reservations'),
+    heading('Reservations', h('.aside', legend(['ran', 'in force'], ['plan waiting', 'to come'], ['present', 'now']))),
     h('section.card',
-      h('header', h('.aside', legend(['ran', 'in force'], ['plan waiting', 'to come'], ['present', 'now']))),
       h('table.timeline.reserved', {style: axis.style},
         h('thead', h('tr', h('th.job', 'Reservation'), h('th.books', 'Keeps'), h('th.queue', 'For'), h('th.user', 'In use'), h('th.track', axis.labels))),
         h('tbody', shown.map(r => row(r, axis)))),

@@ -22,7 +22,7 @@ export async function load({workflow: name = '-', at, before}) {
 
 const stepsOf = instance => new Map(instance?.steps?.map(step => [step.name, step]));
 const took = i => i.started ? (time(i.ended) ?? now()) - time(i.started) : 0;
-const workflowLinks = names => names?.map(name => [h('a', {href: href('workflow', {workflow: name})}, name), ' ']);
+const workflowLinks = names => names?.map((name, i) => [i > 0 && ', ', h('a', {href: href('workflow', {workflow: name})}, name)]);
 
 export function render({workflow: w, instance, why}, params) {
   const steps = stepsOf(instance);
@@ -50,15 +50,16 @@ export function render({workflow: w, instance, why}, params) {
 }
 
 function grid({steps, instances}, chosen) {
-  const longest = Math.max(...instances.map(took)), runs = instances.map(stepsOf);
+  // One that hangs must not flatten the bars of those that have ended.
+  const longest = Math.max(...instances.filter(i => i.ended).map(took), 0) || Math.max(...instances.map(took)), runs = instances.map(stepsOf);
   const cells = content => instances.map((i, at) => h('td', {key: i.planned, class: i.planned === chosen?.planned && 'chosen'}, content(i, at)));
   const about = i => tip(moment(i.planned), [
     ['State', badge(i.state)], ['Started', moment(i.started)], ['Took', i.started && duration(took(i))], ['Made by', i.origin], ['Reruns', i.reruns], ['Late', i.late && 'yes'],
   ], i.message);
   const date = (i, at) => at % 4 === 0 && h('span', at && day(i.planned) === day(instances[at - 4].planned) ? '' : day(i.planned), h('br'), clock(i.planned));
   return h('.scroll', h('table.grid', h('tbody',
-    h('tr.took', h('th', longest > 0 && ['Run time', h('span.count', `up to ${duration(longest)}`)]),
-      cells(i => h('', {tip: () => about(i)}, h('i', {style: {height: percent(took(i), longest)}})))),
+    h('tr.took', h('th', longest > 0 && ['Run time', h('span.count', `0 to ${duration(longest)}`)]),
+      cells(i => h('', {tip: () => about(i)}, h('i', {class: !i.ended && `running${took(i) > longest ? ' longer' : ''}`, style: {height: percent(took(i), longest)}})))),
     h('tr.whole', h('th', 'Instance'), cells(i => tile(i.state, {href: altered({at: i.planned}), 'data-planned': i.planned, tip: () => about(i)}))),
     steps.map(({name}) => h('tr', {key: name, 'data-step': name}, h('th', name), cells((i, at) => {
       const {state, job} = runs[at].get(name) ?? {};

@@ -26,7 +26,7 @@ export function render({rows, total}, params) {
     heading('Workflows'),
     h('section.card',
       h('header.filters', search('Workflow', 'name', params.name), h('.aside', tileKey())),
-      rows.length ? table(['Workflow', 'User', 'Schedule', 'Next', 'Latest instances, oldest first.rest'], rows.map(row))
+      rows.length ? table(['Workflow', 'User.minor', 'Schedule.minor', 'Next', 'Latest instances, the newest on the right.rest'], rows.map(row))
         : params.name ? empty('No workflow matches.')
           : empty('The pool has no workflows yet. This one runs each hour:', 'echo \'{kind: Workflow, name: hello, schedule: {cron: "0 * * * *"}, steps: [{name: greet, command: [date]}]}\' | muster apply -f -'),
       pager(params, rows.length, total, PAGE)),
@@ -40,13 +40,14 @@ export function render({rows, total}, params) {
   ];
 }
 
-function row(w) {
+function row(w, _, all) {
+  const slots = Math.max(...all.map(other => other.instances.length));
   const instance = i => tile(i.state, {
     key: i.planned, href: href('workflow', {workflow: w.name, at: i.planned}), tip: () => tip(w.name, [['Planned', moment(i.planned)], ['State', badge(i.state)]]),
   });
   return {key: w.name, 'data-workflow': w.name, cells: [
     h('a.name', {href: href('workflow', {workflow: w.name})}, w.name), w.user, schedule(w),
     w.status.state === 'active' ? moment(w.status.next, true) : badge(w.status.state),
-    w.instances.length ? h('.tiles', w.instances.map(instance)) : h('span.faint', 'none yet'),
+    h('.tiles', Array.from({length: slots - w.instances.length}, () => h('span.tile')), w.instances.map(instance)),
   ]};
 }

@@ -1,0 +1,71 @@
+package server
+
+import (
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestLinksAreBoundedForEachUser(t *testing.T) {
+	var all links
+	now := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	add := func(uid uint32, lasts time.Duration) string {
+		now = now.Add(time.Second)
+		return all.add(link{caller{UID: uid}, now, now.Add(lasts)})
+	}
+	other := add(2, time.Hour)
+	var own []string
+	for range linksPerUser + 2 {
+		own = append(own, add(1, time.Hour))
+	}
+	for i, token := range own {
+		if _, valid := all.find(token, now); valid != (i >= 2) {
+			t.Errorf("link %d of %d: valid is %t", i, len(own), valid)
+		}
+	}
+	held, valid := all.find(other, now)
+	if !valid || held.caller.UID != 2 {
+		t.Errorf("another user's link is %+v, and valid is %t", held, valid)
+	}
+	if _, valid := all.find(other, held.expires); valid {
+		t.Error("a link works when it has expired")
+	}
+	now = now.Add(time.Hour)
+	if add(3, time.Hour); len(all.byToken) != 1 {
+		t.Errorf("%d links are kept, of which one has not expired", len(all.byToken))
+	}
+}
+
+func TestLinksReachOnlyThePagesOwnReads(t *testing.T) {
+	for _, r := range pageRoutes() {
+		if !strings.HasPrefix(r.pattern, "GET /page/") {
+			t.Errorf("a link reaches %s", r.pattern)
+		}
+	}
+}
+
+func TestMemoMakesAValueOnceForAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m memo[string, int32]
+		var made atomic.Int32
+		get := func() int32 {
+			return m.get("key", time.Second, func() int32 { return made.Add(1) })
+		}
+		var pages sync.WaitGroup
+		for range 100 {
+			pages.Go(func() { get() })
+		}
+		pages.Wait()
+		time.Sleep(time.Second - 1) // on the test's own clock
+		if got := get(); got != 1 {
+			t.Errorf("the value was made %d times within its second", got)
+		}
+		time.Sleep(2)
+		if _, kept := m.peek("key"); kept || get() != 2 {
+			t.Error("the value is kept beyond its second")
+		}
+	})
+}
