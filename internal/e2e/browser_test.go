@@ -16,8 +16,10 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
+type browser struct{ ctx context.Context }
+
 // startBrowser starts a headless Chromium that reaches for nothing by itself.
-func startBrowser(t testing.TB) context.Context {
+func startBrowser(t testing.TB) browser {
 	t.Helper()
 	path, err := exec.LookPath("chromium")
 	if err != nil && os.Getenv("MUSTER_TEST_TOOLS") == "required" {
@@ -31,11 +33,11 @@ func startBrowser(t testing.TB) context.Context {
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Env("HOME="+home, "TZ=UTC"))
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(stop)
-	browser, cancel := chromedp.NewContext(allocator)
+	ctx, cancel := chromedp.NewContext(allocator)
 	t.Cleanup(cancel)
-	t.Cleanup(func() { _ = chromedp.Cancel(browser) }) // gently, so that it has stopped writing when its home is removed
-	must(t, chromedp.Do(browser))
-	return browser
+	t.Cleanup(func() { _ = chromedp.Cancel(ctx) }) // gently, so that it has stopped writing when its home is removed
+	must(t, chromedp.Do(ctx))
+	return browser{ctx}
 }
 
 // A tab shows the page of one link. When its test ends, it must have asked nothing of another origin, and have logged nothing.
@@ -52,9 +54,9 @@ type tab struct {
 	outage bool
 }
 
-func openTab(t testing.TB, browser context.Context, link string) *tab {
+func openTab(t testing.TB, in browser, link string) *tab {
 	t.Helper()
-	ctx, cancel := chromedp.NewContext(browser, chromedp.WithNewWindow(true)) // a tab behind another would be hidden
+	ctx, cancel := chromedp.NewContext(in.ctx, chromedp.WithNewWindow(true)) // a tab behind another would be hidden
 	b := &tab{t: t, ctx: ctx}
 	must(t, chromedp.Listen(ctx, b.note))
 	console := chromedp.Console(ctx)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 )
@@ -170,13 +171,17 @@ func TestPageOutlastsTheLeaderButNotItsLink(t *testing.T) {
 	w.stop(syscall.SIGTERM)
 	b.shows(".banner", "Out of date", "the agent does not answer")
 
-	brief := a.link("--ttl", "3s")
+	brief := a.link()
 	b = openTab(t, browser, brief.origin+"/")
 	b.shows(".banner", "This tab has no link", "muster dashboard")
 	b.expectOutage()
-	evaluate[string](b, `sessionStorage.token = %s`, brief.token)
-	b.do(chromedp.Reload())
-	b.shows(".banner", "This link has expired", "muster dashboard")
+	// On a busy host a link may expire before the page has shown anything.
+	for ttl := time.Second; !strings.Contains(b.text(".banner"), "What you see is from"); ttl *= 2 {
+		brief = a.link("--ttl", ttl.String())
+		evaluate[string](b, `sessionStorage.token = %s`, brief.token)
+		b.do(chromedp.Reload())
+		b.shows(".banner", "This link has expired", "muster dashboard")
+	}
 	equal(t, "requests once it has expired", 0, evaluate[int](b, `(async () => {
 		let asked = 0;
 		window.fetch = () => asked++;

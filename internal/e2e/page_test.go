@@ -1,8 +1,8 @@
 package e2e
 
 import (
-	"context"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,7 +19,7 @@ import (
 // A scene is a pool with something for every view. Its pages are read through b, which does not lead.
 type scene struct {
 	a, b                                    *node
-	browser                                 context.Context
+	browser                                 browser
 	user                                    string
 	running, blocked, later, failed, marked string
 	begin                                   time.Time
@@ -118,10 +118,9 @@ func pageJobs(t *testing.T, s *scene) {
 	b.hover(jobRow(s.running))
 	b.shows("#tip", "train", "State running", "Queue research/vision", "Priority 7", stamp(started), stamp(started.Add(time.Hour)))
 	b.hover(jobRow(s.blocked))
-	b.shows("#tip", "sweep", "Planned start", stamp(started.Add(time.Hour))[:2]+":")
-	if tip := b.text("#tip"); strings.Contains(tip, "not known") {
-		t.Errorf("the time limits tell when it starts and ends, and the page says: %s", tip)
-	}
+	var why api.Why
+	must(t, json.Unmarshal([]byte(s.a.ok("why", s.blocked, "-o", "json")), &why))
+	b.shows("#tip", "sweep", stamp(why.ExpectedStart)+" Planned end", stamp(why.ExpectedStart.Add(30*time.Minute))+" Time limit 30m")
 
 	b.choose("queue", "research")
 	b.lists("job", s.running, s.blocked)
@@ -244,7 +243,8 @@ func (s *scene) views() [][2]string {
 }
 
 func pageEveryView(t *testing.T, s *scene) {
-	s.a.refused("must be up to", "node", "label", "a", "rack="+markup) // so no label can have any
+	_, refusal := s.a.request("POST", "/v1/nodes/a/labels", "", `{"set": {"rack": "`+markup+`"}}`)
+	contains(t, refusal, "letters and digits") // so no label can have any
 	b := s.open(t, "")
 	b.do(chromedp.EmulateViewport(390, 800))
 	for _, view := range s.views() {

@@ -59,11 +59,11 @@ func TestMemoMakesAValueOnceForAll(t *testing.T) {
 			pages.Go(func() { get() })
 		}
 		pages.Wait()
-		time.Sleep(time.Second - 1) // on the test's own clock
+		time.Sleep(time.Second - time.Nanosecond) // on the test's own clock
 		if got := get(); got != 1 {
 			t.Errorf("the value was made %d times within its second", got)
 		}
-		time.Sleep(2)
+		time.Sleep(2 * time.Nanosecond)
 		if _, kept := m.peek("key"); kept || get() != 2 {
 			t.Error("the value is kept beyond its second")
 		}

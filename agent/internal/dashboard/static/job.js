@@ -56,7 +56,7 @@ export function render({job, tasks, script, attempt}, params) {
       h('.stack',
         (why.reason || job.state === 'pending') && card(job.counts.pending && !job.ended ? 'Why it waits' : job.ended ? 'How it ended' : 'What holds it up', null,
           h('.body', finding(job.state, why, why.ruledOut && h('.chips', why.ruledOut.map(r => h('span', `${count(r.nodes, 'node')} ruled out: ${r.rule}`)))))),
-        attempt && card('Use against booking', ofTask, charts(attempt), usage && h('p.note',
+        attempt && card('Use against booking', ofTask, charts(attempt), job.ended && usage && h('p.note',
           `It booked ${amounts(usage.booked)}, and used at most ${amounts({cpus: usage.peakCpus, mem: usage.peakMem})}. Next time ask for ${amounts(usage.next)}.`)),
         card(service ? 'Replicas' : 'Tasks', several && taskChoices(job, params), taskTable(tasks, attempt, params),
           pager(params, tasks.length, params.state ? job.counts[params.state] : totals(job.counts).all, PAGE)),
@@ -94,7 +94,7 @@ function taskTable(tasks, attempt, {offset}) {
   return table(['Task', 'State', 'Node', 'CPUs.minor', 'GPUs.minor', 'Uses.minor', 'Time.num', 'Note.rest'], tasks.map(t => ({
     key: t.index, 'data-task': t.index, 'aria-current': tasks.length > 1 && t.index === attempt?.index && 'true',
     cells: [
-      [hasRun(t) ? h('a', {href: altered({task: String(t.index), offset})}, `${t.job}.${t.index}`) : `${t.job}.${t.index}`, t.role && h('span.count', t.role)],
+      [hasRun(t) ? h('a', {href: altered({task: String(t.index), offset})}, `${t.job}.${t.index}`) : `${t.job}.${t.index}`, ' ', t.role && h('span.count', t.role)],
       badge(t.state), nodeLink(t.node), t.cpuset ?? (t.resources?.cpus ? `${number(t.resources.cpus)} shared` : ''), t.gpus?.join(','), uses(t),
       t.started && duration((time(t.ended) ?? now()) - time(t.started)), [t.attempt > 1 && `attempt ${t.attempt}`, t.message ?? t.reason].filter(Boolean).join(': '),
     ],

@@ -24,7 +24,7 @@ export function jobList(list, period, more) {
   return h('table.timeline', {class: more?.user === link.user && 'mine', style: {...axis.style, '--digits': String(Math.max(...rows.map(j => j.id))).length}},
     h('thead', h('tr', columns.map(([title, look]) => h('th', {class: look}, title)), h('th.track', axis.labels), h('th.num.took', 'Time'))),
     groups.map(([group, title]) => list[group].length > 0 && h('tbody', {class: group},
-      more && h('tr.group', h('th', title, h('span.count', number(all[group])),
+      more && h('tr.group', h('th', title, ' ', h('span.count', number(all[group])),
         all[group] > list[group].length && h('a', {href: href('jobs', {...more, group})}, 'show all')),
         columns.slice(1).map(([, look]) => h('td', {class: look})), h('td.track', h('')), h('td.took')),
       list[group].map(job => row(job, axis)))));

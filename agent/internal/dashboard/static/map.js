@@ -37,7 +37,7 @@ export function poolMap(nodes, params) {
   return h('.map', {class: dense && 'dense'}, zones.map(([zone, members]) => {
     const racks = groupBy(members, 'rack'), isWide = ([rack, inside]) => !rack || inside.length > (dense ? 64 : 16);
     return h('section.zone', {key: zone, 'data-zone': zone, style: {'--racks': racks.some(isWide) ? Math.max(racks.length, 4) : racks.length}},
-      (zone || zones.length > 1) && h('h3', zone ? `Zone ${zone}` : 'No zone', h('span.count', count(members.length, 'node'))),
+      (zone || zones.length > 1) && h('h3', zone ? `Zone ${zone}` : 'No zone', ' ', h('span.count', count(members.length, 'node'))),
       h('.racks', racks.map(([rack, inside]) => h('.rack', {key: rack, 'data-rack': rack, class: isWide([rack, inside]) && 'wide'},
         (rack || racks.length > 1) && h('h4', rack || 'no rack'), h('', inside.sort((a, b) => byName(a.name, b.name)).map(node))))));
   }));

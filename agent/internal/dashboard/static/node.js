@@ -49,7 +49,7 @@ function domain(title, summary, cpus, gpus, tasks) {
   const holders = tasks.map(t => ({t, ids: t.cpus.filter(id => here.has(id)), cards: gpus.filter(g => t.gpus?.includes(g.index))}))
     .filter(({ids, cards}) => ids.length + cards.length).sort((a, b) => (a.ids[0] ?? 1e9) - (b.ids[0] ?? 1e9));
   const free = cpus.filter(id => !owned.has(id)), idle = gpus.filter(g => g.booked < 1);
-  return h('section.numa', {key: title}, h('h3', title, h('span.count', summary)), h('.holders',
+  return h('section.numa', {key: title}, h('h3', title, ' ', h('span.count', summary)), h('.holders',
     holders.map(({t, ids, cards}) => h('a.holder', {
       key: taskName(t), class: t.user === link.user ? 'own' : 'taken', href: href('job', {id: t.job, task: String(t.index)}), tip: () => taskTip(t),
     }, h('span.label', `${taskName(t)} ${t.name}`), cells(ids, cards, () => t.resources.gpus))),

@@ -29,7 +29,7 @@ export function render({own, others, nodes, queues}) {
       : card('Your work', timelineKey(), jobList(own, period, filter)),
     others && totals(others.counts).all > 0 && card('Everybody’s work', timelineKey(), jobList(others, period, {last: '1d'})),
     h('.beside',
-      card([count(nodes.length, 'node'), out > 0 && h('span.count', `${number(out)} not ready`)], mapKey(nodes, 'cpus'), poolMap(nodes, {})),
+      card([count(nodes.length, 'node'), ' ', out > 0 && h('span.count', `${number(out)} not ready`)], mapKey(nodes, 'cpus'), poolMap(nodes, {})),
       card('Queues', shareKey(), shareSummary(queues, capacity))),
   ];
 }

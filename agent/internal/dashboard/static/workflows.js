@@ -12,7 +12,7 @@ const PAGE = 40;
 
 export const load = ({name, offset}) => get('workflows', {name, offset, limit: PAGE});
 
-export const schedule = ({schedule: s}) => s ? [h('code', s.cron), h('span.count', s.timeZone ?? 'UTC')] : 'when triggered';
+export const schedule = ({schedule: s}) => s ? [h('code', s.cron), ' ', h('span.count', s.timeZone ?? 'UTC')] : 'when triggered';
 
 // tile is one instance, or one step of it, in a grid.
 export const tile = (state, props) => h('a.tile', {...props, class: state ? tone(state) : 'unborn'}, state && icon(state));
@@ -26,7 +26,7 @@ export function render({rows, total}, params) {
     heading('Workflows'),
     h('section.card',
       h('header.filters', search('Workflow', 'name', params.name), h('.aside', tileKey())),
-      rows.length ? table(['Workflow', 'User.minor', 'Schedule.minor', 'Next', 'Latest instances, the newest on the right.rest'], rows.map(row))
+      rows.length ? table(['Workflow', 'User.minor', 'Schedule.minor', 'Next', 'Latest instances.rest'], rows.map(row))
         : params.name ? empty('No workflow matches.')
           : empty('The pool has no workflows yet. This one runs each hour:', 'echo \'{kind: Workflow, name: hello, schedule: {cron: "0 * * * *"}, steps: [{name: greet, command: [date]}]}\' | muster apply -f -'),
       pager(params, rows.length, total, PAGE)),
