@@ -48,6 +48,7 @@ func TestDoctorOnTheKernel(t *testing.T) {
 	n.finds(api.CheckCgroups, api.SeverityFault, "has lost its cgroups")
 	n.inMounts("umount /sys/fs/cgroup")
 	n.mended(api.CheckCgroups)
+	n.ok("run", "--", "true")
 }
 
 func TestDoctorOnAPlainUsersPool(t *testing.T) {

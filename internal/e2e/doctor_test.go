@@ -207,7 +207,7 @@ func TestDoctorTellsABrokenNodeFromABrokenJob(t *testing.T) {
 	sound.ok("node", "drain", sick.name)
 	sound.finds(api.CheckFailingNodes, api.SeverityWarning, "muster node undrain "+sick.name)
 	sound.ok("node", "undrain", sick.name)
-	sound.wellNow(api.CheckFailingNodes)
+	sound.mended(api.CheckFailingNodes)
 
 	// A file in the place of the scratch directory keeps every task from starting.
 	scratch := filepath.Join(sick.dataDir(), "scratch")

@@ -66,8 +66,13 @@ func checkTree(root cgroup.Group) error {
 		if dir == "" {
 			continue
 		}
-		if err := unix.Access(filepath.Join(filepath.Dir(dir), "cgroup.procs"), unix.W_OK); err != nil {
-			return fmt.Errorf("cannot write in %s: %w", filepath.Dir(dir), err)
+		err := unix.Access(dir, unix.W_OK)
+		if errors.Is(err, unix.ENOENT) {
+			dir = filepath.Dir(dir)
+			err = cmp.Or(unix.Access(filepath.Join(dir, "cgroup.procs"), unix.F_OK), unix.Access(dir, unix.W_OK))
+		}
+		if err != nil {
+			return fmt.Errorf("cannot write in %s: %w", dir, err)
 		}
 	}
 	return nil

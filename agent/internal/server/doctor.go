@@ -40,7 +40,7 @@ var examinations sync.Map
 
 // Findings are kept in proportion to their cost: ten seconds for 10,000 nodes, and long enough that the doctor has
 // at most a tenth of the leader's loop. Those on a small pool are not kept.
-const freshPerNode, loopShare, leastFresh = time.Millisecond, 10, 100 * time.Millisecond
+const freshPerNode, loopShare, leastFresh = time.Millisecond, 10, 500 * time.Millisecond
 
 func examinePool(c *call) error {
 	if err := c.query.finish(); err != nil {
