@@ -43,6 +43,8 @@ install: $(if $(shell command -v $(GO)),all)
 	sed -i 's|@PREFIX@|$(PREFIX)|; s|@SYSCONFDIR@|$(SYSCONFDIR)|' '$(units)/muster.service' '$(units)/muster-shutdown.service'
 	test -e '$(config)' || install -D -m 0600 packaging/agent.yaml '$(config)'
 	install -D -m 0644 -t '$(prefix)/share/man/man1' '$(OUT)'/man/*.1
+	install -D -m 0644 -t '$(prefix)/share/muster/prometheus' packaging/prometheus/prometheus.yml packaging/prometheus/alerts.yml
+	install -D -m 0644 -t '$(prefix)/share/muster/grafana' packaging/grafana/muster.json
 	install -D -m 0644 '$(OUT)/completion.bash' '$(prefix)/share/bash-completion/completions/muster'
 	install -D -m 0644 '$(OUT)/completion.zsh' '$(prefix)/share/zsh/site-functions/_muster'
 	install -D -m 0644 '$(OUT)/completion.fish' '$(prefix)/share/fish/vendor_completions.d/muster.fish'
@@ -53,8 +55,10 @@ uninstall:
 		'$(prefix)/libexec/muster/end-tasks' '$(units)/muster-.scope.d/shutdown.conf' \
 		'$(prefix)/share/man/man1/muster.1' '$(prefix)'/share/man/man1/muster-*.1 \
 		'$(prefix)/share/bash-completion/completions/muster' '$(prefix)/share/zsh/site-functions/_muster' \
-		'$(prefix)/share/fish/vendor_completions.d/muster.fish'
-	rmdir '$(prefix)/libexec/muster' '$(units)/muster-.scope.d' 2>/dev/null || true
+		'$(prefix)/share/fish/vendor_completions.d/muster.fish' '$(prefix)/share/muster/grafana/muster.json' \
+		'$(prefix)/share/muster/prometheus/prometheus.yml' '$(prefix)/share/muster/prometheus/alerts.yml'
+	rmdir '$(prefix)/libexec/muster' '$(units)/muster-.scope.d' \
+		'$(prefix)/share/muster/prometheus' '$(prefix)/share/muster/grafana' '$(prefix)/share/muster' 2>/dev/null || true
 
 packages:
 	@echo '$(VERSION)' | grep -Eqx '[0-9][0-9A-Za-z.+~]*' || \
@@ -93,6 +97,7 @@ demo: build
 bench: build
 	@MUSTER_BINARY='$(abspath $(OUT))/muster' $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 20m ./internal/e2e
 	@$(GO) test -run '^$$' -bench TenThousandWorkflows -benchtime 1x ./internal/workflow
+	@$(GO) test -run '^$$' -bench Scrape ./agent/internal/metrics
 	@$(GO) test -p 1 -run '^$$' -bench 'Sample1000|Watch|Measure1000' -benchtime 1x ./ebpf ./agent/internal/runner
 
 clean:

@@ -22,6 +22,7 @@ contents:
   - {src: usr/lib/systemd/system/muster-.scope.d, dst: /usr/lib/systemd/system/muster-.scope.d, type: tree}
   - {dst: /etc/muster, type: dir, file_info: {mode: 0755}}
   - {src: etc/muster/agent.yaml, dst: /etc/muster/agent.yaml, type: config|noreplace}
+  - {src: usr/share/muster, dst: /usr/share/muster, type: tree}
   - {src: usr/share/man/man1/*, dst: /usr/share/man/man1/}
   - {src: usr/share/bash-completion/completions/muster, dst: /usr/share/bash-completion/completions/muster}
   - {src: usr/share/fish/vendor_completions.d/muster.fish, dst: /usr/share/fish/vendor_completions.d/muster.fish}

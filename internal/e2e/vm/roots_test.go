@@ -25,6 +25,7 @@ func (r tree) hasFiles(prefix string) {
 	for _, path := range []string{
 		"/lib/systemd/system/muster.service", "/lib/systemd/system/muster-shutdown.service", "/lib/systemd/system/muster-.scope.d/shutdown.conf",
 		"/share/bash-completion/completions/muster", "/share/fish/vendor_completions.d/muster.fish",
+		"/share/muster/prometheus/prometheus.yml", "/share/muster/prometheus/alerts.yml", "/share/muster/grafana/muster.json",
 	} {
 		r.has(prefix+path, "-rw-r--r--")
 	}
