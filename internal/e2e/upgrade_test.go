@@ -2,13 +2,10 @@ package e2e
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -18,39 +15,6 @@ import (
 
 	"github.com/muster/muster/api"
 )
-
-// buildNextRelease builds this source with a further format level, which adds the command and the route of testdata/next.
-func buildNextRelease(t *testing.T) string {
-	root, err := filepath.Abs("../..")
-	must(t, err)
-	dir := sharedDir(t)
-	overlay := struct{ Replace map[string]string }{map[string]string{
-		filepath.Join(root, "internal/state/next.go"):        filepath.Join(root, "internal/e2e/testdata/next/state.go.txt"),
-		filepath.Join(root, "agent/internal/server/next.go"): filepath.Join(root, "internal/e2e/testdata/next/server.go.txt"),
-	}}
-	for _, edit := range []struct{ file, from, to string }{
-		{"internal/state/command.go", `(?m)^const Format = \d+`, "$0 + 1"},
-		{"internal/wire/conn.go", `(?m)^const Version = \d+`, "$0 + 1"},
-		{"agent/internal/server/routes.go", `\{"GET /v1/policy"`, `{"POST /v1/stamp", admins, stamp}, $0`},
-	} {
-		source, from := readFile(filepath.Join(root, edit.file)), regexp.MustCompile(edit.from)
-		if !from.MatchString(source) {
-			t.Fatalf("%s no longer has %s", edit.file, edit.from)
-		}
-		edited := filepath.Join(dir, filepath.Base(edit.file))
-		must(t, os.WriteFile(edited, []byte(from.ReplaceAllString(source, edit.to)), 0o644))
-		overlay.Replace[filepath.Join(root, edit.file)] = edited
-	}
-	text, err := json.Marshal(overlay)
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(dir, "overlay.json"), text, 0o644))
-	build := exec.Command("go", "build", "-buildvcs=false", "-overlay", filepath.Join(dir, "overlay.json"),
-		"-ldflags", "-X "+module+"agent.version=next", "-o", filepath.Join(dir, "muster"), "../../cmd/muster")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return filepath.Join(dir, "muster")
-}
 
 // switchTo restarts the agent as another binary, and waits until the keeper has followed.
 func (n *node) switchTo(program string) {

@@ -15,7 +15,9 @@ func TestATraceOutlastsTheAgentAndTheTask(t *testing.T) {
 		tk := n.shell("while :; do :; done & %s", holding(20)).start()
 		trace := func() []wire.Point { return n.ask(wire.Call{Trace: &tk.Key}).Trace }
 		eventually(t, "its use is traced", func() bool {
-			return slices.ContainsFunc(trace(), func(p wire.Point) bool { return p.Mem >= 19<<20 && p.Demand >= 500 && p.BookedCPUs == tk.Room.MilliCPUs })
+			return slices.ContainsFunc(trace(), func(p wire.Point) bool {
+				return p.Mem >= 19<<20 && p.Demand >= 500 && p.BookedCPUs == tk.Room.MilliCPUs
+			})
 		})
 		eventually(t, "the trace is saved while it runs", func() bool {
 			saved, err := n.store(n.link.Pool).Trace(tk.Key, tk.record().Started)
@@ -23,7 +25,9 @@ func TestATraceOutlastsTheAgentAndTheTask(t *testing.T) {
 		})
 		first, restarted := trace()[0].Start, time.Now().UnixNano()
 		n.restart()
-		eventually(t, "the trace goes on", func() bool { return slices.ContainsFunc(trace(), func(p wire.Point) bool { return p.Start > restarted }) })
+		eventually(t, "the trace goes on", func() bool {
+			return slices.ContainsFunc(trace(), func(p wire.Point) bool { return p.Start > restarted })
+		})
 		tk.stop(syscall.SIGKILL).end()
 		whole := trace()
 		tk.acknowledge()
