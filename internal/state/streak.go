@@ -49,6 +49,7 @@ func (s *State) extendStreak(t Task, end *End) {
 			jobs = slices.Delete(jobs, i, i+1)
 		}
 		latest.Count++
-		k.Jobs = append(jobs[max(0, len(jobs)-streakJobs+1):], latest)
+		jobs = append(jobs, latest)
+		k.Jobs = jobs[max(0, len(jobs)-streakJobs):]
 	}
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"math"
@@ -16,7 +17,7 @@ type Evidence int
 
 // The kinds of evidence.
 const (
-	// Untried is no proof: one user's jobs have failed, and none of them has run on another node.
+	// Untried is no proof: one user's jobs have failed, and none of them has run on another node lately.
 	Untried Evidence = iota + 1
 	// OthersPass means that other jobs of that user's have meanwhile succeeded elsewhere.
 	OthersPass
@@ -44,6 +45,8 @@ const (
 	fewJobs = 3
 	// recentJobs is how many of the newest are compared, besides those of the streaks.
 	recentJobs = 2000
+	// lately is for how long before a streak a success counts: the program behind a command may have been changed since.
+	lately = 5 * time.Minute
 	// byChance is how often a job that fails now and then may bring blame on a sound node.
 	byChance = 0.01
 )
@@ -76,6 +79,8 @@ type fortune struct {
 	inStreaks int
 	// failed includes those that wait for a retry.
 	succeeded, failed int
+	// wentWell is the latest end of a job that has had a success, where now stands for one that goes on.
+	wentWell Time
 	// running is since when each task that still runs has, the earliest first.
 	running []Time
 	// passed is when a job last succeeded, by node.
@@ -105,8 +110,8 @@ func (s *State) inquire(streaky []*Node, now Time) inquiry {
 		p := j.Spec.Program
 		work := fortuneOf(commands, sha256.Sum256(fmt.Appendf(nil, "%d %q %d %s", j.Owner.UID, p.Command, len(p.Script), p.Script[:min(len(p.Script), head)])))
 		q.jobs[j.ID] = work
-		work.add(j)
-		fortuneOf(q.users, j.Owner.UID).add(j)
+		work.add(j, now)
+		fortuneOf(q.users, j.Owner.UID).add(j, now)
 	}
 	s.jobs.Reverse(func(_ api.JobID, j *Job) bool {
 		if len(j.Nodes) > 0 {
@@ -128,7 +133,10 @@ func (s *State) inquire(streaky []*Node, now Time) inquiry {
 	return q
 }
 
-func (r *fortune) add(j *Job) {
+func (r *fortune) add(j *Job, now Time) {
+	if len(j.Succeeded) > 0 {
+		r.wentWell = max(r.wentWell, cmp.Or(j.Ended, now))
+	}
 	r.succeeded, r.failed = r.succeeded+j.Succeeded.Len(), r.failed+j.Failed.Len()+j.Retrying
 	for _, id := range j.Nodes {
 		if r.ran[id] = true; j.State() == api.Succeeded {
@@ -197,7 +205,11 @@ func (q inquiry) passesElsewhere(work *fortune, n *Node) bool {
 	}
 	// A node that fails tasks at once takes a whole array before any task has ended on another.
 	outlasting, _ := slices.BinarySearch(work.running, q.now.Add(-2*n.Streak.Lasted-2*time.Second))
-	passed, failed := float64(work.succeeded+outlasting), float64(max(work.failed-work.inStreaks-n.Streak.forgotten(), 0))
+	passed := float64(outlasting)
+	if work.wentWell >= n.Streak.Since.Add(-lately) {
+		passed += float64(work.succeeded)
+	}
+	failed := float64(max(work.failed-work.inStreaks-n.Streak.forgotten(), 0))
 	rate := (failed + 0.5) / (failed + passed + 1)
 	return passed > 0 && math.Pow(rate, float64(here))*float64(len(work.ran)) < byChance
 }

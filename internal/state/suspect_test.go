@@ -132,6 +132,11 @@ func TestSuspects(t *testing.T) {
 			r.each(1, "x", "a", 1, passed)
 			r.each(1, "x", "b", 30, exited)
 		}, blamed{"b": SamePasses}},
+		"a command that passed an hour ago": {func(r trial) {
+			r.each(1, "x", "a", 10, passed)
+			r.Now = r.Now.Add(time.Hour)
+			r.run(r.job(1, "x", 50), "b", 50, exited)
+		}, nil},
 		"several users": {func(r trial) {
 			r.each(1, "x", "a", 3, exited)
 			r.each(2, "y", "a", 2, exited)

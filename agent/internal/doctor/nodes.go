@@ -90,7 +90,7 @@ func (r *report) versions(p Pool) {
 }
 
 var evidence = map[state.Evidence]string{
-	state.Untried:     "they are one user's, and have run on no other node, so the jobs may be at fault",
+	state.Untried:     "they are one user's, and have not run on another node lately, so the jobs may be at fault",
 	state.OthersPass:  "their user's jobs have since succeeded on other nodes",
 	state.ManyUsers:   "they are the jobs of several users",
 	state.CannotStart: "the node could not start them",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
@@ -30,7 +31,7 @@ func (r *report) stuckQueues(s *state.State, b Backlog) {
 	for _, q := range b.Stuck {
 		r.add(api.CheckStuckQueues, fault, "never", "",
 			fmt.Sprintf("queue %s has %s that cannot start as things stand; %s is the oldest: %s", q.Name, count(q.Tasks, "task"), q.Title, clip(q.Why.Message, mostText)),
-			fmt.Sprintf("%s; see muster why %d", clip(q.Why.Remedy, mostText), q.Why.Job))
+			strings.TrimPrefix(fmt.Sprintf("%s; see muster why %d", clip(q.Why.Remedy, mostText), q.Why.Job), "; "))
 	}
 	r.closingQueues(s)
 	switch {
@@ -128,7 +129,7 @@ func (r *report) workflows(s *state.State) {
 		if len(late) > 0 {
 			i := late[0]
 			r.add(api.CheckWorkflows, warning, "late", "", fmt.Sprintf("%s is past its deadline%s, and still %s", i.InstanceKey, withOthers(late), i.State),
-				"muster why "+i.InstanceKey.String())
+				"muster why "+i.String())
 		}
 	}
 	r.ok(api.CheckWorkflows, noneOf(workflows, "workflow", "late or suspended"))
