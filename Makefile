@@ -89,13 +89,13 @@ fuzz:
 lint:
 	$(GO) vet -tags vm,chaos ./...
 	golangci-lint run
-	shellcheck .ci/run packaging/build packaging/copyright packaging/version packaging/systemd/end-tasks packaging/deb/p* packaging/rpm/p*
+	shellcheck .ci/run docs/images/make.sh packaging/build packaging/copyright packaging/version packaging/systemd/end-tasks packaging/deb/p* packaging/rpm/p*
 
 demo: build
 	@sh docs/examples/demo.sh '$(OUT)/muster'
 
 bench: build
-	@MUSTER_BINARY='$(abspath $(OUT))/muster' $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 20m ./internal/e2e
+	@MUSTER_BINARY='$(abspath $(OUT))/muster' $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 30m ./internal/e2e
 	@$(GO) test -run '^$$' -bench TenThousandWorkflows -benchtime 1x ./internal/workflow
 	@$(GO) test -run '^$$' -bench Scrape ./agent/internal/metrics
 	@$(GO) test -p 1 -run '^$$' -bench 'Sample1000|Watch|Measure1000' -benchtime 1x ./ebpf ./agent/internal/runner
