@@ -313,7 +313,7 @@ func (p *pass) busy(c *class, census census) cause {
 	case nd.apart:
 		found.message = fmt.Sprintf("%s needs %d nodes at once, with up to %s each; there is room on %d (%s)", nd.subject(), len(nd.parts), nd.largest().amount, room, census)
 	default:
-		found.message = fmt.Sprintf("%s needs %s at once; there is room for %d tasks of %s (nodes: %s)", nd.subject(), nd.total, room, nd.largest().amount, census)
+		found.message = fmt.Sprintf("%s needs %s at once; there is room for %d of its tasks of %s (nodes: %s)", nd.subject(), nd.total, room, nd.largest().amount, census)
 	}
 	return found
 }
