@@ -39,6 +39,8 @@ type OutputCall struct {
 	Follow bool `cbor:"3,keyasint,omitempty"`
 	// Attached marks the reader for whom an attached process waits.
 	Attached bool `cbor:"4,keyasint,omitempty"`
+	// Newest, unless 0, lets the node pass over all but so many of the bytes written so far. It counts them as Dropped.
+	Newest int64 `cbor:"5,keyasint,omitempty"`
 }
 
 // InputCall feeds an attached process. Bytes before what it has already taken are skipped.

@@ -123,6 +123,11 @@ func (t *tail) sendWritten() error {
 	if t.end != nil && t.end.Started == 0 {
 		return nil // Any output is that of a run under the same key, before the pool was restored.
 	}
+	if from := t.written - t.call.Newest; t.call.Newest > 0 && t.written != unknown && from > t.reader.Offset() {
+		if err := t.send(wire.Output{Dropped: t.reader.SkipTo(from)}); err != nil {
+			return err
+		}
+	}
 	for t.end != nil || t.reader.Offset() < t.written {
 		piece, err := t.reader.Next()
 		if err != nil {
