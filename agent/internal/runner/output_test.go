@@ -126,3 +126,12 @@ func TestOutputFile(t *testing.T) {
 	equal(t, "a shared file", write("0", 2, 1, "0"), "3e4e5e")
 	equal(t, "a file for each task", write("%a", 2, 1, "0"), "6e")
 }
+
+func TestNewestPassesOverTheRest(t *testing.T) {
+	n := newNode(t, EnforceAuto)
+	tk, all := n.command("seq", "100000"), numbers(100000)
+	tk.send().endsWith(wire.Exited, 0)
+	s := n.output(wire.OutputCall{Process: tk.process(), Offset: 5, Newest: 13}).toEnd()
+	equal(t, "what is sent", s.all(), "99999\n100000\n")
+	equal(t, "what is passed over", int(s.dropped), len(all)-5-13)
+}
