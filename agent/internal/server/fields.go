@@ -21,7 +21,7 @@ type field struct {
 // listFields describes a new object, as in "weight: 3, guarantee.gpus: 4".
 func listFields[Object any](o Object) string {
 	var parts []string
-	for _, f := range flatten(nil, "", reflect.ValueOf(o)) {
+	for _, f := range fieldsOf(o) {
 		if !f.secret {
 			parts = append(parts, f.path+": "+f.value)
 		}
@@ -34,7 +34,7 @@ func compareFields[Object any](before, after Object) string {
 	if reflect.DeepEqual(before, after) {
 		return ""
 	}
-	old, now := flatten(nil, "", reflect.ValueOf(before)), flatten(nil, "", reflect.ValueOf(after))
+	old, now := fieldsOf(before), fieldsOf(after)
 	was, is := valuesOf(old), valuesOf(now)
 	var parts []string
 	for _, f := range slices.Concat(now, old) {
@@ -58,6 +58,11 @@ func valuesOf(fields []field) map[string]string {
 	return values
 }
 
+func fieldsOf[Object any](o Object) []field {
+	const usual = 16
+	return flatten(make([]field, 0, usual), "", reflect.ValueOf(o))
+}
+
 // flatten appends the fields of v that are set. A pointer is set even where it points to zero.
 func flatten(fields []field, path string, v reflect.Value) []field {
 	if !v.IsValid() || v.IsZero() || (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0 {
@@ -71,17 +76,22 @@ func flatten(fields []field, path string, v reflect.Value) []field {
 		return append(fields, field{path: path, value: "true", unset: "false"})
 	}
 	v = reflect.Indirect(v)
-	if t, is := v.Interface().(time.Time); is {
-		return append(fields, field{path: path, value: t.Format(time.RFC3339)})
-	} else if _, spelled := v.Interface().(fmt.Stringer); spelled {
-		return append(fields, field{path: path, value: fmt.Sprint(v.Interface())})
-	}
 	switch {
+	case v.Type() == reflect.TypeFor[time.Time]():
+		fields = append(fields, field{path: path, value: v.Interface().(time.Time).Format(time.RFC3339)})
+	case v.Type().Implements(reflect.TypeFor[fmt.Stringer]()):
+		fields = append(fields, field{path: path, value: fmt.Sprint(v.Interface())})
+	case v.Kind() == reflect.String:
+		fields = append(fields, field{path: path, value: v.String()})
 	case v.Kind() == reflect.Struct:
-		for f, value := range v.Fields() {
+		for i := range v.NumField() {
+			if v.Field(i).IsZero() { // most are, and their names cost more than all the rest
+				continue
+			}
+			f := v.Type().Field(i)
 			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
 			if identity := path == "" && (name == "kind" || name == "status" || name == "id"); f.IsExported() && !identity {
-				fields = flatten(fields, beneath(strings.TrimPrefix(name, "-")), value)
+				fields = flatten(fields, beneath(strings.TrimPrefix(name, "-")), v.Field(i))
 			}
 		}
 	case v.Kind() == reflect.Map:
