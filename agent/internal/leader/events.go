@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/muster/muster/api"
@@ -62,6 +61,10 @@ func (l *Leader) eventsOf(c state.Command) []state.Event {
 		return one(state.AdminTrail, "revive", "pool", "", fmt.Sprintf("the pool goes on from its state of %s; any later events are lost", l.head.Now))
 	case *state.RegisterNode:
 		return nodeEvents(l.head.Node(c.ID), c.Host)
+	case *state.RemoveNode:
+		if n := l.head.Node(c.ID); n != nil {
+			return one(state.AdminTrail, "remove", "node", n.Name, fmt.Sprintf("the last leader fell before it had recorded who asked; tasks given up: %d", n.Tasks))
+		}
 	case *state.MarkSilent:
 		if n := l.head.Node(c.ID); n != nil && c.Lost {
 			return one(state.NodeTrail, "lost", "node", n.Name, fmt.Sprintf("it has been silent for %s; tasks given up: %d", api.Duration(l.head.Policy.LostAfter), n.Tasks))
@@ -70,33 +73,6 @@ func (l *Leader) eventsOf(c state.Command) []state.Event {
 		}
 	}
 	return nil
-}
-
-// nodeEvents says what is new of a node that registers. known is nil for one that never has.
-func nodeEvents(known *state.Node, host state.Host) (events []state.Event) {
-	add := func(holds bool, trail state.Trail, action, format string, args ...any) {
-		if holds {
-			events = append(events, state.Event{Trail: trail, Action: action, Kind: "node", Name: host.Name, Message: fmt.Sprintf(format, args...)})
-		}
-	}
-	offer := func(r state.Resources) string {
-		return fmt.Sprintf("cpus=%s, mem=%s, gpus=%s", r.CPUs, r.Mem.Rounded(), r.GPUs)
-	}
-	if known == nil {
-		add(true, state.AdminTrail, "join", "from %s, with %s", cmp.Or(host.Address, "an unknown address"), offer(host.Installed()))
-		return events
-	}
-	restarted := known.BootID != host.BootID
-	add(restarted, state.NodeTrail, "reboot", "its host has restarted; tasks given up: %d", known.Tasks)
-	add(!restarted && known.Unreachable != 0, state.NodeTrail, "return", "it had been unreachable since %s", known.Unreachable)
-	add(known.Release != host.Release, state.NodeTrail, "update", "version: %s -> %s", known.Release, host.Release)
-	was, is := offer(known.Installed()), offer(host.Installed())
-	add(was != is, state.NodeTrail, "update", "it offered %s, and now %s", was, is)
-	for i, gpu := range host.GPUs[:min(len(host.GPUs), len(known.GPUs))] {
-		add(gpu.Fault != "" && known.GPUs[i].Fault == "", state.NodeTrail, "update", "GPU %d is taken out: %s", i, gpu.Fault)
-		add(gpu.Fault == "" && known.GPUs[i].Fault != "", state.NodeTrail, "update", "GPU %d is well again", i)
-	}
-	return events
 }
 
 // TaskName is how events name a task.
