@@ -32,6 +32,14 @@ func TestAmountsAreInBaseUnits(t *testing.T) {
 		`queue_capability{queue="team/q",resource="cpus"} 100`, `queue_guarantee{queue="team/q",resource="cpus"} 1`)
 }
 
+func TestADrainEndsTheAlertOnAFailingNode(t *testing.T) {
+	f := withEverything(t)
+	f.apply(&state.DrainNode{ID: "broken", Drain: &state.Drain{}})
+	if strings.Contains(scrape(serve(f.source())).Body.String(), "muster_pool_node_failures{") {
+		t.Error("a drained node is still blamed")
+	}
+}
+
 func TestHistogramsAreCumulative(t *testing.T) {
 	figures := &leader.Figures{State: newFixture(t).State}
 	figures.Commits.Buckets[0], figures.Commits.Buckets[2], figures.Commits.Buckets[len(leader.Bounds{})] = 1, 2, 4

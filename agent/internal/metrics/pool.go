@@ -43,10 +43,10 @@ func poolMetrics() []metric[*pool] {
 					}
 				}
 			}},
-		{gauge("pool_node_failures", labels{"name"}, "Attempts that have failed in a row, for each node that is to blame for that."),
+		{gauge("pool_node_failures", labels{"name"}, "Attempts that have failed in a row, for each node that is to blame for that, until it is drained."),
 			func(p *pool, w writer) {
 				for _, suspect := range p.State.Suspects(p.now) {
-					if suspect.Proven() {
+					if suspect.Proven() && suspect.Node.Drain == nil { // a drain is the remedy
 						w.put(float64(suspect.Node.Streak.Count), suspect.Node.Name)
 					}
 				}
