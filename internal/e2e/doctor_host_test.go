@@ -36,6 +36,10 @@ func TestDoctorOnTheKernel(t *testing.T) {
 	n.finds(api.CheckCgroups, api.SeverityFault, "not held to cpuset, cpu, memory", "no cgroup file system is mounted")
 	n.finds(api.CheckBTF, api.SeverityWarning, "procfs", "v2 tree")
 
+	restart(`for d in $(awk '$3 ~ /^cgroup/ {print $2}' /proc/self/mounts); do mount -o remount,bind,ro $d; done`)
+	n.finds(api.CheckCgroups, api.SeverityWarning, "not held to cpuset, cpu, memory", "as in a container")
+	n.ok("doctor")
+
 	restart("mount -t tmpfs none /sys/kernel/btf")
 	n.mended(api.CheckCgroups)
 	n.finds(api.CheckBTF, api.SeverityWarning, "no BTF", "CONFIG_DEBUG_INFO_BTF")

@@ -19,6 +19,8 @@ type Streak struct {
 	// Last is how the latest ended, and Lasted how long it ran.
 	Last   Outcome       `cbor:"5,keyasint,omitzero"`
 	Lasted time.Duration `cbor:"6,keyasint,omitempty"`
+	// After is the job of that last success.
+	After api.JobID `cbor:"7,keyasint,omitempty"`
 }
 
 // Failures is one job's part of a streak.
@@ -27,6 +29,8 @@ type Failures struct {
 	Job   api.JobID
 	UID   uint32
 	Count int
+	// From is the position of the first task that failed.
+	From int
 }
 
 const streakJobs = 8
@@ -36,14 +40,14 @@ func (s *State) extendStreak(t Task, end *End) {
 	switch how := end.Outcome; {
 	case t.Stop != 0 || how.Reason == api.ReasonEvicted || how.Reason == api.ReasonLost:
 	case how.Reason == "":
-		s.editNode(t.Node).Streak = Streak{}
+		s.editNode(t.Node).Streak = Streak{After: end.Job}
 	default:
 		k := &s.editNode(t.Node).Streak
 		k.Count, k.Since, k.Last, k.Lasted = k.Count+1, cmp.Or(k.Since, s.Now), how, s.Now.Sub(t.Started)
 		if k.Unstarted++; how.Reason != api.ReasonStartFailed {
 			k.Unstarted = 0
 		}
-		latest, jobs := Failures{Job: end.Job, UID: s.Job(end.Job).Owner.UID}, slices.Clone(k.Jobs)
+		latest, jobs := Failures{Job: end.Job, UID: s.Job(end.Job).Owner.UID, From: end.Position}, slices.Clone(k.Jobs)
 		if i := slices.IndexFunc(jobs, func(f Failures) bool { return f.Job == end.Job }); i >= 0 {
 			latest = jobs[i]
 			jobs = slices.Delete(jobs, i, i+1)
@@ -52,4 +56,18 @@ func (s *State) extendStreak(t Task, end *End) {
 		jobs = append(jobs, latest)
 		k.Jobs = jobs[max(0, len(jobs)-streakJobs):]
 	}
+}
+
+// turned reports whether the job that last succeeded on the node has since failed there, at least so many times.
+func (k Streak) turned(times int) bool {
+	return slices.ContainsFunc(k.Jobs, func(f Failures) bool { return f.Job == k.After && f.Count >= times })
+}
+
+// forgotten counts the failures of the jobs that the streak no longer lists.
+func (k Streak) forgotten() int {
+	n := k.Count
+	for _, f := range k.Jobs {
+		n -= f.Count
+	}
+	return n
 }

@@ -1,9 +1,6 @@
 package state
 
 import (
-	"cmp"
-	"crypto/sha256"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -17,8 +14,10 @@ type Evidence int
 
 // The kinds of evidence.
 const (
-	// Untried is no proof: one user's jobs have failed, and none of them has run on another node lately.
-	Untried Evidence = iota + 1
+	// Turned is no proof: an array did well there up to some task, and none from that one on has done well anywhere.
+	Turned Evidence = iota + 1
+	// Untried is none either: one user's jobs have failed, and have not run on another node lately.
+	Untried
 	// OthersPass means that other jobs of that user's have meanwhile succeeded elsewhere.
 	OthersPass
 	// ManyUsers have had jobs fail there.
@@ -71,85 +70,6 @@ func (s *State) Suspects(now Time) (suspects []Suspect) {
 	return suspects
 }
 
-// A fortune is how the tasks of one command of one user's have fared, or those of all of a user's jobs.
-type fortune struct {
-	// ran holds the nodes that have had any. failing counts the failures in long streaks, by node, and inStreaks in all.
-	ran       map[NodeID]bool
-	failing   map[NodeID]int
-	inStreaks int
-	// failed includes those that wait for a retry.
-	succeeded, failed int
-	// wentWell is the latest end of a job that has had a success, where now stands for one that goes on.
-	wentWell Time
-	// running is since when each task that still runs has, the earliest first.
-	running []Time
-	// passed is when a job last succeeded, by node.
-	passed map[NodeID]Time
-}
-
-type inquiry struct {
-	now   Time
-	jobs  map[api.JobID]*fortune
-	users map[uint32]*fortune
-}
-
-func fortuneOf[K comparable](fortunes map[K]*fortune, key K) *fortune {
-	if fortunes[key] == nil {
-		fortunes[key] = &fortune{ran: map[NodeID]bool{}, failing: map[NodeID]int{}, passed: map[NodeID]Time{}}
-	}
-	return fortunes[key]
-}
-
-func (s *State) inquire(streaky []*Node, now Time) inquiry {
-	q, commands := inquiry{now, map[api.JobID]*fortune{}, map[uint32]*fortune{}}, map[[sha256.Size]byte]*fortune{}
-	add := func(j *Job) {
-		if j == nil || q.jobs[j.ID] != nil {
-			return
-		}
-		const head = 4096 // of a script, which may be large
-		p := j.Spec.Program
-		work := fortuneOf(commands, sha256.Sum256(fmt.Appendf(nil, "%d %q %d %s", j.Owner.UID, p.Command, len(p.Script), p.Script[:min(len(p.Script), head)])))
-		q.jobs[j.ID] = work
-		work.add(j, now)
-		fortuneOf(q.users, j.Owner.UID).add(j, now)
-	}
-	s.jobs.Reverse(func(_ api.JobID, j *Job) bool {
-		if len(j.Nodes) > 0 {
-			add(j)
-		}
-		return len(q.jobs) < recentJobs
-	})
-	for _, n := range streaky {
-		for _, f := range n.Streak.Jobs {
-			add(s.Job(f.Job))
-			for _, r := range []*fortune{fortuneOf(q.jobs, f.Job), fortuneOf(q.users, f.UID)} {
-				r.ran[n.ID], r.failing[n.ID], r.inStreaks = true, r.failing[n.ID]+f.Count, r.inStreaks+f.Count
-			}
-		}
-	}
-	for _, work := range commands {
-		slices.Sort(work.running)
-	}
-	return q
-}
-
-func (r *fortune) add(j *Job, now Time) {
-	if len(j.Succeeded) > 0 {
-		r.wentWell = max(r.wentWell, cmp.Or(j.Ended, now))
-	}
-	r.succeeded, r.failed = r.succeeded+j.Succeeded.Len(), r.failed+j.Failed.Len()+j.Retrying
-	for _, id := range j.Nodes {
-		if r.ran[id] = true; j.State() == api.Succeeded {
-			r.passed[id] = max(r.passed[id], j.Ended)
-		}
-	}
-	if j.Running > 0 {
-		for t := range j.Tasks(api.Running) {
-			r.running = append(r.running, t.Started)
-		}
-	}
-}
-
 // weigh sets aside the jobs that fail on other nodes too, and judges by the rest. It returns 0 if they do not tell against the node.
 func (q inquiry) weigh(n *Node) Evidence {
 	k := n.Streak
@@ -168,33 +88,29 @@ func (q inquiry) weigh(n *Node) Evidence {
 	if len(left) == 0 {
 		return 0
 	}
-	last, count := left[len(left)-1], 0
+	last, count, jobsOf := left[len(left)-1], 0, map[uint32]int{}
+	most := last.UID
 	for _, f := range left {
-		count += f.Count
+		if count, jobsOf[f.UID] = count+f.Count, jobsOf[f.UID]+1; jobsOf[f.UID] > jobsOf[most] {
+			most = f.UID
+		}
 	}
 	switch {
 	case k.Unstarted >= LongStreak && last == k.Jobs[len(k.Jobs)-1] && !isJobsOwn(k.Last):
 		return CannotStart
+	case len(left) < fewJobs && last.Job == k.After && k.turned(LongStreak) && len(q.jobs[last.Job].ran) > 1:
+		return Turned
 	case len(left) < fewJobs || count < LongStreak:
 		return 0
-	case slices.ContainsFunc(left, func(f Failures) bool { return f.UID != last.UID }):
+	case len(left)-jobsOf[most] > 1: // one stray failure must not make a fault of somebody's debugging
 		return ManyUsers
 	}
-	for id, at := range q.users[last.UID].passed {
+	for id, at := range q.users[most].passed {
 		if id != n.ID && at >= k.Since {
 			return OthersPass
 		}
 	}
 	return Untried
-}
-
-// forgotten counts the failures of the jobs that the streak no longer lists.
-func (k Streak) forgotten() int {
-	n := k.Count
-	for _, f := range k.Jobs {
-		n -= f.Count
-	}
-	return n
 }
 
 // passesElsewhere reports whether some work does so much better on other nodes that chance does not explain its streak on one.
@@ -205,8 +121,12 @@ func (q inquiry) passesElsewhere(work *fortune, n *Node) bool {
 	}
 	// A node that fails tasks at once takes a whole array before any task has ended on another.
 	outlasting, _ := slices.BinarySearch(work.running, q.now.Add(-2*n.Streak.Lasted-2*time.Second))
-	passed := float64(outlasting)
-	if work.wentWell >= n.Streak.Since.Add(-lately) {
+	passed, since := float64(outlasting), n.Streak.Since
+	// Work that used to pass here too has changed, or else the node has. Only what has come of it since can tell which.
+	if work.passed[n.ID] == 0 {
+		since = since.Add(-lately)
+	}
+	if work.wentWell >= since {
 		passed += float64(work.succeeded)
 	}
 	failed := float64(max(work.failed-work.inStreaks-n.Streak.forgotten(), 0))

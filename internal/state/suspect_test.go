@@ -107,6 +107,44 @@ func TestSuspects(t *testing.T) {
 				}
 			}
 		}, nil},
+		"an array whose end fails, on one node only a few times": {func(r trial) {
+			id := r.job(1, "x", 60)
+			for _, node := range []NodeID{"a", "b", "c"} {
+				r.run(id, node, 13, passed)
+			}
+			r.run(id, "a", 10, exited)
+			r.run(id, "b", 4, exited)
+			r.run(id, "c", 7, exited)
+		}, nil},
+		"an array whose end fails, mostly on a node that has just come to it": {func(r trial) {
+			id := r.job(1, "x", 60)
+			r.run(id, "a", 40, passed)
+			r.run(id, "b", 18, exited)
+			r.run(id, "a", 2, exited)
+		}, nil},
+		"an array whose end has all gone to one node": {func(r trial) {
+			id := r.job(1, "x", 60)
+			r.run(id, "a", 20, passed)
+			r.start(id, "a")
+			r.run(id, "b", 20, passed)
+			r.run(id, "b", 10, exited)
+		}, blamed{"b": Turned}},
+		"a node that breaks under an array": {func(r trial) {
+			id := r.job(1, "x", 60)
+			r.run(id, "b", 20, passed)
+			r.run(id, "b", 10, exited)
+			r.run(id, "a", 1, passed)
+		}, blamed{"b": SamePasses}},
+		"a program that its user has just broken": {func(r trial) {
+			r.each(1, "x", "a", 1, passed)
+			r.each(1, "x", "b", 1, passed)
+			r.Now = r.Now.Add(time.Minute)
+			r.each(1, "x", "a", 5, exited)
+		}, blamed{"a": Untried}},
+		"one user's debugging, and a stray failure": {func(r trial) {
+			r.each(1, "x#", "a", 5, exited)
+			r.each(2, "y", "a", 1, exited)
+		}, blamed{"a": Untried}},
 		"an array that fails at random": {func(r trial) {
 			id, random := r.job(1, "x", 4000), rand.New(rand.NewPCG(1, 2))
 			for i := range 4000 {

@@ -36,6 +36,8 @@ type Confinement struct {
 	NoBTF   bool   `cbor:"6,keyasint,omitempty"`
 	NoEBPF  string `cbor:"7,keyasint,omitempty"`
 	Probing bool   `cbor:"8,keyasint,omitempty"`
+	// ReadOnly says that the cgroups are mounted so, as in most containers.
+	ReadOnly bool `cbor:"9,keyasint,omitempty"`
 }
 
 // Disk is the file system of the data directory, or that of the scratch folders.

@@ -56,6 +56,8 @@ func (r *report) cgroups(node string, c *wire.Confinement) {
 	case len(c.Unenforced) == 0:
 	case c.OnlyUser != "":
 		add(warning, "undelegated", lacks+": "+c.Why, "run the agent as root, or have systemd delegate those controllers to its user")
+	case c.ReadOnly: // somebody has chosen that, and "auto" is to make do
+		add(warning, "read-only", lacks+", since the cgroups are mounted read-only, as in a container", "to confine them, "+mend)
 	case vital:
 		add(fault, "lacks", lacks+": "+c.Why, mend+"; to do without, give it --enforce none")
 	default:

@@ -90,7 +90,8 @@ func (r *report) versions(p Pool) {
 }
 
 var evidence = map[state.Evidence]string{
-	state.Untried:     "they are one user's, and have not run on another node lately, so the jobs may be at fault",
+	state.Turned:      "the array did well there until then, and no later task of it has succeeded elsewhere, so the job may be at fault",
+	state.Untried:     "they are mostly one user's, and have not done well on another node meanwhile, so the jobs may be at fault",
 	state.OthersPass:  "their user's jobs have since succeeded on other nodes",
 	state.ManyUsers:   "they are the jobs of several users",
 	state.CannotStart: "the node could not start them",

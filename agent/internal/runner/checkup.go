@@ -48,7 +48,7 @@ func (r *Runner) Confinement(ctx context.Context) *wire.Confinement {
 	r.mu.Lock()
 	e := r.enforcement
 	r.mu.Unlock()
-	c := &wire.Confinement{Off: r.cfg.Enforce == EnforceNone, Unenforced: e.names(), Why: e.why}
+	c := &wire.Confinement{Off: r.cfg.Enforce == EnforceNone, Unenforced: e.names(), Why: e.why, ReadOnly: cgroupsReadOnly()}
 	var root cgroup.Group
 	if e.tree != nil {
 		root = e.tree.Root()
@@ -58,6 +58,15 @@ func (r *Runner) Confinement(ctx context.Context) *wire.Confinement {
 	}
 	tryEBPF(ctx, c, root.Unified != "", r.sampling.sampler.Load())
 	return c
+}
+
+const cgroupTop = "/sys/fs/cgroup"
+
+// cgroupsReadOnly looks where v2 is mounted, and where a controller of v1 is.
+func cgroupsReadOnly() bool {
+	return slices.ContainsFunc([]string{"", string(cgroup.Memory)}, func(dir string) bool {
+		return errors.Is(unix.Access(filepath.Join(cgroupTop, dir, "cgroup.procs"), unix.W_OK), unix.EROFS)
+	})
 }
 
 // checkTree finds a hierarchy that has been unmounted or made read-only. The tree itself is made again when needed.
@@ -80,23 +89,22 @@ func checkTree(root cgroup.Group) error {
 
 // HostConfinement foretells [Runner.Confinement] from the mounts, for a host without an agent. It makes no cgroup.
 func HostConfinement(ctx context.Context, enforce Enforce) *wire.Confinement {
-	const top = "/sys/fs/cgroup"
-	c := &wire.Confinement{Off: enforce == EnforceNone}
-	isHierarchy := func(dir string) bool { return unix.Access(filepath.Join(top, dir, "cgroup.procs"), unix.F_OK) == nil }
-	listed, _ := os.ReadFile(filepath.Join(top, "cgroup.controllers")) // only v2 has it
+	c := &wire.Confinement{Off: enforce == EnforceNone, ReadOnly: cgroupsReadOnly()}
+	isHierarchy := func(dir string) bool { return unix.Access(filepath.Join(cgroupTop, dir, "cgroup.procs"), unix.F_OK) == nil }
+	listed, _ := os.ReadFile(filepath.Join(cgroupTop, "cgroup.controllers")) // only v2 has it
 	for _, feature := range []cgroup.Feature{cgroup.CPUSet, cgroup.CPUQuota, cgroup.Memory, cgroup.Pids} {
 		dir, why := string(feature), ""
 		if slices.Contains(strings.Fields(string(listed)), dir) {
 			dir = ""
 		}
-		switch err := unix.Access(filepath.Join(top, dir, "cgroup.procs"), unix.W_OK); {
+		switch err := unix.Access(filepath.Join(cgroupTop, dir, "cgroup.procs"), unix.W_OK); {
 		case c.Off:
 			why = `enforce is "none"`
 		case errors.Is(err, unix.ENOENT):
-			why = "these cgroup controllers are not mounted under " + top
+			why = "these cgroup controllers are not mounted under " + cgroupTop
 		case errors.Is(err, unix.EACCES) && dir == "": // systemd may delegate some to the user
 		case err != nil:
-			why = fmt.Sprintf("cannot write in %s: %v", filepath.Join(top, dir), err)
+			why = fmt.Sprintf("cannot write in %s: %v", filepath.Join(cgroupTop, dir), err)
 		}
 		if why != "" {
 			c.Unenforced, c.Why = append(c.Unenforced, string(feature)), cmp.Or(c.Why, why)
