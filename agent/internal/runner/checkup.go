@@ -90,7 +90,9 @@ func checkTree(root cgroup.Group) error {
 // HostConfinement foretells [Runner.Confinement] from the mounts, for a host without an agent. It makes no cgroup.
 func HostConfinement(ctx context.Context, enforce Enforce) *wire.Confinement {
 	c := &wire.Confinement{Off: enforce == EnforceNone, ReadOnly: cgroupsReadOnly()}
-	isHierarchy := func(dir string) bool { return unix.Access(filepath.Join(cgroupTop, dir, "cgroup.procs"), unix.F_OK) == nil }
+	isHierarchy := func(dir string) bool {
+		return unix.Access(filepath.Join(cgroupTop, dir, "cgroup.procs"), unix.F_OK) == nil
+	}
 	listed, _ := os.ReadFile(filepath.Join(cgroupTop, "cgroup.controllers")) // only v2 has it
 	for _, feature := range []cgroup.Feature{cgroup.CPUSet, cgroup.CPUQuota, cgroup.Memory, cgroup.Pids} {
 		dir, why := string(feature), ""
