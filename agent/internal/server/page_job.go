@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sort"
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -52,16 +54,7 @@ func showTasks(c *call) error {
 		return err
 	}
 	array, tasks := j.Spec.Array, []api.Task{}
-	var positions []int
-	for p := sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= from }); p < array.Len() && len(positions) < limit; p++ {
-		// A service's job has only those indexes that a replica has had.
-		if _, recorded := j.Task(p); !recorded && j.Spec.Service != "" || wanted != "" && j.TaskState(p) != wanted {
-			continue
-		}
-		if offset--; offset < 0 {
-			positions = append(positions, p)
-		}
-	}
+	positions := partOfRuns(runsIn(j, wanted), sort.Search(array.Len(), func(p int) bool { return array.Index(p) >= from }), offset, limit)
 	var records map[int][]record
 	if len(positions) > 0 && len(j.Nodes) <= fewNodes && j.Counts().Ended() <= fewTasks {
 		var cancel context.CancelFunc
@@ -75,6 +68,45 @@ func showTasks(c *call) error {
 		tasks = append(tasks, task)
 	}
 	return reply(c, tasks)
+}
+
+// runsIn finds a job's tasks in one state, or all for "", in order. An open page asks again and again, so it does not look at each of a million.
+func runsIn(j *state.Job, wanted api.State) (runs []state.Run) {
+	var recorded []api.State
+	switch {
+	case j.Spec.Service != "": // it has only those indexes that a replica has had
+		recorded = []api.State{api.Pending, api.Running, api.Cancelled}
+	case wanted == "":
+		return []state.Run{{To: j.Spec.Array.Len()}}
+	case wanted.Ended():
+		return map[api.State]state.Positions{api.Succeeded: j.Succeeded, api.Failed: j.Failed, api.Cancelled: j.Cancelled}[wanted]
+	case wanted == api.Pending:
+		runs, recorded = slices.Concat(j.Waiting, j.Gated), []api.State{api.Pending}
+	default:
+		recorded = []api.State{api.Running}
+	}
+	for _, in := range recorded {
+		for t := range j.Tasks(in) {
+			if wanted == "" || j.TaskState(t.Position) == wanted {
+				runs = append(runs, state.Run{From: t.Position, To: t.Position + 1})
+			}
+		}
+	}
+	slices.SortFunc(runs, func(a, b state.Run) int { return cmp.Compare(a.From, b.From) })
+	return runs
+}
+
+// partOfRuns is part for the positions in runs, from the first on.
+func partOfRuns(runs []state.Run, first, offset, limit int) (positions []int) {
+	for _, run := range runs {
+		from := min(max(run.From, first), run.To)
+		skipped := min(offset, run.To-from)
+		offset -= skipped
+		for p := from + skipped; p < run.To && len(positions) < limit; p++ {
+			positions = append(positions, p)
+		}
+	}
+	return positions
 }
 
 // tail is the last of what an attempt has written beyond an offset, both streams in one.
@@ -100,7 +132,7 @@ func showTail(c *call) error {
 	var cancel context.CancelFunc
 	c.ctx, cancel = context.WithTimeout(c.ctx, patience)
 	defer cancel()
-	err = c.reach(at, wire.Call{Output: &wire.OutputCall{Process: at.process, Offset: out.Offset}}, func(r wire.Reply) bool {
+	err = c.reach(at, wire.Call{Output: &wire.OutputCall{Process: at.process, Offset: out.Offset, Newest: most}}, func(r wire.Reply) bool {
 		o := r.Output
 		if o == nil {
 			return false

@@ -52,16 +52,37 @@ type jobRow struct {
 	Message  string     `json:"message,omitempty"`
 	ExitCode *int       `json:"exitCode,omitempty"`
 	Counts   api.Counts `json:"counts"`
-	// Resources is of one task.
+	// Resources is of one task, and says nothing of the others if there are Roles.
 	Resources api.Amounts `json:"resources"`
+	Roles     []roleRow   `json:"roles,omitempty"`
 	Nodes     []string    `json:"nodes,omitempty"`
 	Submitted time.Time   `json:"submitted"`
 	Started   time.Time   `json:"started,omitzero"`
 	Ended     time.Time   `json:"ended,omitzero"`
+	// LastExit is set for one that has run, and waits again.
+	LastExit time.Time `json:"lastExit,omitzero"`
 	// PlannedStart is set while it waits, and PlannedEnd until it ends, where the scheduler and the time limit tell.
 	PlannedStart time.Time    `json:"plannedStart,omitzero"`
 	PlannedEnd   time.Time    `json:"plannedEnd,omitzero"`
 	Limit        api.Duration `json:"limit,omitzero"`
+}
+
+type roleRow struct {
+	Name      string      `json:"name"`
+	Tasks     int         `json:"tasks"`
+	Resources api.Amounts `json:"resources"`
+}
+
+func rolesOf(spec *state.Spec) (roles []roleRow) {
+	if spec.Gang == nil {
+		return nil
+	}
+	position := 0
+	for _, role := range spec.Gang.Roles {
+		roles = append(roles, roleRow{role.Name, role.Tasks, spec.Request(position, 0).Amounts(spec.CountedAt(position)...)})
+		position += role.Tasks
+	}
+	return roles
 }
 
 func (p *pages) listJobs(c *call) error {
@@ -111,13 +132,14 @@ func newJobRow(cs causes, j *state.Job, why api.Why) jobRow {
 	row := jobRow{
 		ID: j.ID, Name: j.Spec.Name, User: j.Owner.Name, Queue: j.Spec.Queue, Priority: j.Spec.Priority, State: status.State,
 		Reason: status.Reason, Message: status.Message, ExitCode: status.ExitCode, Counts: status.Counts, Resources: status.Resources, Nodes: status.Nodes,
-		Submitted: status.Submitted, Started: status.Started, Ended: status.Ended, Limit: api.Duration(j.Spec.Time),
+		Submitted: status.Submitted, Started: status.Started, Ended: status.Ended, Limit: api.Duration(j.Spec.Time), Roles: rolesOf(j.Spec),
 	}
 	var end state.Time
 	switch {
 	case row.State == api.Pending:
+		row.LastExit = j.LastExit.Time()
 		start := state.At(why.ExpectedStart)
-		if start == 0 && j.Spec.Begin > cs.now {
+		if start == 0 && !j.Held && j.Spec.Begin > cs.now {
 			start = j.Spec.Begin
 		}
 		// The limit is of each task, so it tells the end only where all start together.

@@ -78,11 +78,15 @@ func (p *pages) showNode(c *call) error {
 	for _, cpu := range view.Node(id).CPUs {
 		detail.CPUs[cpu.NUMA] = append(detail.CPUs[cpu.NUMA], cpu.ID)
 	}
-	for _, ref := range part(view.TasksOn(id), 0, mostTasks) {
+	refs := part(view.TasksOn(id), 0, mostTasks)
+	if len(refs) == 0 {
+		return reply(c, detail)
+	}
+	live := p.uses.get(n.Status.ID, keepUse, func() liveUse { return c.askUse(view, []state.NodeID{id}) })
+	for _, ref := range refs {
 		j := view.Job(ref.Job)
 		t, _ := j.Task(ref.Position)
 		task := latestAttempt(view, j, ref.Position, nil)
-		live := p.uses.get(n.Status.ID, keepUse, func() liveUse { return c.askUse(view, []state.NodeID{id}) })
 		task.Choice, task.Usage = nil, live.of(j, t)
 		detail.Tasks = append(detail.Tasks, nodeTask{task, j.Spec.Name, j.Owner.Name, !j.Spec.Array.IsZero(), slices.AppendSeq([]int{}, t.CPUs.All())})
 	}

@@ -27,11 +27,16 @@ type memo[K comparable, V any] struct {
 	values map[K]func() V
 }
 
-// get makes a value once, however many ask while that takes and for so long after.
+// mostKept bounds a memo, since whoever has a link can think of any number of questions.
+const mostKept = 1024
+
+// get makes a value once, however many ask while that takes and for so long after. A memo that is full keeps no new one.
 func (m *memo[K, V]) get(key K, keep time.Duration, create func() V) V {
 	m.mu.Lock()
 	value := m.values[key]
-	if value == nil {
+	if value == nil && len(m.values) >= mostKept {
+		value = create
+	} else if value == nil {
 		if m.values == nil {
 			m.values = map[K]func() V{}
 		}

@@ -1,12 +1,15 @@
 package server
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/muster/muster/internal/state"
 )
 
 func TestLinksAreBoundedForEachUser(t *testing.T) {
@@ -68,4 +71,31 @@ func TestMemoMakesAValueOnceForAll(t *testing.T) {
 			t.Error("the value is kept beyond its second")
 		}
 	})
+}
+
+func TestMemoIsBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m memo[int, int]
+		for key := range 2 * mostKept {
+			if got := m.get(key, time.Second, func() int { return key }); got != key {
+				t.Fatalf("the value of %d is %d", key, got)
+			}
+		}
+		_, first := m.peek(0)
+		if _, more := m.peek(mostKept); !first || more {
+			t.Errorf("the first value is kept: %t; one past the limit: %t", first, more)
+		}
+	})
+}
+
+func TestPartOfRuns(t *testing.T) {
+	runs := state.Positions{{From: 1, To: 4}, {From: 6, To: 7}, {From: 9, To: 13}}
+	for first := range 14 {
+		all := slices.DeleteFunc(slices.Collect(runs.All()), func(p int) bool { return p < first })
+		for offset := range 10 {
+			if got, want := partOfRuns(runs, first, offset, 3), part(all, offset, 3); !slices.Equal(got, want) {
+				t.Errorf("from %d, at offset %d: got %v, want %v", first, offset, got, want)
+			}
+		}
+	}
 }
