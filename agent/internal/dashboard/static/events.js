@@ -4,7 +4,7 @@ import {h} from './dom.js';
 import {get} from './link.js';
 import {href} from './route.js';
 import {moment} from './format.js';
-import {empty, heading, search, select, table} from './parts.js';
+import {clipped, empty, heading, search, select, table} from './parts.js';
 
 const MOST = 100;
 const kinds = ['job', 'node', 'queue', 'reservation', 'service', 'workflow', 'instance', 'balancer', 'policy', 'token', 'pool'];
@@ -28,7 +28,7 @@ export function render(events, params) {
     h('section.card',
       h('header.filters', search('User', 'user', params.user), select('Kind', 'kind', params.kind, [['', 'All kinds'], ...kinds.map(kind => [kind, kind])])),
       events.length ? table(['Time', 'Who', 'Did', 'To', 'Details.rest'], events.toReversed().map(e => ({key: e.id, cells: [
-        moment(e.time), e.user ?? h('span.faint', 'the pool'), e.action, [h('span.id', e.kind), h('a', {href: target(e)}, e.name)], e.message,
+        moment(e.time), e.user ?? h('span.faint', 'the pool'), e.action, [h('span.id', e.kind), e.name && clipped(e.name, {href: target(e)})], e.message,
       ]}))) : empty('No event matches.'),
       events.length === MOST && h('footer.pager', h('span', `These are the latest ${MOST}. `, h('code', 'muster get events'), ' has the rest.'))),
   ];

@@ -4,7 +4,7 @@ import {now} from './link.js';
 
 export const SECOND = 1000, MINUTE = 60 * SECOND, HOUR = 60 * MINUTE, DAY = 24 * HOUR;
 
-const plain = new Intl.NumberFormat('en', {maximumFractionDigits: 2}), tenths = new Intl.NumberFormat('en', {maximumFractionDigits: 1});
+const plain = new Intl.NumberFormat('en', {maximumFractionDigits: 3}), tenths = new Intl.NumberFormat('en', {maximumFractionDigits: 1});
 export const number = n => (n < 100 ? plain : tenths).format(n);
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 
@@ -15,8 +15,11 @@ export function size(bytes) {
 
 export const resources = [{key: 'cpus', name: 'CPUs', write: number}, {key: 'mem', name: 'Memory', write: size}, {key: 'gpus', name: 'GPUs', write: number}];
 
-export function amounts({cpus, mem, gpus} = {}) {
-  return [cpus && count(cpus, 'CPU'), mem && size(mem), gpus && count(gpus, 'GPU')].filter(Boolean).join(' · ');
+export function amounts({cpus, mem, gpus, scratch, ...counted} = {}) {
+  return [
+    cpus && count(cpus, 'CPU'), mem && size(mem), gpus && count(gpus, 'GPU'), scratch && `${size(scratch)} scratch`,
+    ...Object.entries(counted).map(([name, n]) => n && `${number(n)} ${name}`),
+  ].filter(Boolean).join(' · ');
 }
 
 export const percent = (part, whole) => `${whole > 0 ? Math.round(1e4 * Math.min(Math.max(part / whole, 0), 1)) / 100 : 0}%`;
@@ -51,6 +54,9 @@ export function moment(t, brief) {
   if (!t) return '';
   return `${day(t) === day(now()) ? '' : `${day(t)} `}${clock(t, !brief)}`;
 }
+
+// local rewrites the times in what the pool says, which are in UTC. One after @ is part of an instance's name.
+export const local = message => message?.replace(/(?<![@\w])\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g, t => Date.parse(t) ? moment(t) : t);
 
 export const byName = new Intl.Collator('en', {numeric: true}).compare;
 

@@ -2,7 +2,7 @@
 
 import {h} from './dom.js';
 
-const WIDTH = 136, HEIGHT = 46, GAP_X = 44, GAP_Y = 14, LANE = 6, MOST_LANES = 2000;
+const WIDTH = 136, HEIGHT = 46, GAP_X = 44, GAP_Y = 14, LANE = 6, MOST_LANES = 2000, MOST_CENTRED = 8;
 
 // Each node comes one column after the last that it needs. Workflows may need each other's earlier instances; such an edge leads back.
 function columnsOf(nodes) {
@@ -34,7 +34,9 @@ function layOut(nodes) {
     edge.to.before.push(edge.way.at(-1));
     edge.way.push(edge.to);
   }
-  columns.forEach(arrange);
+  // One that is taller than its card hangs from the top, or it would open at an empty corner.
+  const centred = columns.every(column => column.filter(n => n.name).length <= MOST_CENTRED);
+  for (const column of columns) arrange(column, centred);
   const all = columns.flat(), top = Math.min(...all.map(n => n.y - tall(n) / 2));
   for (const n of all) Object.assign(n, {x: n.column * (WIDTH + GAP_X), y: n.y - top});
   return {boxes: all.filter(n => n.name), edges, height: Math.max(...all.map(n => n.y + tall(n) / 2)), width: columns.length * (WIDTH + GAP_X) - GAP_X};
@@ -44,14 +46,14 @@ const tall = n => n.name ? HEIGHT : LANE;
 const mean = numbers => numbers.reduce((sum, n) => sum + n, 0) / (numbers.length || 1);
 
 // Each node goes level with the boxes that it needs, as far as its neighbours let it.
-function arrange(column) {
+function arrange(column, centred) {
   for (const n of column) n.pull = mean(n.before.filter(b => b.name || !n.name).map(b => b.y ?? 0));
   column.sort((a, b) => a.pull - b.pull).forEach((n, i) => {
     const above = column[i - 1];
     n.y = above ? Math.max(n.pull, above.y + (tall(above) + tall(n)) / 2 + GAP_Y) : n.pull;
   });
   const boxes = column.filter(n => n.name), pushed = mean(boxes.map(n => n.y - n.pull));
-  for (const n of column) n.y -= pushed;
+  if (centred) for (const n of column) n.y -= pushed;
 }
 
 function path({from, to, way}) {

@@ -4,7 +4,7 @@ import {h} from './dom.js';
 import {get, now, optional} from './link.js';
 import {altered, href} from './route.js';
 import {facts} from './tip.js';
-import {MINUTE, amounts, count, duration, moment, number, size, time} from './format.js';
+import {MINUTE, amounts, count, duration, local, moment, number, size, time} from './format.js';
 import {badge, card, choices, empty, finding, jobLink, nodeLink, pager, stateName, table} from './parts.js';
 import {jobFacts, totals} from './joblist.js';
 import {chart} from './chart.js';
@@ -13,17 +13,23 @@ const PAGE = 25, KEPT = 32 << 10;
 
 export const title = ({job}) => `${job.id} ${job.name}`;
 
-export async function load({id = '0', task: index, state, offset}, before) {
-  const path = `jobs/${encodeURIComponent(id)}`;
+export async function load(params, before) {
+  const {id = '0', state, offset} = params, path = `jobs/${encodeURIComponent(id)}`;
   const [job, tasks] = await Promise.all([get(path), get(`${path}/tasks`, {state, offset, limit: PAGE})]);
   const script = job.owned && job.scripted && (before?.script || await get(`${path}/script`));
-  // One that is named may be on another page of the list.
-  const task = index ? tasks.find(t => t.index === Number(index)) ?? (await get(`${path}/tasks`, {from: index, limit: 1}))[0]
-    : [t => t.index === before?.attempt?.index, t => t.state === 'failed', t => t.state === 'running', hasRun].map(suits => tasks.find(suits)).find(Boolean);
+  const task = await chooseTask(path, job, tasks, params, before?.attempt);
   return {job, tasks, script, attempt: task && hasRun(task) && await loadAttempt(path, job, task, before?.attempt)};
 }
 
 const hasRun = t => t.attempt > 0 || t.state === 'succeeded';
+
+// The one that is named, or that tells most, may be on another page of the list.
+async function chooseTask(path, {counts}, tasks, {task: index, state, offset}, before) {
+  const first = async params => (await get(`${path}/tasks`, {...params, limit: 1}))[0], telling = ['failed', 'running'].find(s => counts[s]);
+  if (index) return tasks.find(t => t.index === Number(index)) ?? first({from: index});
+  if (telling && !state && !offset && !tasks.some(t => t.state === telling)) return first({state: telling});
+  return [t => t.index === before?.index, t => t.state === telling, hasRun].map(suits => tasks.find(suits)).find(Boolean);
+}
 
 async function loadAttempt(jobPath, job, {index, attempt, state}, before) {
   const old = before?.index === index && before.attempt === attempt ? before : {}, path = `${jobPath}/tasks/${index}`;
@@ -49,12 +55,14 @@ function readable(bytes) {
 
 export function render({job, tasks, script, attempt}, params) {
   const {manifest, why} = job, {step, service, usage} = manifest.status, several = totals(job.counts).all > 1 || service;
+  // The job of a service with no replicas counts as waiting, though nothing does.
+  const idle = job.state === 'pending' && service && !job.counts.pending;
   const ofTask = attempt && h('span.count', [several && `task ${attempt.index}`, attempt.attempt > 1 && `attempt ${attempt.attempt}`].filter(Boolean).join(', '));
   return [
-    h('.heading', h('a.up', {href: href(service ? 'services' : 'jobs')}, service ? 'Services' : 'Jobs'), h('h1', h('span.id', job.id), job.name), badge(job.state)),
+    h('.heading', h('a.up', {href: href(service ? 'services' : 'jobs')}, service ? 'Services' : 'Jobs'), h('h1', h('span.id', job.id), job.name), !idle && badge(job.state)),
     h('.beside',
       h('.stack',
-        (why.reason || job.state === 'pending') && card(job.counts.pending && !job.ended ? 'Why it waits' : job.ended ? 'How it ended' : 'What holds it up', null,
+        !idle && (why.reason || job.state === 'pending' || job.state === 'paused') && card(job.counts.pending && !job.ended ? 'Why it waits' : job.ended ? 'How it ended' : 'What holds it up', null,
           h('.body', finding(job.state, why, why.ruledOut && h('.chips', why.ruledOut.map(r => h('span', `${count(r.nodes, 'node')} ruled out: ${r.rule}`)))))),
         attempt && card('Use against booking', ofTask, charts(attempt), job.ended && usage && h('p.note',
           `It booked ${amounts(usage.booked)}, and used at most ${amounts({cpus: usage.peakCpus, mem: usage.peakMem})}. Next time ask for ${amounts(usage.next)}.`)),
@@ -63,11 +71,12 @@ export function render({job, tasks, script, attempt}, params) {
         attempt && job.owned && card('Output', [attempt.cut && h('span.count', `the last of it; muster logs ${job.id}${several ? `.${attempt.index}` : ''} has more`), ofTask], output(job, attempt)),
         script && card('Script', null, h('pre.script', script))),
       card('Details', null, h('.body', facts(
-        ...jobFacts(job).slice(1),
+        ...jobFacts(job).slice(1).filter(fact => !(service && fact[0]?.startsWith('Planned'))),
         ['Step of', step && h('a', {href: href('workflow', {workflow: step.workflow, at: step.planned})}, `${step.workflow} @ ${moment(step.planned, true)}`)],
         ['After', manifest.after?.map(a => [jobLink(a.job, a.job), ' '])], ['Class', manifest.class], ['Reservation', manifest.reservation], ['Requires', manifest.require],
         ['Labels', manifest.labels && h('.chips', Object.entries(manifest.labels).map(([key, value]) => h('span', `${key}=${value}`)))],
-        ['Folder', manifest.chdir], [job.scripted ? 'Arguments' : 'Command', commandLine(manifest.command ?? manifest.args)]),
+        ['Folder', manifest.chdir], [job.scripted ? 'Arguments' : 'Command', commandLine(manifest.command ?? manifest.args)],
+        ...manifest.roles?.map(role => [`${role.name} runs`, commandLine(role.command)]) ?? []),
       !job.owned && h('p.faint', `Only ${job.user} and admins see its script and output.`)))),
   ];
 }
@@ -90,13 +99,13 @@ function taskChoices({counts}, params) {
 }
 
 function taskTable(tasks, attempt, {offset}) {
-  const uses = ({usage: u, ended}) => u && (ended ? `peak ${size(u.peakMem)}` : `${count(u.cpus, 'CPU')} · ${size(u.mem)}`);
+  const uses = ({usage: u, ended}) => u && (ended ? u.peakMem > 0 && `peak ${size(u.peakMem)}` : `${count(u.cpus, 'CPU')} · ${size(u.mem)}`);
   return table(['Task', 'State', 'Node', 'CPUs.minor', 'GPUs.minor', 'Uses.minor', 'Time.num', 'Note.rest'], tasks.map(t => ({
     key: t.index, 'data-task': t.index, 'aria-current': tasks.length > 1 && t.index === attempt?.index && 'true',
     cells: [
       [hasRun(t) ? h('a', {href: altered({task: String(t.index), offset})}, `${t.job}.${t.index}`) : `${t.job}.${t.index}`, ' ', t.role && h('span.count', t.role)],
       badge(t.state), nodeLink(t.node), t.cpuset ?? (t.resources?.cpus ? `${number(t.resources.cpus)} shared` : ''), t.gpus?.join(','), uses(t),
-      t.started && duration((time(t.ended) ?? now()) - time(t.started)), [t.attempt > 1 && `attempt ${t.attempt}`, t.message ?? t.reason].filter(Boolean).join(': '),
+      t.started && duration((time(t.ended) ?? now()) - time(t.started)), [t.attempt > 1 && `attempt ${t.attempt}`, local(t.message) ?? t.reason].filter(Boolean).join(': '),
     ],
   })));
 }

@@ -38,31 +38,41 @@ function axisFor(jobs, {from = -Infinity, to = Infinity}) {
 }
 
 function row(job, axis) {
-  const [submitted, started, ended, plannedStart, plannedEnd] = [job.submitted, job.started, job.ended, job.plannedStart, job.plannedEnd].map(time);
-  const waits = job.state === 'pending', tasks = totals(job.counts).all;
+  const [submitted, started, ended, lastExit, plannedStart, plannedEnd] = [job.submitted, job.started, job.ended, job.lastExit, job.plannedStart, job.plannedEnd].map(time);
+  const waits = job.state === 'pending', since = lastExit ?? submitted;
   return h('tr', {key: job.id, 'data-job': job.id, tip: () => tip(job.name, jobFacts(job), job.reason && job.message)},
     h('td.job', icon(job.state), jobLink(job.id, [h('span.id', job.id), h('span.name', job.name)])),
     h('td.user', job.user), h('td.queue', job.queue),
-    h('td.books', tasks > 1 && h('span.times', `${number(tasks)} × `), amounts({...job.resources, mem: 0}) || 'nothing'),
-    h('td.where', {class: (waits || job.state === 'failed') && tone(job.state)}, whereOrWhy(job)),
+    h('td.books', sizeOf(job)),
+    h('td.where', {class: troubles.includes(job.reason) ? 'bad' : (waits || job.state === 'failed') && tone(job.state)}, whereOrWhy(job)),
     h('td.track', h('',
-      axis.bar('waited', submitted, waits ? now() : started ?? ended),
+      axis.bar('waited', submitted, started ?? ended ?? now()),
+      waits && started && [axis.bar('ran off', started, lastExit ?? started), axis.bar('waited', lastExit ?? started, now())],
       plannedStart && (plannedStart > axis.to ? h('span.beyond', `${moment(plannedStart, true)} →`) : axis.bar('plan waiting', plannedStart, plannedEnd ?? plannedStart)),
       !waits && plannedEnd && axis.bar('plan', now(), plannedEnd),
       !waits && started && axis.bar(`ran ${tone(job.state)}`, started, ended ?? now()))),
-    h('td.num.took', waits ? duration(now() - submitted) : started && duration((ended ?? now()) - started)));
+    h('td.num.took', waits ? duration(now() - since) : started && duration((ended ?? now()) - started)));
 }
+
+function sizeOf({counts, resources, roles}) {
+  const tasks = totals(counts).all, total = key => roles.reduce((sum, role) => sum + role.tasks * role.resources[key], 0);
+  if (roles) return `${amounts({cpus: total('cpus'), gpus: total('gpus')})} in all`;
+  return [tasks > 1 && h('span.times', `${number(tasks)} × `), amounts({...resources, mem: 0, scratch: 0}) || 'nothing'];
+}
+
+// With these a job still counts as running.
+const troubles = ['unreachable', 'stuck'];
 
 // The reasons that do not speak for themselves.
 const phrases = {
   resources: 'no room yet', begin: 'its begin time', dependency: 'another job', backfill: 'room is promised', order: 'a job ahead of it', capability: 'its queue’s limit',
   guarantee: 'others’ guarantees', reservation: 'a reservation', evicting: 'room is being freed', 'no-node': 'no node suits it', numa: 'no NUMA fit',
-  oom: 'out of memory', timeout: 'out of time', signal: 'killed by a signal', 'start-failed': 'could not start',
+  oom: 'out of memory', timeout: 'out of time', signal: 'killed by a signal', 'start-failed': 'could not start', unreachable: 'node unreachable',
 };
 
 function whereOrWhy({state, reason, exitCode, nodes}) {
   if (state === 'paused' || state === 'cancelled') return state;
-  if (state !== 'pending' && state !== 'failed') return few(nodes);
+  if (state !== 'pending' && state !== 'failed' && !troubles.includes(reason)) return few(nodes);
   return reason === 'exit' ? `exit ${exitCode}` : phrases[reason] ?? reason?.replaceAll('-', ' ');
 }
 
@@ -73,6 +83,7 @@ export function jobFacts(job) {
     ['State', badge(job.state)], ['Queue', job.queue], ['Priority', job.priority], ['User', job.user], ['Submitted', moment(job.submitted)],
     waits && ['Planned start', moment(job.plannedStart) || 'not known yet'], ['Started', moment(job.started)],
     job.ended ? ['Ended', moment(job.ended)] : ['Planned end', moment(job.plannedEnd) || (job.limit ? 'not known yet' : 'no time limit')],
-    ['Time limit', job.limit], ['Tasks', totals(counts).all > 1 && tasks.join(', ')], ['Each books', amounts(job.resources)],
+    ['Time limit', job.limit], ['Tasks', totals(counts).all > 1 && tasks.join(', ')],
+    ...job.roles?.map(role => [`Role ${role.name}`, `${number(role.tasks)} × ${amounts(role.resources)}`]) ?? [['Each books', amounts(job.resources)]],
   ];
 }

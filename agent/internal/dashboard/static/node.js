@@ -31,10 +31,10 @@ export function nodePanel({value: node, problem}, name) {
       notes.filter(Boolean).map(message => finding(status.state, {message})),
       h('.chips', Object.entries(node.labels).filter(([key]) => key !== 'node').map(([key, value]) => h('span', `${key}=${value}`))),
       h('.amounts', bookings(status.booked, status.capacity)),
-      numa.map(n => domain(`NUMA ${n.id}`, amounts(n), node.cpus[n.id] ?? [], gpus.filter(g => g.numa === n.id), tasks)),
+      numa.map(n => domain(`NUMA ${n.id}`, amounts({cpus: n.cpus, mem: n.mem, gpus: n.gpus}), node.cpus[n.id] ?? [], gpus.filter(g => g.numa === n.id), tasks)),
       apart.length > 0 && domain('Near no NUMA node', '', [], apart, tasks),
       numa.length > 0 && legend(['cell own', 'yours'], ['cell taken', 'others’'], ['cell', 'free, or shared by fractions'])),
-    tasks.length ? table(['Task', 'User', 'Books', 'Uses.minor'], tasks.map(t => ({
+    tasks.length ? table(['Task', 'User', 'Books.wraps', 'Uses.minor'], tasks.map(t => ({
       key: taskName(t), tip: () => taskTip(t),
       cells: [jobLink(t.job, [h('span.id', taskName(t)), h('span.name', t.name)], t.index), t.user, amounts(t.resources) || 'nothing', used(t)],
     }))) : empty('No task runs here.'),

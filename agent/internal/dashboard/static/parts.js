@@ -2,7 +2,7 @@
 
 import {h} from './dom.js';
 import {altered, current, href} from './route.js';
-import {number, percent, resources} from './format.js';
+import {local, number, percent, resources} from './format.js';
 
 // Each tone has a shape as well as a colour.
 const shapes = {
@@ -33,7 +33,9 @@ export const legend = (...keys) => h('.legend', keys.map(([look, text]) => h('sp
 export const bookings = (booked, capacity, yours) => resources.filter(r => capacity[r.key]).map(({key, name, write}) =>
   h('.figure', h('span', name), h('b', write(booked[key]), h('small', ` of ${write(capacity[key])}`)), meter(booked[key], capacity[key], yours?.[key])));
 
-export const nodeLink = name => name && h('a', {href: href('nodes', {node: name})}, name);
+// clipped is a link that may not be wide enough for its name.
+export const clipped = (name, props) => h('a', {...props, title: name}, name);
+export const nodeLink = name => name && clipped(name, {href: href('nodes', {node: name})});
 export const jobLink = (id, text, task) => h('a', {href: href('job', {id, task: task?.toString()})}, text);
 
 // table takes columns as 'Title' or 'Title.class'. One with nothing in it has no title.
@@ -75,4 +77,4 @@ export function pager(params, shown, total, limit) {
 }
 
 // finding shows what the pool says of something, and its remedy.
-export const finding = (state, {message, remedy}, ...more) => h('.finding', {class: tone(state)}, h('p', message), more, remedy && h('p.remedy', h('span', 'Remedy'), remedy));
+export const finding = (state, {message, remedy}, ...more) => h('.finding', {class: tone(state)}, h('p', local(message)), more, remedy && h('p.remedy', h('span', 'Remedy'), remedy));

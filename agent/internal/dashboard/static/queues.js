@@ -5,7 +5,7 @@ import {get, optional} from './link.js';
 import {altered, href} from './route.js';
 import {tip} from './tip.js';
 import {number, percent, resources} from './format.js';
-import {badge, card, empty, finding, heading, legend, pager, search, table} from './parts.js';
+import {badge, card, clipped, empty, finding, heading, legend, pager, search, table} from './parts.js';
 import {sum} from './map.js';
 
 const PAGE = 100;
@@ -50,6 +50,7 @@ export function shareSummary(queues, capacity) {
 export function render({queues, capacity, why}, params) {
   const kinds = resources.filter(r => capacity[r.key]), offset = Number(params.offset ?? 0);
   const found = asTree(queues).filter(q => q.name.includes(params.name ?? '')), shown = found.slice(offset, offset + PAGE);
+  // These count tasks, and one that waits may be of a job that runs.
   const jobs = (q, group, n) => n > 0 ? h('a', {href: href('jobs', {queue: q.name, group})}, number(n)) : h('span.faint', '0');
   return [
     heading('Queues', h('span.count', 'booked / deserved; a full bar is the whole pool')),
@@ -61,8 +62,8 @@ export function render({queues, capacity, why}, params) {
         const path = params.name ? [q.name] : q.name.split('/');
         return {key: q.name, 'data-queue': q.name, 'aria-current': q.name === params.queue && 'true', cells: [
           h('span.branch', {class: path.length === 1 && 'root', style: {'--depth': path.length - 1}},
-            h('a', {href: altered({queue: q.name, offset}), onclick: () => scrollTo(0, 0)}, path.at(-1)), q.status.state !== 'open' && badge(q.status.state)),
-          q.weight ?? 1, jobs(q, 'running', q.status.running), jobs(q, 'waiting', q.status.waiting), ...kinds.map(r => share(q, r, capacity)),
+            clipped(path.at(-1), {href: altered({queue: q.name, offset}), onclick: () => scrollTo(0, 0)}), q.status.state !== 'open' && badge(q.status.state)),
+          q.weight ?? 1, jobs(q, 'running', q.status.running), jobs(q, '', q.status.waiting), ...kinds.map(r => share(q, r, capacity)),
         ]};
       })),
       pager(params, shown.length, found.length, PAGE),

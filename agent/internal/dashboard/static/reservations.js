@@ -4,7 +4,7 @@ import {h} from './dom.js';
 import {get, now} from './link.js';
 import {timeAxis} from './axis.js';
 import {tip} from './tip.js';
-import {HOUR, amounts, count, few, moment, parseDuration, resources, time} from './format.js';
+import {DAY, HOUR, amounts, count, few, moment, parseDuration, resources, time} from './format.js';
 import {empty, heading, icon, legend, meter, pager} from './parts.js';
 
 const PAGE = 100;
@@ -20,7 +20,8 @@ export function render(reservations, params) {
       'echo \'{kind: Reservation, name: debug, duration: 2h, resources: {cpus: 1}}\' | muster apply -f -'))];
   }
   const last = Math.max(now() + HOUR, ...shown.map(r => r.duration ? r.end : r.start + HOUR));
-  const axis = timeAxis(Math.max(Math.min(now(), ...shown.map(r => r.start)), now() - (last - now()) / 4), last, 8);
+  const mostTicks = last - now() > 120 * DAY ? 3 : 8; // a date far off has its year too
+  const axis = timeAxis(Math.max(Math.min(now(), ...shown.map(r => r.start)), now() - (last - now()) / 4), last, mostTicks);
   return [
     heading('Reservations', h('.aside', legend(['ran', 'in force'], ['plan waiting', 'to come'], ['present', 'now']))),
     h('section.card',

@@ -2,7 +2,7 @@
 
 import {h} from './dom.js';
 import {get} from './link.js';
-import {amounts, number} from './format.js';
+import {amounts, local, number} from './format.js';
 import {badge, empty, heading, jobLink, meter, pager, search, table} from './parts.js';
 
 const PAGE = 50;
@@ -25,6 +25,6 @@ function row({name, user, queue, replicas, status}) {
   const wanted = replicas ?? 1;
   return {key: name, 'data-service': name, cells: [
     jobLink(status.job, h('span.name', name)), badge(status.state), h('.progress', meter(status.ready, wanted), `${number(status.ready)} of ${number(wanted)}`),
-    amounts(status.resources), user, queue, status.revision, status.message,
+    amounts(status.resources), user, queue, status.revision, local(status.message),
   ]};
 }

@@ -1,6 +1,7 @@
 // The one tooltip. It shows the tip of whatever is under the pointer or has the keyboard's focus.
 
 import {h, patch} from './dom.js';
+import {local} from './format.js';
 
 const box = document.getElementById('tip');
 let pointer, focused;
@@ -38,4 +39,4 @@ export function facts(...pairs) {
   return h('dl.facts', pairs.filter(pair => pair && (pair[1] || pair[1] === 0)).map(([term, value]) => h('', {key: term}, h('dt', term), h('dd', value))));
 }
 
-export const tip = (title, pairs, note) => [h('strong', title), facts(...pairs), note && h('p', note)];
+export const tip = (title, pairs, note) => [h('strong', title), facts(...pairs), note && h('p', local(note))];

@@ -19,7 +19,7 @@ func (a *app) dashboardCommand() *cobra.Command {
 		Long: `Print a link to the pool's web page, on the local agent's HTTP port.
 Whoever has the link sees what you may see, and can change nothing.
 It works until it expires, or until the agent exits.`,
-		Example: `  xdg-open "$(muster dashboard)"
+		Example: `  muster dashboard
   muster dashboard --ttl 7d`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
