@@ -153,7 +153,7 @@ func TestPageOutlastsTheLeaderButNotItsLink(t *testing.T) {
 		b.show(view[0])
 		b.shows("main."+view[0]+" .empty code", view[1])
 		if typed := b.text(".empty code"); strings.HasPrefix(typed, "echo") {
-			a.ok("run", "--", "sh", "-c", typed+" --dry-run")
+			a.ok("run", "--require", "node=a", "--", "sh", "-c", typed+" --dry-run") // the worker would speak for no admin
 		}
 	}
 
