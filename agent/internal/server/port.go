@@ -9,12 +9,16 @@ import (
 	"net/http"
 	"syscall"
 	"time"
+
+	"golang.org/x/net/netutil"
 )
 
 const (
 	// NoPort is the address of a node that is to have no HTTP port.
 	NoPort      = "off"
 	defaultPort = "127.0.0.1:7412"
+	// maxVisitors bounds the port's connections, since anybody may open one and the agent needs its descriptors. More wait in the kernel.
+	maxVisitors = 512
 )
 
 // Port is the agent's HTTP port, for Prometheus and the web page. Like the Socket
@@ -71,9 +75,10 @@ func (s *Server) ServePort(port *Port, metrics http.Handler, health func() error
 	mux.HandleFunc("GET /targets", s.serveTargets)
 	mux.Handle("GET /", s.page(&port.links))
 	s.web = s.newHTTPServer(mux.ServeHTTP)
-	s.web.ReadHeaderTimeout, s.web.IdleTimeout, s.web.MaxHeaderBytes = 10*time.Second, 5*time.Minute, 64<<10
+	s.web.ReadHeaderTimeout, s.web.ReadTimeout, s.web.WriteTimeout, s.web.IdleTimeout = 10*time.Second, time.Minute, time.Minute, 2*time.Minute
+	s.web.MaxHeaderBytes = 64 << 10
 	go func() {
-		if err := s.web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := s.web.Serve(netutil.LimitListener(listener, maxVisitors)); !errors.Is(err, http.ErrServerClosed) {
 			s.log.Error("the HTTP port has stopped serving", "error", err)
 		}
 	}()
