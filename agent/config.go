@@ -89,6 +89,9 @@ func (c Config) complete() (Config, error) {
 			return c, err
 		}
 	}
+	if strings.EqualFold(c.HTTP, server.NoPort) {
+		c.HTTP = server.NoPort
+	}
 	c.Listen = cmp.Or(c.Listen, ":7411")
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	switch c.Enforce = cmp.Or(c.Enforce, "auto"); {

@@ -96,7 +96,7 @@ func TestLinkOnlyReadsThePage(t *testing.T) {
 
 func TestLinkNamesThePort(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, "n", append([]string{"--http", "off"}, rehearsal...)...)
+	n := startNode(t, "n", append([]string{"--http", "Off"}, rehearsal...)...)
 	n.refused("--http off: give it --http 127.0.0.1:7412", "dashboard")
 	for name, token := range map[string]string{"member": n.ok("token"), "worker": n.ok("token", "--worker")} {
 		open := startNode(t, name, append([]string{"--http", ":0", "--listen", "127.0.0.2:0", "--join", token}, rehearsal...)...)
