@@ -239,7 +239,7 @@ func (n *node) destroy() {
 func (n *node) hangUp() {
 	if n.conn != nil {
 		n.conn.Close()
-		<-n.controlled //nolint:errcheck // the error is that of having been cut off
+		<-n.controlled //nolint:errcheck,nolintlint // the error is that of having been cut off
 		n.conn = nil
 	}
 }
