@@ -44,6 +44,7 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 	} else {
 		code = m.Run()
+		printResults(os.Stdout)
 	}
 	os.RemoveAll(dir)
 	os.Exit(code)
