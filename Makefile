@@ -7,6 +7,7 @@ FAULTS     ?= 40
 SEED       ?= 1
 FUZZTIME   ?= 10s
 CLIENTS    ?= .cache/clients
+SLURM      ?= .cache/slurm
 
 # Only the command line overrides this: many environments have a VERSION of their own.
 VERSION           := $(shell packaging/version)
@@ -15,7 +16,7 @@ SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || date +%s)
 # go-nvml wraps every function of its library, and the compiler would warn of each deprecated one at every build.
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: all build generate install uninstall packages test test-vm test-packages test-clients chaos fuzz lint demo bench clean
+.PHONY: all build generate install uninstall packages test test-vm test-packages test-clients chaos fuzz lint demo bench bench-all clean
 
 all: build
 	rm -rf '$(OUT)/man'
@@ -94,13 +95,21 @@ fuzz:
 lint:
 	$(GO) vet -tags vm,chaos,clients ./...
 	golangci-lint run
-	shellcheck .ci/run docs/images/make.sh internal/e2e/clients/install internal/e2e/clients/testdata/*.sh packaging/build packaging/copyright packaging/version packaging/systemd/end-tasks packaging/deb/p* packaging/rpm/p*
+	shellcheck .ci/run docs/images/make.sh internal/e2e/fetch-slurm internal/e2e/clients/install internal/e2e/clients/testdata/*.sh packaging/build packaging/copyright packaging/version packaging/systemd/end-tasks packaging/deb/p* packaging/rpm/p*
 
 demo: build
 	@sh docs/examples/demo.sh '$(OUT)/muster'
 
+# ROW picks benchmarks by a pattern, as in "make bench ROW=Chain". An empty SLURM leaves the peer out.
+slow  = Page|Latency|BusyPool|TenThousandWorkflows
+bench = MUSTER_BINARY='$(abspath $(OUT))/muster' MUSTER_SLURM='$(abspath $(SLURM))' $(GO) test -run '^$$' -benchtime 1x -timeout 1h ./internal/e2e
+
 bench: build
-	@MUSTER_BINARY='$(abspath $(OUT))/muster' $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 30m ./internal/e2e
+	@$(if $(SLURM),internal/e2e/fetch-slurm '$(abspath $(SLURM))')
+	@$(bench) $(if $(ROW),-bench '$(ROW)',-bench . -skip '$(slow)')
+
+bench-all: bench
+	@$(bench) -bench '$(slow)'
 	@$(GO) test -run '^$$' -bench TenThousandWorkflows -benchtime 1x ./internal/workflow
 	@$(GO) test -run '^$$' -bench Scrape ./agent/internal/metrics
 	@$(GO) test -p 1 -run '^$$' -bench 'Sample1000|Watch|Measure1000' -benchtime 1x ./ebpf ./agent/internal/runner

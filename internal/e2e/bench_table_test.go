@@ -102,7 +102,7 @@ func (fs figures) String() string {
 // judge holds each bound against the figure of its unit.
 func (fs figures) judge(bounds figures) string {
 	if len(bounds) == 0 {
-		return "unknown"
+		return "needs Slurm"
 	}
 	verdict := "met"
 	for _, bound := range bounds {
@@ -149,6 +149,8 @@ var results struct {
 	rows    [len(rows)]measured
 	remarks []string
 	any     bool
+	// slurm is the version of the peer, and noSlurm why a benchmark did without it.
+	slurm, noSlurm string
 }
 
 // report fills the sides of the row that m has, so two benchmarks may share a row. A missed target fails nothing.
@@ -182,7 +184,13 @@ func printResults(to io.Writer) {
 	}
 	w := tabwriter.NewWriter(to, 0, 0, 2, ' ', 0)
 	defer w.Flush()
-	fmt.Fprintf(w, "\n%s\n\nWORK\tFLOOR\tSLURM\tMUSTER\tRATIO\tREACH\tAIM\n", machine())
+	fmt.Fprintf(w, "\nMachine: %s\n", machine())
+	if results.slurm != "" {
+		fmt.Fprintf(w, "Peer: %s, with 64 slots declared, and neither cgroups nor accounting\n", results.slurm)
+	} else if results.noSlurm != "" {
+		fmt.Fprintf(w, "Peer: SLURM DID NOT RUN, since %s\n", results.noSlurm)
+	}
+	fmt.Fprint(w, "\nWORK\tFLOOR\tSLURM\tMUSTER\tRATIO\tREACH\tAIM\n")
 	for r, m := range results.rows {
 		if len(m.muster) == 0 {
 			fmt.Fprintf(w, "%s\t%s\t%s\tnot run\t\t\t\n", rows[r].work, m.floor, m.slurm)

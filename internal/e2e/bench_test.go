@@ -9,30 +9,63 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
-// pair times muster and its floor in turn, so that both meet the same load, and reports the medians and their ratio.
-// What comes before each round is not timed.
+// pair times muster and its floor in turns, and reports the medians and their ratio. What comes before each round is not timed.
 func pair(b *testing.B, rounds int, floorName string, muster, floor func(), before ...func()) {
-	var times [2][]time.Duration
-	for range rounds * b.N {
-		for _, prepare := range before {
-			prepare()
-		}
-		for i, f := range []func(){muster, floor} {
+	timed := func(f func(), before ...func()) turn {
+		return func() time.Duration {
+			for _, prepare := range before {
+				prepare()
+			}
 			start := time.Now()
 			f()
-			times[i] = append(times[i], time.Since(start))
+			return time.Since(start)
 		}
 	}
-	median := func(d []time.Duration) float64 {
-		slices.Sort(d)
-		return (d[len(d)/2] + d[(len(d)-1)/2]).Seconds() * 1000 / 2
-	}
+	medians := inTurns(rounds*b.N, timed(muster, before...), timed(floor))
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(times[0]), "ms-muster")
-	b.ReportMetric(median(times[1]), "ms-"+floorName)
-	b.ReportMetric(median(times[0])/median(times[1]), "x-"+floorName)
+	b.ReportMetric(1000*medians[0][0].value, "ms-muster")
+	b.ReportMetric(1000*medians[1][0].value, "ms-"+floorName)
+	b.ReportMetric(medians[0][0].over(medians[1][0]).value, "x-"+floorName)
+}
+
+// A turn does a piece of work once, and says how long that took.
+type turn func() time.Duration
+
+// inTurns gives the median time of each side. They take turns, so that all meet the same load. A side that is nil gets no figure.
+func inTurns(rounds int, sides ...turn) []figures {
+	all := make([][]time.Duration, len(sides))
+	for range rounds {
+		for i, side := range sides {
+			if side != nil {
+				all[i] = append(all[i], side())
+			}
+		}
+	}
+	medians := make([]figures, len(sides))
+	for i, d := range all {
+		if slices.Sort(d); len(d) > 0 {
+			medians[i] = figures{took((d[len(d)/2] + d[(len(d)-1)/2]) / 2)}
+		}
+	}
+	return medians
+}
+
+// meter returns a function that gives the share of one CPU, in percent, that the processes have used since. Their children do not count.
+func meter(b *testing.B, pids ...int) func() float64 {
+	used := func() (sum time.Duration) {
+		for _, pid := range pids {
+			var t unix.Timespec
+			must(b, unix.ClockGettime(^int32(pid)<<3|2, &t)) // the clock that clock_getcpuclockid(3) gives
+			sum += time.Duration(t.Nano())
+		}
+		return sum
+	}
+	before, since := used(), time.Now()
+	return func() float64 { return 100 * float64(used()-before) / float64(time.Since(since)) }
 }
 
 // benchNode is a pool of one with two CPUs, as xargs -P2 uses, and as confined as this user can make it.
@@ -44,24 +77,10 @@ func benchNode(b *testing.B) *node {
 	return n
 }
 
-func BenchmarkRunTrue(b *testing.B) {
-	n := benchNode(b)
-	pair(b, 201, "true", func() { n.ok("run", "--", "true") }, func() { must(b, exec.Command("true").Run()) })
-}
-
 func BenchmarkRunIsolated(b *testing.B) {
 	needRoot(b)
 	n := benchNode(b)
 	pair(b, 101, "run", func() { n.ok("run", "--isolate", "--", "true") }, func() { n.ok("run", "--", "true") })
-}
-
-func BenchmarkArrayOf1000True(b *testing.B) {
-	n := benchNode(b)
-	pair(b, 5, "xargs", func() { n.ok("wait", n.ok("submit", "--array", "1-1000", "--", "true")) }, func() {
-		xargs := exec.Command("xargs", "-P2", "-n1", "true")
-		xargs.Stdin = strings.NewReader(strings.Repeat("x\n", 1000))
-		must(b, xargs.Run())
-	})
 }
 
 // BenchmarkFirstJob is from starting an agent on an empty folder to the end of its first job.

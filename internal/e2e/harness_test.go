@@ -24,6 +24,8 @@ import (
 // patience only bounds a test that has failed; none is timed.
 const patience = 2 * time.Minute
 
+const systemPath = "/usr/sbin:/usr/bin:/sbin:/bin"
+
 var binary = os.Getenv("MUSTER_BINARY")
 
 func TestMain(m *testing.M) {
@@ -173,7 +175,7 @@ func (c client) as(uid uint32, groups ...uint32) client {
 func (c client) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, cmp.Or(c.program, binary), args...)
 	cmd.Dir, cmd.SysProcAttr = c.dir, &syscall.SysProcAttr{Credential: c.user}
-	cmd.Env = []string{"PATH=" + filepath.Dir(binary) + ":/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + c.dir, "MUSTER_SOCKET=" + c.socket}
+	cmd.Env = []string{"PATH=" + filepath.Dir(binary) + ":" + systemPath, "HOME=" + c.dir, "MUSTER_SOCKET=" + c.socket}
 	return cmd
 }
 

@@ -19,6 +19,7 @@ var mayImport = map[string][]string{
 	"api": {}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/resize": {}, "ebpf": {}, "internal/wire": {"internal/resize"}, "internal/e2e": {},
 	"internal/e2e/chaos":       {"api"},
 	"internal/imagetest":       {},
+	"internal/workflowtest":    {"api"},
 	"agent/internal/image":     {"api", "internal/imagefetch"},
 	"internal/imagefetch":      {"api"},
 	"internal/calendar":        {"api"},

@@ -1,58 +1,26 @@
 package e2e
 
 import (
-	"fmt"
+	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/workflowtest"
 )
 
 const smallTrue = `command: ["true"], resources: {cpus: 0.05}`
-
-// fleet is a manifest of the workflows that the benchmark of internal/workflow runs on a virtual clock.
-func fleet(size int) string {
-	var manifest strings.Builder
-	zones := []string{"UTC", "America/New_York", "Europe/Berlin", "Asia/Kolkata"}
-	for i := range size {
-		cron, upstream := "* * * * *", fmt.Sprintf("dependsOn: [{workflow: w%d}]", i%(size/20))
-		switch {
-		case i < size/20:
-			upstream = ""
-		case i >= size/2:
-			cron = fmt.Sprintf("%d %d * * *", i%60, i%24)
-		case i >= size/10:
-			cron = fmt.Sprintf("%d * * * *", i%60)
-		}
-		fields := fmt.Sprintf("deadline: 36h, schedule: {cron: %q, timeZone: %s}, %s", cron, zones[i%len(zones)], upstream)
-		manifest.WriteString(flow(fmt.Sprint("w", i), fields, "{name: s, "+smallTrue+"}"))
-	}
-	return manifest.String()
-}
-
-// meter returns a function that gives the share of one CPU, in percent, that a process has used since. Its children do not count.
-func meter(b *testing.B, pid int) func() float64 {
-	used := func() float64 {
-		p, err := procfs.NewProc(pid)
-		must(b, err)
-		stat, err := p.Stat()
-		must(b, err)
-		return stat.CPUTime()
-	}
-	before, since := used(), time.Now()
-	return func() float64 { return 100 * (used() - before) / time.Since(since).Seconds() }
-}
 
 // BenchmarkTenThousandWorkflows is what an agent spends in two minutes on the fleet, beside one that is given as many plain
 // jobs in one manifest a minute, and one that is idle. The first two are half a minute apart, so that they take turns at the CPUs.
 func BenchmarkTenThousandWorkflows(b *testing.B) {
 	const size, span = 10_000, 2
 	flows, plain, idle := benchNode(b), benchNode(b), benchNode(b)
-	flows.apply(fleet(size))
+	manifest, err := json.Marshal(workflowtest.Fleet(size))
+	must(b, err)
+	flows.apply(string(manifest))
 	// newest costs the agent next to nothing, as a list of the jobs would not.
 	newest := func(n *node, all bool) int {
 		c := api.NewClient(n.socket)
