@@ -95,6 +95,7 @@ func startSlurm(b *testing.B) *slurm {
 	s.readEnds()
 	s.enterNetwork()
 	s.startDaemons()
+	s.staggerSchedulers()
 	results.slurm = strings.TrimSpace(s.output("sinfo --version"))
 	return s
 }
@@ -151,6 +152,20 @@ func (s *slurm) startDaemons() {
 		}
 		return s.output("sinfo --noheader --format=%T 2>&1 || true") == "idle\n"
 	})
+}
+
+// Slurm's two schedulers each run once a second. They begin in step, which halves the pace of a chain, and drift apart only over
+// minutes. Stopping the controller just after their turn delays the main one, which counts ten short sleeps, but not backfill.
+func (s *slurm) staggerSchedulers() {
+	s.output("sbatch --output=/dev/null --wrap=true")
+	must(s.b, s.awaitEnds(1))
+	daemons := s.daemons()
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGCONT} {
+		for _, pid := range daemons {
+			_ = syscall.Kill(pid, signal) // the job's slurmstepd may have exited
+		}
+		time.Sleep(550 * time.Millisecond)
+	}
 }
 
 func (s *slurm) inside(f func() error) {
