@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/gpus"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/topology"
 )
@@ -70,7 +71,7 @@ func offered(all []gpus.GPU) (list []wire.GPU) {
 // withLabels adds the labels of some GPUs to the admin's, which win.
 func withLabels(given api.Labels, all []gpus.GPU) api.Labels {
 	labels := gpus.Labels(all)
-	if maps.Copy(labels, given); len(labels) > api.MaxLabels {
+	if maps.Copy(labels, given); len(labels) > limit.Labels {
 		return given
 	}
 	return labels

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/wire"
 	"github.com/muster/muster/topology"
 )
@@ -78,7 +79,7 @@ func TestSettingsThatAreRefused(t *testing.T) {
 
 func TestDefaultScratch(t *testing.T) {
 	const gib = int64(api.GiB)
-	for room, want := range map[int64]int64{0: 0, 1 << 20: 0, 100 * gib: 88 * gib, 106 * gib: 88 * gib, math.MaxInt64: api.MaxCount} {
+	for room, want := range map[int64]int64{0: 0, 1 << 20: 0, 100 * gib: 88 * gib, 106 * gib: 88 * gib, math.MaxInt64: limit.Count} {
 		if got := defaultScratch(room); got != want {
 			t.Errorf("room of %s gives %s, want %s", api.Size(room), api.Size(got), api.Size(want))
 		}

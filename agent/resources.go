@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // resources is [Config.Resources] as numbers. What is nil is for the node to find.
@@ -28,8 +29,8 @@ func parseResources(cfg Config) (r resources, err error) {
 			size, err := api.ParseSize(text)
 			if err != nil {
 				return r, fmt.Errorf("resource scratch: %w", err)
-			} else if size > api.MaxCount {
-				return r, fmt.Errorf("resource scratch is %s; the limit is %s", size, api.Size(api.MaxCount))
+			} else if size > limit.Count {
+				return r, fmt.Errorf("resource scratch is %s; the limit is %s", size, api.Size(limit.Count))
 			}
 			r.scratch = &size
 		case lower == "cpus" || lower == "mem":

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // offerScratch adds scratch, the size given or else the default, to what the node offers. It returns the folder for the runner.
@@ -34,14 +35,14 @@ func (a *agent) offerScratch(given *api.Size) string {
 			a.cfg.Logger.Warn("cannot measure the disk, so this node offers no scratch; --resource scratch=SIZE offers some", "folder", dir, "error", err)
 			break
 		}
-		a.host.Scratch = defaultScratch(int64(min(float64(disk.Bavail)*float64(disk.Frsize), api.MaxCount)) + held(dir))
+		a.host.Scratch = defaultScratch(int64(min(float64(disk.Bavail)*float64(disk.Frsize), limit.Count)) + held(dir))
 	}
 	return dir
 }
 
 // defaultScratch is 90% of some room, cut to four binary digits so that it seldom differs from one start to the next.
 func defaultScratch(room int64) int64 {
-	size := min(room/10*9, api.MaxCount)
+	size := min(room/10*9, limit.Count)
 	if size < int64(api.MiB) {
 		return 0
 	}

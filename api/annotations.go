@@ -4,26 +4,28 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Annotations are notes on a job, for people and tools. Keys are as those of [Labels]; values are any text. Every user sees them.
 type Annotations map[string]string
 
 func (a Annotations) validate() error {
-	if len(a) > MaxLabels {
-		return fmt.Errorf("there are %d annotations; the limit is %d", len(a), MaxLabels)
+	if len(a) > limit.Labels {
+		return fmt.Errorf("there are %d annotations; the limit is %d", len(a), limit.Labels)
 	}
 	size := 0
 	for _, key := range slices.Sorted(maps.Keys(a)) {
 		if len(key) > maxLabel || !validKey().MatchString(key) {
 			return fmt.Errorf("annotations: key %s must be letters and digits, with . _ - or / between them", quote(key))
-		} else if err := checkText("annotation "+key, a[key], MaxAnnotations); err != nil {
+		} else if err := checkText("annotation "+key, a[key], limit.Annotations); err != nil {
 			return err
 		}
 		size += len(key) + len(a[key])
 	}
-	if Size(size) > MaxAnnotations {
-		return fmt.Errorf("the annotations are %d bytes together; the limit is %s", size, MaxAnnotations)
+	if size > limit.Annotations {
+		return fmt.Errorf("the annotations are %d bytes together; the limit is %s", size, Size(limit.Annotations))
 	}
 	return nil
 }

@@ -7,6 +7,8 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Array is the indexes of a job's independent tasks, and how many may run at
@@ -31,15 +33,15 @@ var arrayPartSyntax = lazyRegexp(`^(\d+)(?:\s*-\s*(\d+)(?:\s*:\s*(\d+))?)?$`)
 // ParseArray reads an [Array].
 func ParseArray(s string) (Array, error) {
 	var a Array
-	list, limit, limited := strings.Cut(s, "%")
+	list, atOnce, limited := strings.Cut(s, "%")
 	if limited {
-		n, err := strconv.ParseUint(strings.TrimSpace(limit), 10, 31)
+		n, err := strconv.ParseUint(strings.TrimSpace(atOnce), 10, 31)
 		if a.Limit = int(n); err != nil || n == 0 {
 			return Array{}, fmt.Errorf("array %s: after %% comes how many tasks may run at once, at least 1", quote(s))
 		}
 	}
-	if n := strings.Count(list, ",") + 1; n > MaxArrayParts {
-		return Array{}, fmt.Errorf("the array has %d parts; the limit is %d", n, MaxArrayParts)
+	if n := strings.Count(list, ",") + 1; n > limit.ArrayParts {
+		return Array{}, fmt.Errorf("the array has %d parts; the limit is %d", n, limit.ArrayParts)
 	}
 	for text := range strings.SplitSeq(list, ",") {
 		part, err := parseArrayPart(strings.TrimSpace(text))
@@ -56,8 +58,8 @@ func ParseArray(s string) (Array, error) {
 		}
 		a.parts[i].position = before.position + before.len()
 	}
-	if a.Len() > MaxArrayTasks {
-		return Array{}, fmt.Errorf("array %s has %d tasks; the limit is %d", quote(s), a.Len(), MaxArrayTasks)
+	if a.Len() > limit.ArrayTasks {
+		return Array{}, fmt.Errorf("array %s has %d tasks; the limit is %d", quote(s), a.Len(), limit.ArrayTasks)
 	}
 	return a, nil
 }
@@ -71,7 +73,7 @@ func parseArrayPart(text string) (arrayPart, error) {
 	for i, digits := range []string{m[1], cmp.Or(m[2], m[1]), cmp.Or(m[3], "1")} {
 		n, err := strconv.ParseUint(digits, 10, 31)
 		if err != nil {
-			return arrayPart{}, fmt.Errorf("%s is above the limit of an index, %d", quote(digits), MaxIndex)
+			return arrayPart{}, fmt.Errorf("%s is above the limit of an index, %d", quote(digits), limit.Index)
 		}
 		numbers[i] = int(n)
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // DefaultBalancer is the balancer with which every pool begins.
@@ -49,18 +51,18 @@ type BalancerStatus struct {
 // Validate checks what can be checked without a pool.
 func (b *Balancer) Validate() error {
 	switch weight := *cmp.Or(b.Weight, new(0)); {
-	case weight < 0 || weight > MaxWeight:
-		return fmt.Errorf("weight is %d; it must be from 0 to %d", weight, MaxWeight)
+	case weight < 0 || weight > limit.Weight:
+		return fmt.Errorf("weight is %d; it must be from 0 to %d", weight, limit.Weight)
 	case len(b.Tiers) == 0:
 		return errors.New("a balancer needs tiers")
-	case len(b.Tiers) > MaxRules || len(b.Targets) > MaxListed:
-		return fmt.Errorf("a balancer has at most %d tiers and %d targets", MaxRules, MaxListed)
+	case len(b.Tiers) > limit.Rules || len(b.Targets) > limit.Listed:
+		return fmt.Errorf("a balancer has at most %d tiers and %d targets", limit.Rules, limit.Listed)
 	}
 	for i, t := range b.Tiers {
 		if t.Selector.IsZero() {
 			return fmt.Errorf("tier %d needs a selector", i+1)
-		} else if t.Priority < -MaxPriority || t.Priority > MaxPriority {
-			return fmt.Errorf("tier %d: priority %d is outside %d to %d", i+1, t.Priority, -MaxPriority, MaxPriority)
+		} else if t.Priority < -limit.Priority || t.Priority > limit.Priority {
+			return fmt.Errorf("tier %d: priority %d is outside %d to %d", i+1, t.Priority, -limit.Priority, limit.Priority)
 		}
 	}
 	for i, t := range b.Targets {

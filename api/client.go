@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"time"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // RequestIDHeader names a request that changes the pool. When one is sent
@@ -119,8 +121,8 @@ func call[Answer any](ctx context.Context, c *Client, r request) (Answer, error)
 // change is call for a request that has a body and an effect.
 func change[Answer, Body any](ctx context.Context, c *Client, method, path string, query url.Values, body Body) (Answer, error) {
 	data, err := json.Marshal(body)
-	if err == nil && Size(len(data)) > MaxRequest {
-		err = TooLarge.Errorf("the request is %s; the limit is %s", Size(len(data)).Rounded(), MaxRequest)
+	if err == nil && len(data) > limit.Request {
+		err = TooLarge.Errorf("the request is %s; the limit is %s", Size(len(data)).Rounded(), Size(limit.Request))
 	}
 	if err != nil {
 		var none Answer

@@ -67,11 +67,8 @@ func changeWorkflow[Answer, Body any](ctx context.Context, c *Client, method, na
 	return change[Answer](ctx, c, method, "/workflows/"+name+suffix, nil, body)
 }
 
-// MaxInstancePage bounds the instances of one answer, and MaxInstanceParts their steps and upstream instances together.
-const (
-	MaxInstancePage  = 50_000
-	MaxInstanceParts = 1_000_000
-)
+// MaxInstancePage bounds the instances of one answer.
+const MaxInstancePage = 50_000
 
 // InstanceQuery chooses the instances to list.
 type InstanceQuery struct {

@@ -5,21 +5,20 @@ import (
 	"fmt"
 	"net/http"
 	"time"
-)
 
-// MaxDashboardTTL is the longest that a link to the web page may last.
-const MaxDashboardTTL = Duration(7 * 24 * time.Hour)
+	"github.com/muster/muster/internal/limit"
+)
 
 // DashboardRequest asks for a link to the web page.
 type DashboardRequest struct {
-	// TTL is eight hours if zero.
+	// TTL is eight hours if zero, and at most seven days.
 	TTL Duration `json:"ttl,omitzero"`
 }
 
 // Validate checks what can be checked without a pool.
 func (r DashboardRequest) Validate() error {
-	if r.TTL < 0 || r.TTL > MaxDashboardTTL {
-		return fmt.Errorf("ttl is %s; a link may last up to %s", Offset(r.TTL), MaxDashboardTTL)
+	if r.TTL < 0 || r.TTL > Duration(limit.DashboardTTL) {
+		return fmt.Errorf("ttl is %s; a link may last up to %s", Offset(r.TTL), Duration(limit.DashboardTTL))
 	}
 	return nil
 }

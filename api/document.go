@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Document is text that the pool keeps for tools, and does not read. Each user has names of their own, and sees no other's.
@@ -36,7 +38,7 @@ func (d *Document) Validate() error {
 	if d.Shared && d.User != "" {
 		return errors.New("a shared document belongs to nobody, so it has no user")
 	}
-	return cmp.Or(checkKind(d.Kind, KindDocument), checkDocumentName(d.Name), checkLine("user", d.User), checkText("the document's text", d.Text, MaxDocument))
+	return cmp.Or(checkKind(d.Kind, KindDocument), checkDocumentName(d.Name), checkLine("user", d.User), checkText("the document's text", d.Text, limit.Document))
 }
 
 // DocumentQuery chooses among the shared documents and one user's.

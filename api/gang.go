@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Role is some members of a gang that differ from the others. What it leaves out is the job's.
@@ -78,8 +80,8 @@ func (j *Job) validateGang() error {
 	case !j.IsGang():
 	case !j.Array.IsZero():
 		return errors.New("a job is an array of independent tasks or a gang of tasks that start together, not both")
-	case tasks > MaxGangTasks:
-		return fmt.Errorf("the gang has %d tasks; the limit is %d", tasks, MaxGangTasks)
+	case tasks > limit.GangTasks:
+		return fmt.Errorf("the gang has %d tasks; the limit is %d", tasks, limit.GangTasks)
 	case j.Tasks != 0 && j.Tasks != tasks:
 		return fmt.Errorf("tasks is %d, but the roles have %d", j.Tasks, tasks)
 	case j.Nodes > tasks:
@@ -91,8 +93,8 @@ func (j *Job) validateGang() error {
 }
 
 func (j *Job) validateRoles() error {
-	if len(j.Roles) > MaxRoles {
-		return fmt.Errorf("the gang has %d roles; the limit is %d", len(j.Roles), MaxRoles)
+	if len(j.Roles) > limit.Roles {
+		return fmt.Errorf("the gang has %d roles; the limit is %d", len(j.Roles), limit.Roles)
 	}
 	used, _ := checkEnv(j.Env, wordsSize(j.Wrapper)) // validateProgram reports its errors
 	for i, r := range j.Roles {
@@ -101,8 +103,8 @@ func (j *Job) validateRoles() error {
 			return fmt.Errorf("roles: name %s must be letters and digits, with . _ or - between them", quote(r.Name))
 		case slices.ContainsFunc(j.Roles[:i], func(o Role) bool { return o.Name == r.Name }):
 			return fmt.Errorf("roles: %s is listed twice", r.Name)
-		case r.Tasks < 0 || r.Tasks > MaxGangTasks:
-			return fmt.Errorf("role %s: tasks is %d; it must be from 1 to %d", r.Name, r.Tasks, MaxGangTasks)
+		case r.Tasks < 0 || r.Tasks > limit.GangTasks:
+			return fmt.Errorf("role %s: tasks is %d; it must be from 1 to %d", r.Name, r.Tasks, limit.GangTasks)
 		case len(r.Command)+len(r.Args) > 0 && i > 0 && j.Launch == LaunchFirst:
 			return fmt.Errorf("role %s has a command, but with launch: first only the first task runs one", r.Name)
 		case r.Finishes && j.Launch == LaunchFirst:

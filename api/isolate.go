@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // HostsDir stands, as the source of a [Mount], for a folder with a file ROLE.host for each role of the gang, which lists its members' hosts.
@@ -76,8 +78,8 @@ func (j *Job) validateIsolation() error {
 }
 
 func checkMounts(mounts []Mount) (err error) {
-	if len(mounts) > MaxMounts {
-		return fmt.Errorf("there are %d mounts; the limit is %d", len(mounts), MaxMounts)
+	if len(mounts) > limit.Mounts {
+		return fmt.Errorf("there are %d mounts; the limit is %d", len(mounts), limit.Mounts)
 	}
 	for _, m := range mounts {
 		err = cmp.Or(err, m.validate())

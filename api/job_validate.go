@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 const (
@@ -80,7 +82,7 @@ func (j *Job) validateProgram() error {
 	case j.Script == "" && len(j.Args) > 0 && (j.Image == "" || len(j.Command) > 0):
 		return errors.New("args go with a script, or with the entry point of an image; put a command's arguments in command")
 	}
-	if err := checkText("the script", j.Script, MaxScript); err != nil {
+	if err := checkText("the script", j.Script, limit.Script); err != nil {
 		return err
 	}
 	used, err := checkEnv(j.Env, 0)
@@ -89,8 +91,8 @@ func (j *Job) validateProgram() error {
 			err = fmt.Errorf("envCopy: %s and %s must be names of variables, and the first none of the pool's", quote(name), quote(other))
 		}
 	}
-	if err == nil && len(j.EnvCopy) > MaxListed {
-		err = fmt.Errorf("envCopy has %d entries; the limit is %d", len(j.EnvCopy), MaxListed)
+	if err == nil && len(j.EnvCopy) > limit.Listed {
+		err = fmt.Errorf("envCopy has %d entries; the limit is %d", len(j.EnvCopy), limit.Listed)
 	}
 	return cmp.Or(err, checkCommand("wrapper", j.Wrapper, used),
 		checkCommand("command", j.Command, used+wordsSize(j.Wrapper)), checkArguments("args", j.Args, used+wordsSize(j.Wrapper)))
@@ -107,7 +109,7 @@ func checkEnv(env map[string]string, used int) (int, error) {
 			return 0, fmt.Errorf("env: %s is not the name of a variable", quote(key))
 		}
 		entry := key + "=" + env[key]
-		if err := checkText("env "+quote(key), entry, MaxArgument); err != nil {
+		if err := checkText("env "+quote(key), entry, limit.Argument); err != nil {
 			return 0, err
 		}
 		used += len(entry) + 1
@@ -131,13 +133,13 @@ func checkCommand(field string, command []string, used int) error {
 
 func checkArguments(field string, words []string, used int) error {
 	for i, word := range words {
-		if err := checkText(fmt.Sprintf("word %d of %s", i+1, field), word, MaxArgument); err != nil {
+		if err := checkText(fmt.Sprintf("word %d of %s", i+1, field), word, limit.Argument); err != nil {
 			return err
 		}
 		used += len(word) + 1
 	}
-	if Size(used) > MaxCommand {
-		return fmt.Errorf("%s and environment are %d bytes together; the limit is %s", field, used, MaxCommand)
+	if used > limit.Command {
+		return fmt.Errorf("%s and environment are %d bytes together; the limit is %s", field, used, Size(limit.Command))
 	}
 	return nil
 }
@@ -177,23 +179,23 @@ func checkYear(field string, t time.Time) error {
 
 func (j *Job) validateOrder() error {
 	switch {
-	case j.Priority < -MaxPriority || j.Priority > MaxPriority:
-		return fmt.Errorf("priority %d is outside %d to %d", j.Priority, -MaxPriority, MaxPriority)
+	case j.Priority < -limit.Priority || j.Priority > limit.Priority:
+		return fmt.Errorf("priority %d is outside %d to %d", j.Priority, -limit.Priority, limit.Priority)
 	case j.Time < 0:
 		return errors.New("time must not be negative")
 	case checkYear("begin", j.Begin) != nil:
 		return checkYear("begin", j.Begin)
-	case j.Array.Limit < 0 || j.Array.Limit > MaxIndex || j.Array.Limit > 0 && j.Array.IsZero():
-		return fmt.Errorf("only an array has a limit of tasks at once, and it is from 1 to %d", MaxIndex)
-	case len(j.After) > MaxAfter:
-		return fmt.Errorf("after lists %d jobs; the limit is %d", len(j.After), MaxAfter)
+	case j.Array.Limit < 0 || j.Array.Limit > limit.Index || j.Array.Limit > 0 && j.Array.IsZero():
+		return fmt.Errorf("only an array has a limit of tasks at once, and it is from 1 to %d", limit.Index)
+	case len(j.After) > limit.After:
+		return fmt.Errorf("after lists %d jobs; the limit is %d", len(j.After), limit.After)
 	}
 	for _, a := range j.After {
 		if a.Job == (JobRef{}) {
 			return errors.New("after: each entry needs a job, by an id from 1 up")
 		}
-		if a.Task != nil && (*a.Task < 0 || *a.Task > MaxIndex || a.When == AfterStart || a.When == AfterEach) {
-			return fmt.Errorf("after %s: task is an index from 0 to %d, and goes with success, failure or any", a.Job, MaxIndex)
+		if a.Task != nil && (*a.Task < 0 || *a.Task > limit.Index || a.When == AfterStart || a.When == AfterEach) {
+			return fmt.Errorf("after %s: task is an index from 0 to %d, and goes with success, failure or any", a.Job, limit.Index)
 		}
 		switch a.When {
 		case "", AfterSuccess, AfterFailure, AfterAny, AfterStart:
@@ -211,8 +213,8 @@ func (j *Job) validateOrder() error {
 func (j *Job) validateRetries() error {
 	const maxGrowth = 100
 	switch {
-	case j.Retries < 0 || j.Retries > MaxRetries:
-		return fmt.Errorf("retries is %d; it must be from 0 to %d", j.Retries, MaxRetries)
+	case j.Retries < 0 || j.Retries > limit.Retries:
+		return fmt.Errorf("retries is %d; it must be from 0 to %d", j.Retries, limit.Retries)
 	case j.RetryDelay != nil && *j.RetryDelay < 0:
 		return errors.New("retryDelay must not be negative")
 	case j.OOMGrowth != 0 && (math.IsNaN(j.OOMGrowth) || j.OOMGrowth < 1 || j.OOMGrowth > maxGrowth):

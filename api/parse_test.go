@@ -3,6 +3,8 @@ package api
 import (
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 var sizes = []reading{
@@ -42,7 +44,7 @@ var arrays = []reading{
 	{in: "", wantErr: "cannot read"}, {in: "1,", wantErr: "cannot read"}, {in: "-1", wantErr: "cannot read"},
 	{in: "5-1", wantErr: "holds no index"}, {in: "1-5:0", wantErr: "holds no index"}, {in: "1-5,5", wantErr: "overlap"},
 	{in: "1-5%0", wantErr: "at least 1"}, {in: "0-4000000", wantErr: "the limit is 4000000"},
-	{in: "2147483648", wantErr: "limit of an index"}, {in: strings.Repeat("1,", MaxArrayParts) + "1", wantErr: "parts"},
+	{in: "2147483648", wantErr: "limit of an index"}, {in: strings.Repeat("1,", limit.ArrayParts) + "1", wantErr: "parts"},
 }
 
 var selectors = []reading{
@@ -51,7 +53,7 @@ var selectors = []reading{
 	{in: "example.com/rack notin (1,2),ssd", want: "example.com/rack notin (1,2),ssd"},
 	{in: "=a", wantErr: "cannot read"}, {in: "a b", wantErr: "cannot read"}, {in: "a in ()", wantErr: "cannot read"},
 	{in: "a in (b", wantErr: "cannot read"}, {in: "a>1", wantErr: "cannot read"}, {in: "a,,b", wantErr: "cannot read"},
-	{in: strings.Repeat("a,", MaxLabels+1), wantErr: "more than 64 terms"},
+	{in: strings.Repeat("a,", limit.Labels+1), wantErr: "more than 64 terms"},
 }
 
 var targets = []reading{

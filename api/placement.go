@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // RoleLabel with the value BurstRole marks a node that takes only work which says burst: true.
@@ -147,14 +149,14 @@ func checkKey(field, key string) error {
 }
 
 func checkPreferences(prefer []Preference) error {
-	if len(prefer) > MaxRules {
-		return fmt.Errorf("prefer has %d entries; the limit is %d", len(prefer), MaxRules)
+	if len(prefer) > limit.Rules {
+		return fmt.Errorf("prefer has %d entries; the limit is %d", len(prefer), limit.Rules)
 	}
 	for _, p := range prefer {
 		if p.Selector.IsZero() {
 			return errors.New("prefer: each entry needs a selector")
-		} else if p.Weight < -MaxWeight || p.Weight > MaxWeight {
-			return fmt.Errorf("prefer %s: weight %d is outside %d to %d", p.Selector, p.Weight, -MaxWeight, MaxWeight)
+		} else if p.Weight < -limit.Weight || p.Weight > limit.Weight {
+			return fmt.Errorf("prefer %s: weight %d is outside %d to %d", p.Selector, p.Weight, -limit.Weight, limit.Weight)
 		}
 	}
 	return nil
@@ -172,8 +174,8 @@ func checkAffinities(field string, terms []Affinity) error {
 }
 
 func (j *Job) validatePlacement() error {
-	if n := max(len(j.Spread), len(j.Near), len(j.Apart)); n > MaxRules {
-		return fmt.Errorf("spread, near or apart has %d entries; the limit is %d", n, MaxRules)
+	if n := max(len(j.Spread), len(j.Near), len(j.Apart)); n > limit.Rules {
+		return fmt.Errorf("spread, near or apart has %d entries; the limit is %d", n, limit.Rules)
 	}
 	for _, s := range j.Spread {
 		if err := checkKey("spread", s.Key); err != nil {

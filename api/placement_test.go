@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"reflect"
 	"testing"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 func TestCountedResourcesStandFlatInJSON(t *testing.T) {
@@ -11,7 +13,7 @@ func TestCountedResourcesStandFlatInJSON(t *testing.T) {
 		`{}`:            {},
 		`{"licence":1}`: {Counted: Counted{"licence": 1}},
 		`{"cpus":2,"gpus":0.5,"scratch":1048576,"ip":0,"licence":1125899906842624}`: {
-			CPUs: 2 * CPU, GPUs: GPU / 2, Scratch: MiB, Counted: Counted{"ip": 0, "licence": MaxCount},
+			CPUs: 2 * CPU, GPUs: GPU / 2, Scratch: MiB, Counted: Counted{"ip": 0, "licence": limit.Count},
 		},
 	} {
 		got := Resources{Counted: Counted{"stale": 1}}

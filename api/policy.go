@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Policy holds the settings of the whole pool. Applying it replaces it:
@@ -74,9 +76,6 @@ type Limits struct {
 	Output Size `json:"output,omitzero"`
 }
 
-// UnreachableAfter is how long a node may be silent before it gets no more work.
-const UnreachableAfter = 10 * time.Second
-
 func (*Policy) kind() string { return KindPolicy }
 
 // Validate checks what can be checked without a pool.
@@ -84,21 +83,21 @@ func (p *Policy) Validate() error {
 	switch {
 	case p.Grace != nil && *p.Grace < 0:
 		return fmt.Errorf("grace is %s; it must not be negative", p.Grace)
-	case p.LostAfter != 0 && time.Duration(p.LostAfter) < UnreachableAfter:
-		return fmt.Errorf("lostAfter is %s; the least is %s, after which a node is unreachable", p.LostAfter, UnreachableAfter)
+	case p.LostAfter != 0 && time.Duration(p.LostAfter) < limit.Silence:
+		return fmt.Errorf("lostAfter is %s; the least is %s, after which a node is unreachable", p.LostAfter, limit.Silence)
 	case p.History.Age < 0 || p.History.Jobs < 0 || p.History.Instances < 0:
 		return fmt.Errorf("history is %s, %d jobs and %d instances; none may be negative", p.History.Age, p.History.Jobs, p.History.Instances)
 	case p.History.Events < 0 || p.History.Events > maxEvents:
 		return fmt.Errorf("history.events is %d; it must be from 1 to %d", p.History.Events, maxEvents)
-	case p.NUMAWeight != nil && (*p.NUMAWeight < 0 || *p.NUMAWeight > MaxWeight):
-		return fmt.Errorf("numaWeight is %d; it must be from 0 to %d", *p.NUMAWeight, MaxWeight)
+	case p.NUMAWeight != nil && (*p.NUMAWeight < 0 || *p.NUMAWeight > limit.Weight):
+		return fmt.Errorf("numaWeight is %d; it must be from 0 to %d", *p.NUMAWeight, limit.Weight)
 	case p.Limits.WaitingJobs < 0:
 		return fmt.Errorf("limits.waitingJobs is %d; it must not be negative", p.Limits.WaitingJobs)
 	case p.Limits.Output != 0 && p.Limits.Output < MiB:
 		return fmt.Errorf("limits.output is %d bytes, and the least is 1M: give a unit, such as 64M", int64(p.Limits.Output))
 	}
-	if len(p.Routes) > MaxListed {
-		return fmt.Errorf("routes has %d entries; the limit is %d", len(p.Routes), MaxListed)
+	if len(p.Routes) > limit.Listed {
+		return fmt.Errorf("routes has %d entries; the limit is %d", len(p.Routes), limit.Listed)
 	}
 	for i, r := range p.Routes {
 		if err := cmp.Or(checkQueueName("queue", r.Queue), checkLine("user", r.User), checkLine("group", r.Group)); err != nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Queue is a part of the pool. Queues form a tree, and only its leaves take jobs. A queue's
@@ -159,8 +161,8 @@ func checkQueueName(field, name string) error {
 	if len(name) > maxName || !queueName().MatchString(name) {
 		return fmt.Errorf("%s %s must be a path such as research/vision: up to %d letters, digits, . _ and -, with / between its parts", field, quote(name), maxName)
 	}
-	if depth := strings.Count(name, "/") + 1; depth > MaxQueueDepth {
-		return fmt.Errorf("%s %s is %d deep; the limit is %d", field, quote(name), depth, MaxQueueDepth)
+	if depth := strings.Count(name, "/") + 1; depth > limit.QueueDepth {
+		return fmt.Errorf("%s %s is %d deep; the limit is %d", field, quote(name), depth, limit.QueueDepth)
 	}
 	return nil
 }
@@ -168,10 +170,10 @@ func checkQueueName(field, name string) error {
 // Validate checks what can be checked without a pool.
 func (q *Queue) Validate() error {
 	switch {
-	case q.Weight != nil && (*q.Weight < 1 || *q.Weight > MaxWeight):
-		return fmt.Errorf("weight is %d; it must be from 1 to %d", *q.Weight, MaxWeight)
-	case q.MaxPriority != nil && (*q.MaxPriority < -MaxPriority || *q.MaxPriority > MaxPriority):
-		return fmt.Errorf("maxPriority %d is outside %d to %d", *q.MaxPriority, -MaxPriority, MaxPriority)
+	case q.Weight != nil && (*q.Weight < 1 || *q.Weight > limit.Weight):
+		return fmt.Errorf("weight is %d; it must be from 1 to %d", *q.Weight, limit.Weight)
+	case q.MaxPriority != nil && (*q.MaxPriority < -limit.Priority || *q.MaxPriority > limit.Priority):
+		return fmt.Errorf("maxPriority %d is outside %d to %d", *q.MaxPriority, -limit.Priority, limit.Priority)
 	case q.PerUser.Jobs < 0 || q.MaxTime < 0 || q.Defaults.Time < 0:
 		return errors.New("perUser.jobs, maxTime and defaults.time must not be negative")
 	case q.MaxTime > 0 && q.Defaults.Time > q.MaxTime:
@@ -224,8 +226,8 @@ func notAbove[T ~int64](field, resource string, value, limit *T, limitField stri
 }
 
 func checkUsers(field string, users []string) error {
-	if len(users) > MaxListed {
-		return fmt.Errorf("%s has %d entries; the limit is %d, so use a @group", field, len(users), MaxListed)
+	if len(users) > limit.Listed {
+		return fmt.Errorf("%s has %d entries; the limit is %d, so use a @group", field, len(users), limit.Listed)
 	}
 	for _, name := range users {
 		if name == "" || name == "@" || strings.ContainsAny(name, ",") {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Reservation keeps room for the jobs that name it: from Start for Duration, or for good.
@@ -63,8 +65,8 @@ func (r *Reservation) Validate() error {
 		return checkReservationName(r.Name)
 	case r.Resources.IsZero() == r.Nodes.IsZero():
 		return errors.New("a reservation has either resources, for slots, or nodes, for whole nodes")
-	case r.Count < 0 || r.Count > MaxSlots:
-		return fmt.Errorf("count is %d; it must be from 1 to %d", r.Count, MaxSlots)
+	case r.Count < 0 || r.Count > limit.Slots:
+		return fmt.Errorf("count is %d; it must be from 1 to %d", r.Count, limit.Slots)
 	case r.Duration < 0:
 		return errors.New("duration must not be negative")
 	case !r.Start.IsZero() && (r.Start.Year() < 1971 || r.Start.Year() > 2150):
@@ -73,8 +75,8 @@ func (r *Reservation) Validate() error {
 		return errors.New("a buffer moves to wherever there is room, so it has resources and not nodes")
 	case r.Buffer && (len(r.For.Users) > 0):
 		return errors.New("a buffer may be for queues, but not for users")
-	case len(r.For.Queues) > MaxListed:
-		return fmt.Errorf("for.queues has %d entries; the limit is %d", len(r.For.Queues), MaxListed)
+	case len(r.For.Queues) > limit.Listed:
+		return fmt.Errorf("for.queues has %d entries; the limit is %d", len(r.For.Queues), limit.Listed)
 	}
 	for _, name := range r.For.Queues {
 		if err := checkQueueName("for.queues:", name); err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Resources is what one task asks for, or a sum of such requests.
@@ -105,8 +107,8 @@ var mistakenResources = map[string]string{
 
 // Validate checks the names and the numbers.
 func (c Counted) Validate() error {
-	if len(c) > MaxCounted {
-		return fmt.Errorf("%d counted resources are too many; the limit is %d", len(c), MaxCounted)
+	if len(c) > limit.Counted {
+		return fmt.Errorf("%d counted resources are too many; the limit is %d", len(c), limit.Counted)
 	}
 	for _, name := range slices.Sorted(maps.Keys(c)) {
 		switch meant := mistakenResources[strings.ToLower(name)]; {
@@ -114,8 +116,8 @@ func (c Counted) Validate() error {
 			return fmt.Errorf("%s cannot name a counted resource: %s has a field of its own", quote(name), meant)
 		case len(name) > maxName || !validKey().MatchString(name):
 			return fmt.Errorf("resource %s must be up to %d letters and digits, with . _ - or / between them", quote(name), maxName)
-		case c[name] < 0 || c[name] > MaxCount:
-			return fmt.Errorf("resource %s is %d; it must be from 0 to %d", name, c[name], int64(MaxCount))
+		case c[name] < 0 || c[name] > limit.Count:
+			return fmt.Errorf("resource %s is %d; it must be from 0 to %d", name, c[name], int64(limit.Count))
 		}
 	}
 	return nil
@@ -131,8 +133,8 @@ func (r Resources) validate() error {
 		return fmt.Errorf("scratch is %d bytes, and the least is 1M: give a unit, such as 20G", int64(r.Scratch))
 	case r.Mem > maxMem:
 		return fmt.Errorf("mem is %s; the limit is %s", r.Mem, maxMem)
-	case r.Scratch > MaxCount:
-		return fmt.Errorf("scratch is %s; the limit is %s", r.Scratch, Size(MaxCount))
+	case r.Scratch > limit.Count:
+		return fmt.Errorf("scratch is %s; the limit is %s", r.Scratch, Size(limit.Count))
 	case r.GPUs < 0 || r.GPUs > GPU && r.GPUs%GPU != 0 || CPUs(r.GPUs) > maxCPUs:
 		return fmt.Errorf("gpus is %s; it must be a whole number, or a fraction of one GPU", r.GPUs)
 	}

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Labels are the key-value pairs by which nodes and jobs are selected.
@@ -27,8 +29,8 @@ var (
 
 // Validate checks that every label can be named in a selector.
 func (l Labels) Validate() error {
-	if len(l) > MaxLabels {
-		return fmt.Errorf("%d labels are too many; the limit is %d", len(l), MaxLabels)
+	if len(l) > limit.Labels {
+		return fmt.Errorf("%d labels are too many; the limit is %d", len(l), limit.Labels)
 	}
 	for _, key := range slices.Sorted(maps.Keys(l)) {
 		if len(key) > maxLabel || !validKey().MatchString(key) {
@@ -65,8 +67,8 @@ func ParseSelector(s string) (Selector, error) {
 		if length == 0 {
 			return Selector{}, fmt.Errorf("cannot read the selector at %s: write key=value, key!=value, key in (a,b), key notin (a,b), key or !key", quote(rest))
 		}
-		if sel.terms = append(sel.terms, t); len(sel.terms) > MaxLabels {
-			return Selector{}, fmt.Errorf("the selector has more than %d terms", MaxLabels)
+		if sel.terms = append(sel.terms, t); len(sel.terms) > limit.Labels {
+			return Selector{}, fmt.Errorf("the selector has more than %d terms", limit.Labels)
 		}
 		rest = rest[length:]
 	}

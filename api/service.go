@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Service keeps replicas of a job's program running. Applying a change of the job's fields replaces them a few at a time.
@@ -73,14 +75,6 @@ func CheckServiceName(name string) error {
 
 var serviceName = lazyRegexp(`^[A-Za-z][A-Za-z0-9_-]*$`)
 
-// CheckReplicas accepts a number of replicas.
-func CheckReplicas(n int) error {
-	if n < 0 || n > MaxReplicas {
-		return fmt.Errorf("replicas is %d; it must be from 0 to %d", n, MaxReplicas)
-	}
-	return nil
-}
-
 // Validate checks what can be checked without a pool.
 func (s *Service) Validate() error {
 	switch {
@@ -90,8 +84,8 @@ func (s *Service) Validate() error {
 		return errors.New("minReady must not be negative, and retryDelay must be above 0")
 	case s.MinReady != nil && s.Time > 0 && *s.MinReady >= s.Time:
 		return fmt.Errorf("minReady is %s, and time starts a replica again after %s, so none could ever be ready", s.MinReady, s.Time)
-	case s.DeletionCost < -MaxDeletionCost || s.DeletionCost > MaxDeletionCost:
-		return fmt.Errorf("deletionCost is %d; it must be from %d to %d", s.DeletionCost, -MaxDeletionCost, MaxDeletionCost)
+	case s.DeletionCost < -limit.DeletionCost || s.DeletionCost > limit.DeletionCost:
+		return fmt.Errorf("deletionCost is %d; it must be from %d to %d", s.DeletionCost, -limit.DeletionCost, limit.DeletionCost)
 	case s.BurstLast && !s.Burst:
 		return errors.New("burstLast ranks burst nodes, so the service needs burst: true")
 	case s.HasIndexes() || s.MinTasks != 0 || s.RunAll || s.Launch != "":
@@ -103,7 +97,7 @@ func (s *Service) Validate() error {
 	}
 	job := s.Job
 	job.Kind, job.RetryDelay = KindJob, nil
-	return cmp.Or(checkKind(s.Kind, KindService), CheckServiceName(s.Name), CheckReplicas(*cmp.Or(s.Replicas, new(1))), job.Validate())
+	return cmp.Or(checkKind(s.Kind, KindService), CheckServiceName(s.Name), limit.CheckReplicas(*cmp.Or(s.Replicas, new(1))), job.Validate())
 }
 
 // ServiceReplica is what a task has as the replica of a service.

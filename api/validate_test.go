@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // jobCases holds fields in JSON, over those of a valid job, with a piece of the error or "".
@@ -97,7 +99,7 @@ func TestJobValidate(t *testing.T) {
 func TestJobLimits(t *testing.T) {
 	text := func(size Size) string { return strings.Repeat("x", int(size)) }
 	labels, env := Labels{}, map[string]string{}
-	for i := range MaxLabels + 1 {
+	for i := range limit.Labels + 1 {
 		labels[fmt.Sprint(i)], env[fmt.Sprint("V", i)] = "", text(16*KiB)
 	}
 	command := []string{"true"}
@@ -105,14 +107,14 @@ func TestJobLimits(t *testing.T) {
 		job     Job
 		wantErr string
 	}{
-		"largest script":   {Job{Script: text(MaxScript)}, ""},
-		"script":           {Job{Script: text(MaxScript + 1)}, "the limit is 1048576"},
-		"largest argument": {Job{Command: []string{text(MaxArgument)}}, ""},
-		"argument":         {Job{Command: []string{text(MaxArgument + 1)}}, "the limit is 131071"},
+		"largest script":   {Job{Script: text(limit.Script)}, ""},
+		"script":           {Job{Script: text(limit.Script + 1)}, "the limit is 1048576"},
+		"largest argument": {Job{Command: []string{text(limit.Argument)}}, ""},
+		"argument":         {Job{Command: []string{text(limit.Argument + 1)}}, "the limit is 131071"},
 		"environment":      {Job{Command: command, Env: env}, "together"},
 		"labels":           {Job{Command: command, Labels: labels}, "the limit is 64"},
 		"name":             {Job{Command: command, Name: text(201)}, "the limit is 200"},
-		"after":            {Job{Command: command, After: make([]After, MaxAfter+1)}, "the limit is 10000"},
+		"after":            {Job{Command: command, After: make([]After, limit.After+1)}, "the limit is 10000"},
 		"Latin-1":          {Job{Command: []string{"caf\xe9"}}, "not UTF-8"},
 	} {
 		checkError(t, what, c.job.Validate(), c.wantErr)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // Warn signals each attempt once, some time before its time limit. Without a limit it never does.
@@ -17,7 +19,7 @@ type Warn struct {
 }
 
 func (w *Warn) validate() error {
-	if w != nil && (w.Signal < 1 || w.Signal > MaxSignal || w.Before <= 0) {
+	if w != nil && (w.Signal < 1 || w.Signal > limit.Signal || w.Before <= 0) {
 		return errors.New("warn needs a signal, and how long before the time limit to send it")
 	}
 	return nil
@@ -25,9 +27,6 @@ func (w *Warn) validate() error {
 
 // SignalNumber is a signal of Linux. It is written by name, as in USR1, where it has one.
 type SignalNumber int
-
-// MaxSignal is the highest signal.
-const MaxSignal = 64
 
 // signalNames start from 1.
 var signalNames = [...]string{
@@ -42,8 +41,8 @@ func ParseSignal(s string) (SignalNumber, error) {
 	if err != nil {
 		n = slices.Index(signalNames[:], strings.TrimPrefix(word, "SIG")) + 1
 	}
-	if n < 1 || n > MaxSignal {
-		return 0, fmt.Errorf("signal %s must be a name such as USR1, or a number from 1 to %d", quote(s), MaxSignal)
+	if n < 1 || n > limit.Signal {
+		return 0, fmt.Errorf("signal %s must be a name such as USR1, or a number from 1 to %d", quote(s), limit.Signal)
 	}
 	return SignalNumber(n), nil
 }

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/limit"
 )
 
 // maxPart lets the name of a workflow and that of a step make a job's together.
@@ -27,8 +29,8 @@ func checkPart(kind, name string) error {
 // Validate checks what can be checked without a pool, but for the cron line and the zone.
 func (w *Workflow) Validate() error {
 	switch {
-	case w.MaxActive < 0 || w.MaxActive > MaxInstances:
-		return fmt.Errorf("maxActive is %d; it must be from 1 to %d", w.MaxActive, MaxInstances)
+	case w.MaxActive < 0 || w.MaxActive > limit.Instances:
+		return fmt.Errorf("maxActive is %d; it must be from 1 to %d", w.MaxActive, limit.Instances)
 	case w.MaxActive > 1 && w.Overlap != OverlapAllow:
 		return errors.New("maxActive goes with overlap: allow; otherwise one instance runs at a time")
 	case w.Deadline < 0:
@@ -60,8 +62,8 @@ func (s *Schedule) validate() error {
 }
 
 func (w *Workflow) validateDependencies() error {
-	if len(w.DependsOn) > MaxDependencies {
-		return fmt.Errorf("dependsOn has %d entries; the limit is %d", len(w.DependsOn), MaxDependencies)
+	if len(w.DependsOn) > limit.Dependencies {
+		return fmt.Errorf("dependsOn has %d entries; the limit is %d", len(w.DependsOn), limit.Dependencies)
 	}
 	for _, d := range w.DependsOn {
 		if err := within("dependsOn", cmp.Or(CheckWorkflowName(d.Workflow), within(d.Workflow, d.validate()))); err != nil {
@@ -84,8 +86,8 @@ func (d Dependency) validate() error {
 }
 
 func (w *Workflow) validateSteps() error {
-	if len(w.Steps) == 0 || len(w.Steps) > MaxSteps {
-		return fmt.Errorf("the workflow has %d steps; it must have from 1 to %d", len(w.Steps), MaxSteps)
+	if len(w.Steps) == 0 || len(w.Steps) > limit.Steps {
+		return fmt.Errorf("the workflow has %d steps; it must have from 1 to %d", len(w.Steps), limit.Steps)
 	}
 	needs := map[string][]string{}
 	for _, s := range w.Steps {
@@ -135,8 +137,8 @@ func (s *Step) Validate() error {
 		return errors.New("all steps run as one user: name that on the workflow")
 	case len(s.After) > 0 || !s.Begin.IsZero() || s.Hold:
 		return errors.New("a step is submitted when those that it needs have ended, so after, begin and hold do not apply: use needs, a schedule, or muster workflow pause")
-	case len(s.Needs) > MaxSteps:
-		return fmt.Errorf("needs has %d entries; the limit is %d", len(s.Needs), MaxSteps)
+	case len(s.Needs) > limit.Steps:
+		return fmt.Errorf("needs has %d entries; the limit is %d", len(s.Needs), limit.Steps)
 	}
 	return cmp.Or(checkChoice("onFailure", s.OnFailure, StepFail, StepContinue, StepSuspend), s.Job.Validate())
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Node is a workflow as the calendar sees it. Schedule is nil if it has none.
@@ -17,7 +18,7 @@ type Node struct {
 }
 
 // Check refuses, for the named workflows, an upstream that is unknown or has no schedule, a dependency that selects
-// more than [api.MaxSelected] or all that do more than [api.MaxSelectedInAll], and dependencies by which an instance would wait for itself or for ever later ones.
+// more than [limit.Selected] or all that do more than [limit.SelectedInAll], and dependencies by which an instance would wait for itself or for ever later ones.
 // It returns the name of the workflow at fault. find returns nil for an unknown workflow, and is asked once for each
 // that the named ones reach.
 func Check(names []string, find func(name string) *Node, now time.Time) (string, error) {
@@ -96,16 +97,16 @@ func (c *checker) checkUpstreams(v *vertex) error {
 			return fmt.Errorf("it depends on %s, which has no schedule, and so no planned instances to wait for", d.Workflow)
 		default:
 			most := c.peakOf(v.Schedule.own, d, up.Schedule.own)
-			if all += most.n; most.n > api.MaxSelected {
+			if all += most.n; most.n > limit.Selected {
 				return fmt.Errorf("its instance at %s would wait for %d of %s; the limit is %d: give a shorter window, or recent: true",
-					v.Schedule.time(most.t, true).Format(time.RFC3339), most.n, d.Workflow, api.MaxSelected)
+					v.Schedule.time(most.t, true).Format(time.RFC3339), most.n, d.Workflow, limit.Selected)
 			} else if c.steps > maxSteps {
 				return errors.New("too many different dependencies reach over more than a month to count what they select: apply fewer at once, or give shorter windows")
 			}
 		}
 	}
-	if all > api.MaxSelectedInAll {
-		return fmt.Errorf("its dependencies together may select some %d instances for one of its own; the limit is %d: give shorter windows, or recent: true", all, api.MaxSelectedInAll)
+	if all > limit.SelectedInAll {
+		return fmt.Errorf("its dependencies together may select some %d instances for one of its own; the limit is %d: give shorter windows, or recent: true", all, limit.SelectedInAll)
 	}
 	return nil
 }
@@ -133,7 +134,7 @@ func (c *checker) peakOf(a *line, d api.Dependency, b *line) peak {
 	case r == sincePrevious && (bits.OnesCount64(a.days.months) < 12 || bits.OnesCount64(a.days.ofMonth) < 31 && !a.days.either):
 		longest = years // any other line fires each week
 	}
-	if bound := (longest/day + 2) * b.before(day); bound <= api.MaxSelected {
+	if bound := (longest/day + 2) * b.before(day); bound <= limit.Selected {
 		return peak{n: bound}
 	}
 	key := reach{a: *a, b: *b}
@@ -174,7 +175,7 @@ func (c *checker) findPeak(a *line, d api.Dependency, b *line) (most peak) {
 				most = peak{t, n}
 			}
 		}
-		if c.steps++; most.n > api.MaxSelected {
+		if c.steps++; most.n > limit.Selected {
 			break
 		}
 	}

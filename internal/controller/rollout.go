@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -113,7 +114,7 @@ func (r *rollout) shrink() {
 func (r *rollout) grow() {
 	missing := min(r.Replicas-len(r.fresh), r.Replicas+r.surge()-len(r.fresh)-len(r.stale))
 	displaced := count(r.stale, (*Replica).misplaced) - count(r.fresh, func(x *Replica) bool { return !x.runs() && x.Displaced })
-	for index, used := 0, r.all; missing > 0 && index < 4*api.MaxReplicas; index++ {
+	for index, used := 0, r.all; missing > 0 && index < 4*limit.Replicas; index++ {
 		if len(used) > 0 && used[0].Position == index {
 			used = used[1:]
 			continue

@@ -19,6 +19,7 @@ var mayImport = map[string][]string{
 	"api": {}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/resize": {}, "ebpf": {}, "internal/wire": {"internal/resize"}, "internal/e2e": {},
 	"internal/e2e/chaos":       {"api"},
 	"internal/imagetest":       {},
+	"internal/limit":           {},
 	"internal/workflowtest":    {"api"},
 	"agent/internal/image":     {"api", "internal/imagefetch"},
 	"internal/imagefetch":      {"api"},
@@ -42,6 +43,9 @@ var mayImport = map[string][]string{
 	"agent":                    {"agent/internal", "api", "cgroup", "consensus", "ebpf", "internal", "topology"},
 	"cmd/muster":               {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/imagefetch", "internal/keeper", "internal/mountpath", "internal/sim", "topology"},
 }
+
+// Every package may import the limits.
+const anybodys = "internal/limit"
 
 // The core does no I/O of its own, reads no clock, draws no random number and needs no cgo.
 var (
@@ -90,7 +94,7 @@ func checkImports(t *testing.T, path string, file *ast.File) {
 		imported, _ := strconv.Unquote(spec.Path.Value)
 		own, isOwn := strings.CutPrefix(imported, module)
 		within := func(prefix string) bool { return strings.HasPrefix(own+"/", prefix+"/") }
-		if isOwn && !slices.ContainsFunc(mayImport[rule], within) || !isOwn && slices.Contains(core, rule) && !slices.Contains(coreImports, imported) {
+		if isOwn && !slices.ContainsFunc(mayImport[rule], within) && own != anybodys || !isOwn && slices.Contains(core, rule) && !slices.Contains(coreImports, imported) {
 			t.Errorf("%s may not import %s", path, imported)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // request speaks HTTP on the socket, as a program without the Go client does.
@@ -22,7 +23,7 @@ func (c client) request(method, path, id, body string) (status int, answer strin
 	req, err := http.NewRequest(method, "http://muster"+path, strings.NewReader(body))
 	must(c.t, err)
 	req.Header.Set(api.RequestIDHeader, id)
-	if api.Size(len(body)) > api.MaxRequest { // so that the refusal is read, not raced by the body
+	if len(body) > limit.Request { // so that the refusal is read, not raced by the body
 		req.Header.Set("Expect", "100-continue")
 		transport.ExpectContinueTimeout = patience
 	}
@@ -44,8 +45,8 @@ func TestTheSocketRefusesBadRequests(t *testing.T) {
 		status     int
 		message    string
 	}{
-		{"/v1/jobs", `{"script": "` + strings.Repeat("x", int(api.MaxRequest)) + `"}`, 413, "limit of 8M"},
-		{"/v1/jobs", `{"script": "` + strings.Repeat("x", int(api.MaxScript)+1) + `"}`, 400, "the limit is"},
+		{"/v1/jobs", `{"script": "` + strings.Repeat("x", limit.Request) + `"}`, 413, "limit of 8M"},
+		{"/v1/jobs", `{"script": "` + strings.Repeat("x", limit.Script+1) + `"}`, 400, "the limit is"},
 		{"/v1/jobs", `{"command": ["x"], "array": "0-4000000"}`, 400, "the limit is"},
 		{"/v1/jobs", `{"command": ["x"], "gpu": 1}`, 400, "unknown field"},
 		{"/v1/jobs", `{"command": ["x"]} {}`, 400, "more follows"},
@@ -55,7 +56,7 @@ func TestTheSocketRefusesBadRequests(t *testing.T) {
 		{"/v1/jobs", `{"command": ["x"], "retryDelay": "1m"}`, 400, "retries must be"},
 		{"/v1/apply", `[null]`, 400, "kind"},
 		{"/v1/actions/cancel", `{}`, 400, "needs jobs"},
-		{"/v1/actions/cancel", `{"jobs": [` + strings.Repeat("1,", api.MaxTargets) + `1]}`, 413, "up to 10000"},
+		{"/v1/actions/cancel", `{"jobs": [` + strings.Repeat("1,", limit.Targets) + `1]}`, 413, "up to 10000"},
 		// These two could be written to the log, but not read back.
 		{"/v1/actions/update", `{"jobs": [1], "change": {"arrayLimit": 3000000000}}`, 200, "from 1 to"},
 		{"/v1/jobs", `{"command": ["x"], "require": "a in(` + strings.Repeat("x,", 32764) + `xx)"}`, 400, "the limit is"},

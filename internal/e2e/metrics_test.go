@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 func fetch(t testing.TB, url string) (status int, body string) {
@@ -223,7 +224,7 @@ func TestMetrics(t *testing.T) {
 		`pool_node_unready{name="` + p.leader.name + `",state="unreachable"}`: 1, "raft_healthy_voters": 2,
 		`queue_attempts_total{outcome="lost",` + q + `}`: 1, `queue_attempts_total{outcome="succeeded",` + q + `}`: 0,
 	})
-	equal(t, "the wait goes on", next.scrape()[`queue_longest_wait_seconds{`+q+`}`] > api.UnreachableAfter.Seconds(), true)
+	equal(t, "the wait goes on", next.scrape()[`queue_longest_wait_seconds{`+q+`}`] > limit.Silence.Seconds(), true)
 	equal(t, "a follower's targets", fmt.Sprint(follower.targets()), fmt.Sprint(all))
 
 	// The leader does not know yet that it is cut off.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -69,7 +70,7 @@ func (p *pass) lowestPriority(q *queue) int {
 	if priority, some := p.lowest[q]; some {
 		return priority
 	}
-	return api.MaxPriority
+	return limit.Priority
 }
 
 // plan finds the least that will do for a class, or nil if nothing will, or nothing is needed.

@@ -184,7 +184,7 @@ func noNode(s *state.State, nd *need, c census) cause {
 	return found
 }
 
-func (p *pass) limited(l limit, u *user, nd *need) cause {
+func (p *pass) limited(l barrier, u *user, nd *need) cause {
 	q, k := l.queue, l.resource
 	amount := func(r state.Resources) string { return k.Format(r.Of(k)) }
 	found := cause{reason: l.reason, remedy: "wait for those tasks to end, or raise the limit with muster edit queue " + q.name}

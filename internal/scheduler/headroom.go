@@ -10,7 +10,7 @@ import (
 // headroom keeps part of a capability, or of a perUser limit, for a job that this limit holds back. It is no promise
 // of room on nodes, so a leaf's promise stays free for a job within its limits.
 type headroom struct {
-	limit
+	barrier
 	entry
 	class *class
 	// The rest takes a walk through the running tasks, and is worked out only when another task could take some.
@@ -54,7 +54,7 @@ func (p *pass) keepHeadroom(c *class) *headroom {
 	if p.headrooms == nil {
 		p.headrooms = map[limitOn][]*headroom{}
 	}
-	h := &headroom{limit: l, entry: c.first, class: c}
+	h := &headroom{barrier: l, entry: c.first, class: c}
 	if p.headrooms[on] = append(held, h); len(held) == 0 && on.user == nil {
 		p.cappedLeaves = append(p.cappedLeaves, on)
 	}

@@ -110,30 +110,30 @@ func (q *queue) passedOn(more state.Resources) state.Resources {
 	return q.kept.Plus(more).Max(q.guarantee).Minus(q.kept.Max(q.guarantee))
 }
 
-// A limit is what keeps a user from taking more. Its reason is empty if nothing does.
-type limit struct {
+// A barrier is what keeps a user from taking more. Its reason is empty if nothing does.
+type barrier struct {
 	reason   api.Reason
 	queue    *queue
 	resource state.Resource
 }
 
 // limit checks an amount against the queues' own limits. fromPool is how much of it no guarantee covers.
-func (u *user) limit(amount state.Resources) (l limit, fromPool state.Resources) {
+func (u *user) limit(amount state.Resources) (l barrier, fromPool state.Resources) {
 	more := amount
 	for at := u; at != nil; at = at.parent {
 		q := at.queue
 		if k := q.rules.PerUser.Minus(at.taken).Short(amount); k != state.Kinds {
-			return limit{api.ReasonUserLimit, q, k}, more
+			return barrier{api.ReasonUserLimit, q, k}, more
 		}
 		if k := q.rules.Capability.Minus(q.taken).Short(amount); k != state.Kinds {
-			return limit{api.ReasonCapability, q, k}, more
+			return barrier{api.ReasonCapability, q, k}, more
 		}
 		if k := q.rules.Capability.Minus(q.kept).Short(more); k != state.Kinds {
-			return limit{api.ReasonGuarantee, q, k}, more
+			return barrier{api.ReasonGuarantee, q, k}, more
 		}
 		more = q.passedOn(more)
 	}
-	return limit{}, more
+	return barrier{}, more
 }
 
 // unguaranteed is what the pool can still hand out beyond guarantees. It is unbounded where none stands idle.
@@ -151,10 +151,10 @@ func (p *pass) unguaranteed() state.Resources {
 }
 
 // fullLimit is [user.limit], and the guarantees of the pool's top queues too.
-func (p *pass) fullLimit(u *user, amount state.Resources) limit {
+func (p *pass) fullLimit(u *user, amount state.Resources) barrier {
 	l, fromPool := u.limit(amount)
 	if k := p.unguaranteed().Short(fromPool); l.reason == "" && k != state.Kinds {
-		return limit{api.ReasonGuarantee, p.root, k}
+		return barrier{api.ReasonGuarantee, p.root, k}
 	}
 	return l
 }

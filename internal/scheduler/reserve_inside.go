@@ -101,7 +101,7 @@ func (p *pass) ownRoom(h *host, held hold, nd *need, v view) state.Resources {
 }
 
 // limitInside is [pass.fullLimit] in a reservation, which may be nil. Its room is beyond the reach of the pool's guarantees.
-func (p *pass) limitInside(r *state.Reservation, u *user, amount state.Resources) limit {
+func (p *pass) limitInside(r *state.Reservation, u *user, amount state.Resources) barrier {
 	if r == nil {
 		return p.fullLimit(u, amount)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -61,7 +62,7 @@ func (p *pass) grower(r *run, more state.Resources) *class {
 	if r.end != never {
 		nd.limit = max(r.end.Sub(p.now), 1)
 	}
-	return &class{kind: kind{user: r.user}, need: nd, first: entry{priority: -api.MaxPriority - 1, job: ^api.JobID(0)}}
+	return &class{kind: kind{user: r.user}, need: nd, first: entry{priority: -limit.Priority - 1, job: ^api.JobID(0)}}
 }
 
 // growth is as much of what a run wants as it may have.

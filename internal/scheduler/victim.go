@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -83,7 +84,7 @@ type cost struct {
 }
 
 func costOf(victims []victim) (c cost) {
-	c.priority, c.started = -api.MaxPriority, never
+	c.priority, c.started = -limit.Priority, never
 	counted := map[*run]bool{}
 	for _, v := range victims {
 		for _, r := range v.all {

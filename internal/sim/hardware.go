@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -63,8 +64,8 @@ func (n *Node) validate() error {
 		return fmt.Errorf("resources.cpus is %s; a node has a whole number, up to %d", size.CPUs, MaxNodeCPUs)
 	case size.GPUs%api.GPU != 0 || size.GPUs > maxNodeGPUs*api.GPU:
 		return fmt.Errorf("resources.gpus is %s; a node has a whole number, up to %d", size.GPUs, maxNodeGPUs)
-	case size.Scratch > api.MaxCount:
-		return fmt.Errorf("resources.scratch is %s; the limit is %s, and left out it is unlimited", size.Scratch, api.Size(api.MaxCount))
+	case size.Scratch > limit.Count:
+		return fmt.Errorf("resources.scratch is %s; the limit is %s, and left out it is unlimited", size.Scratch, api.Size(limit.Count))
 	case n.numa() < 1 || n.numa() > maxNodeNUMA || int(size.CPUs/api.CPU)%n.numa() != 0:
 		return fmt.Errorf("numa is %d; it must divide the node's %s CPUs evenly, and be at most %d", n.numa(), size.CPUs, maxNodeNUMA)
 	case !(n.oversell() >= 1 && n.oversell() <= maxOversell):

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -133,7 +134,7 @@ func (r *replay) retireNodes() {
 			h.silent = r.at(*h.Sim.Fail)
 			r.silences = append(r.silences,
 				silence{h.silent, h.id, nil},
-				silence{h.silent.Add(api.UnreachableAfter), h.id, &state.MarkSilent{ID: h.id}},
+				silence{h.silent.Add(limit.Silence), h.id, &state.MarkSilent{ID: h.id}},
 				silence{h.silent.Add(r.state.Policy.LostAfter), h.id, &state.MarkSilent{ID: h.id, Lost: true}})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Workload is a pool and the jobs that come to it. Of two nodes, queues, reservations or balancers of one name, the later counts.
@@ -70,7 +71,7 @@ type Service struct {
 }
 
 // size is the number of its tasks, within bounds even if it is not valid.
-func (j *Job) size() int { return min(max(j.TaskCount(), 1), api.MaxArrayTasks) }
+func (j *Job) size() int { return min(max(j.TaskCount(), 1), limit.ArrayTasks) }
 
 // Trace is the log of a machine that had only CPUs to give.
 type Trace struct {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Balancer ranks nodes for services. As a command it adds one, or replaces that of its name and keeps its age.
@@ -119,7 +120,7 @@ func (b *Balancer) apply(s *State) error {
 	switch i := s.balancerIndex(b.Name); {
 	case i >= 0:
 		s.Balancers = slices.Replace(slices.Clone(s.Balancers), i, i+1, b)
-	case len(s.Balancers) >= api.MaxBalancers:
+	case len(s.Balancers) >= limit.Balancers:
 		return api.TooLarge.Errorf("the pool has %d balancers, which is the limit", len(s.Balancers))
 	default:
 		s.Balancers = append(slices.Clip(s.Balancers), b)

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // DocumentKey names a document. A shared one has neither User nor UID.
@@ -40,8 +41,8 @@ func (s *State) Documents(from DocumentKey) iter.Seq[Document] {
 }
 
 func (d *Document) apply(s *State) error {
-	if api.Size(len(d.Text)) > api.MaxDocument {
-		return api.TooLarge.Errorf("document %q is larger than the limit, %s", d.Name, api.MaxDocument)
+	if len(d.Text) > limit.Document {
+		return api.TooLarge.Errorf("document %q is larger than the limit, %s", d.Name, api.Size(limit.Document))
 	}
 	s.documents.Set(*d)
 	return nil
@@ -50,9 +51,9 @@ func (d *Document) apply(s *State) error {
 // CheckDocuments refuses more than a user may store, or with "" more than may be shared. It goes by the name alone,
 // since a worker vouches for no uid, and is no part of [Document], since a file of many would count them as often.
 func (s *State) CheckDocuments(user string) error {
-	whose, most, room := "the documents of "+user, api.MaxUserDocuments, api.MaxUserDocumentText
+	whose, most, room := "the documents of "+user, limit.UserDocuments, api.Size(limit.UserDocumentText)
 	if user == "" {
-		whose, most, room = "the shared documents", api.MaxSharedDocuments, api.MaxSharedDocumentText
+		whose, most, room = "the shared documents", limit.SharedDocuments, limit.SharedDocumentText
 	}
 	count, size := 0, api.Size(0)
 	for d := range s.Documents(DocumentKey{User: user}) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // finishIfDone ends a job that has no task left to run.
@@ -59,7 +60,7 @@ func (s *State) addNotice(name string, of *Spec, owner User, env []string) {
 	_ = s.holdEnv(p.Env, nil) // that spec holds it, so it is stored
 	s.addJob(&Spec{
 		Name: name, Queue: of.Queue, Program: p, CPUs: min(of.CPUs, api.CPU/10),
-		Require: of.Require, Time: 10 * time.Minute, Priority: api.MaxPriority, RetryDelay: defaultRetryDelay, Notice: true,
+		Require: of.Require, Time: 10 * time.Minute, Priority: limit.Priority, RetryDelay: defaultRetryDelay, Notice: true,
 		Placing: Placing{Burst: of.Placing.Burst},
 	}, owner)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/resize"
 )
 
@@ -179,8 +180,8 @@ func (c *SetQueue) apply(s *State) error {
 	}
 	switch parent := s.Queue(above); {
 	case len(missing) == 0:
-	case s.queues.Len()+len(missing) > api.MaxQueues:
-		return api.TooLarge.Errorf("the pool has %d queues; the limit is %d", s.queues.Len(), api.MaxQueues)
+	case s.queues.Len()+len(missing) > limit.Queues:
+		return api.TooLarge.Errorf("the pool has %d queues; the limit is %d", s.queues.Len(), limit.Queues)
 	case parent != nil && parent.Jobs > 0:
 		return api.Conflict.Errorf("queue %q has jobs (%d), so it cannot have the child %q: wait for them, or move them with `muster update --to-queue`", above, parent.Jobs, c.Name)
 	case slices.Contains(s.Policy.queues(), above):

@@ -5,11 +5,12 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 const (
 	// maxReplicaIndex leaves room for the replicas that overlap in an update, and for those that are slow to stop.
-	maxReplicaIndex = 4*api.MaxReplicas - 1
+	maxReplicaIndex = 4*limit.Replicas - 1
 	// Steady is how long a replica must stay up for its failures to be forgotten.
 	Steady = time.Minute
 	// maxBackOff is where doubling stops.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Reservation is room on some nodes for a span of time. As a command, it is made or replaced. It is never changed in place.
@@ -63,7 +64,7 @@ func (r *Reservation) ForQueue(name string) bool {
 }
 
 func (r *Reservation) apply(s *State) error {
-	if n := s.reservations.Len(); n >= api.MaxReservations && s.Reservation(r.Name) == nil {
+	if n := s.reservations.Len(); n >= limit.Reservations && s.Reservation(r.Name) == nil {
 		return api.TooLarge.Errorf("the pool has %d reservations, which is the limit", n)
 	}
 	s.reservations.Set(r.Name, r)

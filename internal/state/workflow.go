@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Workflow is a graph of steps, and how far its schedule has come. Package workflow
@@ -141,8 +142,8 @@ type SetWorkflow struct {
 
 func (c *SetWorkflow) apply(s *State) error {
 	w := s.Workflow(c.Name)
-	if w == nil && s.workflows.Len() >= api.MaxWorkflows {
-		return api.TooLarge.Errorf("the pool has %d workflows, which is the limit", api.MaxWorkflows)
+	if w == nil && s.workflows.Len() >= limit.Workflows {
+		return api.TooLarge.Errorf("the pool has %d workflows, which is the limit", limit.Workflows)
 	}
 	for _, step := range c.Form.Steps {
 		digest := step.Spec.Program.Env

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -99,8 +100,8 @@ func (e *Editor) record(w *state.Workflow, t state.Time) (*state.Instance, error
 	if s.State == api.InstanceWaiting {
 		s = waiting
 	}
-	if t > e.now && len(take(e.state.Instances(w.Name, state.Span{First: e.now, Last: state.Always.Last}), api.MaxInstances)) == api.MaxInstances {
-		return nil, api.TooLarge.Errorf("%d instances of %s have been frozen or cancelled ahead of their time, which is the limit", api.MaxInstances, w.Name)
+	if t > e.now && len(take(e.state.Instances(w.Name, state.Span{First: e.now, Last: state.Always.Last}), limit.Instances)) == limit.Instances {
+		return nil, api.TooLarge.Errorf("%d instances of %s have been frozen or cancelled ahead of their time, which is the limit", limit.Instances, w.Name)
 	}
 	err := e.apply(&state.AddInstances{Workflow: w.Name, Times: []state.Time{t}, Origin: api.OriginSchedule, Standing: s})
 	return e.state.Instance(keyOf(w, t)), err

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -63,7 +64,7 @@ func (v *View) room(w *state.Workflow) int {
 	if v.state.OpenInstances() >= crowded {
 		return fewWaiting - w.Records[state.Waiting]
 	}
-	return api.MaxInstances - w.Records[state.Waiting]
+	return limit.Instances - w.Records[state.Waiting]
 }
 
 // skip cancels missed instances. Only the latest get records, so that years cost no more than hours.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -85,9 +86,9 @@ func (e *Editor) backfillTimes(w *state.Workflow, r api.BackfillRequest) ([]stat
 		return nil, api.Conflict.Errorf("workflow %s has no schedule, and so no planned times: `muster workflow trigger %[1]s` runs it", w.Name)
 	}
 	from, to := state.At(r.From), state.At(r.To)
-	switch planned := take(times(e.schedule(w).Unbounded(), state.Span{First: from, Last: min(to-1, e.now)}), api.MaxInstances+1); {
-	case len(planned) > api.MaxInstances:
-		return nil, api.TooLarge.Errorf("one backfill takes at most %d planned times: end this one at %s", api.MaxInstances, e.local(w, planned[api.MaxInstances]))
+	switch planned := take(times(e.schedule(w).Unbounded(), state.Span{First: from, Last: min(to-1, e.now)}), limit.Instances+1); {
+	case len(planned) > limit.Instances:
+		return nil, api.TooLarge.Errorf("one backfill takes at most %d planned times: end this one at %s", limit.Instances, e.local(w, planned[limit.Instances]))
 	case len(planned) == 0:
 		return nil, api.Invalid.Errorf("no planned time of %s has passed from %s up to %s", w.Name, e.local(w, from), e.local(w, to))
 	default:

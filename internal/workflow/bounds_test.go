@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -37,7 +38,7 @@ func TestLargeStepsAreSpreadOverEntries(t *testing.T) {
 func TestRefusedStepsAreSpreadOverPasses(t *testing.T) {
 	p, m := newPool(t, monday, 1), behind("w", 20)
 	m.Overlap, m.MaxActive = api.OverlapAllow, 20
-	for at := range api.MaxSteps {
+	for at := range limit.Steps {
 		m.Steps = append(m.Steps, api.Step{Job: api.Job{Name: fmt.Sprint("s", at)}})
 	}
 	p.must(p.set(ann, m))

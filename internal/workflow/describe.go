@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -111,7 +112,7 @@ func (v *View) WaitsFor(w *state.Workflow, t state.Time) []api.InstanceRef {
 		// The ends are certain even where that workflow has gone, or lost its schedule.
 		keys = append(keys, state.InstanceKey{Workflow: s.Workflow, Planned: s.First}, state.InstanceKey{Workflow: s.Workflow, Planned: s.Last})
 		if up := v.state.Workflow(s.Workflow); up != nil && v.schedule(up) != nil {
-			for _, at := range take(times(v.schedule(up).Unbounded(), s.Span), api.MaxSelected) {
+			for _, at := range take(times(v.schedule(up).Unbounded(), s.Span), limit.Selected) {
 				keys = append(keys, keyOf(up, at))
 			}
 		}

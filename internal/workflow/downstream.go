@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -31,8 +32,8 @@ func (e *Editor) downstream(key state.InstanceKey, changes *api.InstanceChanges)
 			}
 			changes.Left = append(changes.Left, e.Summary(w, k.Planned))
 		}
-		if len(seen) > api.MaxInstances || e.work > maxSearch {
-			return nil, api.TooLarge.Errorf("too many instances depend on %s; the limit is %d: use `muster workflow backfill --rerun` on each workflow", e.Ref(key), api.MaxInstances)
+		if len(seen) > limit.Instances || e.work > maxSearch {
+			return nil, api.TooLarge.Errorf("too many instances depend on %s; the limit is %d: use `muster workflow backfill --rerun` on each workflow", e.Ref(key), limit.Instances)
 		}
 	}
 	if len(busy) > 0 {

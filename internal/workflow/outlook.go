@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -76,7 +77,7 @@ func (v *View) awaited(w *state.Workflow, t state.Time) string {
 	for s := range v.selections(w, t) {
 		part := v.Ref(keyOf(s.up, s.span.First)).String()
 		if s.span.First < s.span.Last {
-			part = fmt.Sprintf("%s instances of %s from %s to %s", v.count(s.up, s.span, api.MaxSelected), s.up.Name, v.local(s.up, s.span.First), v.local(s.up, s.span.Last))
+			part = fmt.Sprintf("%s instances of %s from %s to %s", v.count(s.up, s.span, limit.Selected), s.up.Name, v.local(s.up, s.span.First), v.local(s.up, s.span.Last))
 		}
 		parts = append(parts, part)
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -45,7 +46,7 @@ func (e *Engine) sweep(w *state.Workflow) error {
 		if surplus--; ripe && (surplus >= 0 || age >= policy.HistoryAge) {
 			c.Spans = append(c.Spans, e.remembered(w, i))
 		}
-		if len(c.Spans) == api.MaxInstances {
+		if len(c.Spans) == limit.Instances {
 			t.sweepAt = e.now
 			break
 		}

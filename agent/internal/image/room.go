@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 func defaultLimit(dir string) (int64, error) {
 	var disk unix.Statfs_t
 	err := unix.Statfs(dir, &disk)
-	return max(int64(min(float64(disk.Blocks)*float64(disk.Frsize)/5, api.MaxCount)), int64(api.MiB)), err
+	return max(int64(min(float64(disk.Blocks)*float64(disk.Frsize)/5, limit.Count)), int64(api.MiB)), err
 }
 
 // A part is an entry in the making, and the room that it has booked.

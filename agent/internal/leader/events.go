@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -69,7 +70,7 @@ func (l *Leader) eventsOf(c state.Command) []state.Event {
 		if n := l.head.Node(c.ID); n != nil && c.Lost {
 			return one(state.NodeTrail, "lost", "node", n.Name, fmt.Sprintf("it has been silent for %s; tasks given up: %d", api.Duration(l.head.Policy.LostAfter), n.Tasks))
 		} else if n != nil {
-			return one(state.NodeTrail, "unreachable", "node", n.Name, fmt.Sprintf("it has been silent for %s", api.UnreachableAfter))
+			return one(state.NodeTrail, "unreachable", "node", n.Name, fmt.Sprintf("it has been silent for %s", limit.Silence))
 		}
 	}
 	return nil

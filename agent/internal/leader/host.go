@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/consensus"
 	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
@@ -69,7 +70,7 @@ func hostOf(peer consensus.Member, hello wire.Hello) (state.Host, error) {
 		host.CPUs = append(host.CPUs, state.CPU{ID: c.ID, Core: c.Core, Cache: c.Cache, NUMA: c.NUMA})
 	}
 	for _, n := range h.NUMA {
-		host.NUMA = append(host.NUMA, fit.Node{ID: n.ID, Mem: within(n.Mem, 0, min(h.Mem, api.MaxCount)), Distances: rowOf(n.Distances, len(h.NUMA))})
+		host.NUMA = append(host.NUMA, fit.Node{ID: n.ID, Mem: within(n.Mem, 0, min(h.Mem, limit.Count)), Distances: rowOf(n.Distances, len(h.NUMA))})
 	}
 	host.GPUs = gpusOf(h.GPUs, &host)
 	return host, nil
@@ -84,8 +85,8 @@ func checkOffer(h wire.Host) error {
 		return fmt.Errorf("it offers %d GPUs; the limit is %d", len(h.GPUs), MaxGPUs)
 	case h.Oversell != 0 && h.Oversell != within(h.Oversell, fit.Whole, MaxOversell*fit.Whole):
 		return fmt.Errorf("it oversells by %s; the factor must be from 1 to %d", api.CPUs(h.Oversell), MaxOversell)
-	case h.Scratch < 0 || h.Scratch > api.MaxCount:
-		return fmt.Errorf("it offers %d bytes of scratch; the limit is %s", h.Scratch, api.Size(api.MaxCount))
+	case h.Scratch < 0 || h.Scratch > limit.Count:
+		return fmt.Errorf("it offers %d bytes of scratch; the limit is %s", h.Scratch, api.Size(limit.Count))
 	}
 	for i, c := range h.CPUs {
 		if c.ID < 0 || c.ID >= MaxCPUs || i > 0 && c.ID <= h.CPUs[i-1].ID {
@@ -113,7 +114,7 @@ func gpusOf(reported []wire.GPU, host *state.Host) (gpus []fit.GPU) {
 		known[n.ID] = true
 	}
 	for _, g := range reported {
-		gpu := fit.GPU{NUMA: -1, Links: rowOf(g.Links, len(reported)), Model: clip(g.Model, maxWord), Mem: within(g.Mem, 0, api.MaxCount)}
+		gpu := fit.GPU{NUMA: -1, Links: rowOf(g.Links, len(reported)), Model: clip(g.Model, maxWord), Mem: within(g.Mem, 0, limit.Count)}
 		if known[g.NUMA] {
 			gpu.NUMA = g.NUMA
 		}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -26,7 +26,7 @@ const (
 
 func (s *silence) begin(id state.NodeID, heard time.Time) {
 	now := time.Now()
-	s.since[id] = later(heard, now.Add(timeToReturn-api.UnreachableAfter))
+	s.since[id] = later(heard, now.Add(timeToReturn-limit.Silence))
 	s.lookAt(now)
 }
 
@@ -66,7 +66,7 @@ func (l *Leader) silentNodes() (commands []state.Command, next state.Time) {
 
 func (l *Leader) judgeSilence(id state.NodeID, now time.Time) state.Command {
 	s, n := &l.silence, l.head.Node(id)
-	switch unreachable, lost := s.since[id].Add(api.UnreachableAfter), s.since[id].Add(l.lostAfter); {
+	switch unreachable, lost := s.since[id].Add(limit.Silence), s.since[id].Add(l.lostAfter); {
 	case n == nil:
 		delete(s.since, id)
 	case unreachable.After(now):

@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/fit"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
@@ -27,7 +27,7 @@ func TestRosterOfInterleavedMembers(t *testing.T) {
 }
 
 func BenchmarkRostersOfTheLargestGang(b *testing.B) {
-	seats := make([]state.Seat, api.MaxGangTasks)
+	seats := make([]state.Seat, limit.GangTasks)
 	for i := range seats {
 		name := fmt.Sprint("node", i)
 		seats[i] = state.Seat{Position: i, Node: state.NodeID(name), Name: name}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -83,13 +84,13 @@ func (v variables) join(l launch, hostfile string) {
 		"LOCAL_WORLD_SIZE": strconv.Itoa(len(roster.Local)),
 	})
 	// The kernel would refuse to start the program, and a list that was cut short would mislead it.
-	if api.Size(len("MUSTER_NODES=")+len(roster.Nodes)) <= api.MaxArgument {
+	if len("MUSTER_NODES=")+len(roster.Nodes) <= limit.Argument {
 		v["MUSTER_NODES"] = roster.Nodes
 	}
 	if role, index := l.program.RoleOf(rank); role.Name != "" {
 		v["MUSTER_ROLE"], v["MUSTER_ROLE_INDEX"] = role.Name, strconv.Itoa(index)
 	}
-	left := api.MaxArgument
+	left := api.Size(limit.Argument)
 	for i, hosts := range roster.RoleHosts {
 		name := api.HostsVariable(l.program.Roles[i].Name)
 		if left -= api.Size(len(name) + 1 + len(hosts)); left >= 0 {

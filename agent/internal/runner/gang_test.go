@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -46,7 +46,7 @@ func TestHolderAndHostfileOutlastAnUpgrade(t *testing.T) {
 
 func TestListOfNodesAtTheKernelsLimit(t *testing.T) {
 	n := newNode(t, EnforceNone)
-	longest := int(api.MaxArgument) - len("MUSTER_NODES=")
+	longest := limit.Argument - len("MUSTER_NODES=")
 	for length, want := range map[int]int{longest: longest, longest + 1: 0} {
 		tk := n.shell("echo ${#MUSTER_NODES}")
 		tk.Env = []string{"MUSTER_NODES=inherited"}

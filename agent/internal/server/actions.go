@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
@@ -101,12 +102,12 @@ func checkAction(verb api.Verb, a api.Action) error {
 		}
 	}
 	switch {
-	case len(a.Jobs) > api.MaxTargets || tasks > api.MaxArrayTasks:
-		return api.TooLarge.Errorf("an action takes up to %d ids and ranges, which name up to %d single tasks", api.MaxTargets, api.MaxArrayTasks)
+	case len(a.Jobs) > limit.Targets || tasks > limit.ArrayTasks:
+		return api.TooLarge.Errorf("an action takes up to %d ids and ranges, which name up to %d single tasks", limit.Targets, limit.ArrayTasks)
 	case a.IsZero():
 		return api.Invalid.Errorf("%s needs jobs: ids, a user, a queue, a name or labels", verb)
-	case a.Signal < 0 || a.Signal > api.MaxSignal || verb == api.Signal && a.Signal == 0:
-		return api.Invalid.Errorf("signal %d is not from 1 to %d", a.Signal, api.MaxSignal)
+	case a.Signal < 0 || a.Signal > limit.Signal || verb == api.Signal && a.Signal == 0:
+		return api.Invalid.Errorf("signal %d is not from 1 to %d", a.Signal, limit.Signal)
 	case (a.AllProcesses || a.Execs) && verb != api.Signal, a.AllProcesses && a.Execs:
 		return api.Invalid.Errorf("allProcesses and execs go with signal only, and not together")
 	case a.Booking != nil && verb != api.ResizeTasks:

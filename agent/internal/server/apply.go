@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -47,8 +48,8 @@ func applyObjects(c *call) error {
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
-	if len(objects) > api.MaxObjects {
-		return api.TooLarge.Errorf("%d objects are too many to apply together; the limit is %d", len(objects), api.MaxObjects)
+	if len(objects) > limit.Objects {
+		return api.TooLarge.Errorf("%d objects are too many to apply together; the limit is %d", len(objects), limit.Objects)
 	}
 	f.results = make([]api.Applied, len(objects))
 	seen := map[string]bool{}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/resize"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
@@ -150,8 +151,8 @@ func hasNode(s *state.State, queue string, allowed func(*state.Node) bool) bool 
 }
 
 func (f *file) applyReservations(tx *leader.Tx) error {
-	if len(f.reservations) > api.MaxReservations {
-		return api.TooLarge.Errorf("%d reservations are too many; the limit is %d", len(f.reservations), api.MaxReservations)
+	if len(f.reservations) > limit.Reservations {
+		return api.TooLarge.Errorf("%d reservations are too many; the limit is %d", len(f.reservations), limit.Reservations)
 	}
 	// Those with the least choice of nodes go first.
 	choice := func(r *api.Reservation) int {

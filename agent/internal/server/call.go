@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -28,11 +29,11 @@ type call struct {
 	groups map[string][]string
 }
 
-var errTooLarge = api.TooLarge.Errorf("the request is past the limit of %s", api.MaxRequest)
+var errTooLarge = api.TooLarge.Errorf("the request is past the limit of %s", api.Size(limit.Request))
 
 // readBody decodes the request, and refuses any field that it does not know.
 func readBody[Body any](c *call) (body Body, err error) {
-	dec := json.NewDecoder(http.MaxBytesReader(c.w, c.r.Body, int64(api.MaxRequest)))
+	dec := json.NewDecoder(http.MaxBytesReader(c.w, c.r.Body, limit.Request))
 	dec.DisallowUnknownFields()
 	if err = dec.Decode(&body); err == nil {
 		// Reading to the end also lets net/http notice a caller who leaves.

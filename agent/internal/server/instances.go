@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/workflow"
 )
@@ -103,8 +104,8 @@ func listInstances(c *call) error {
 	instances, parts := make([]api.Instance, len(keys)), 0
 	for at, key := range keys {
 		i := describeInstance(view, s.Workflow(key.Workflow), key.Planned, !q.Brief)
-		if instances[at], parts = i, parts+len(i.Steps)+len(i.WaitsFor); parts > api.MaxInstanceParts {
-			return api.TooLarge.Errorf("these %d instances have more than %d steps and upstream instances together: ask for fewer, by a limit or a period", len(keys), api.MaxInstanceParts)
+		if instances[at], parts = i, parts+len(i.Steps)+len(i.WaitsFor); parts > limit.InstanceParts {
+			return api.TooLarge.Errorf("these %d instances have more than %d steps and upstream instances together: ask for fewer, by a limit or a period", len(keys), limit.InstanceParts)
 		} else if c.ctx.Err() != nil {
 			return leader.ErrOver
 		}

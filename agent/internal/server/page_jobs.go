@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
@@ -88,17 +89,17 @@ func rolesOf(spec *state.Spec) (roles []roleRow) {
 func (p *pages) listJobs(c *call) error {
 	q := &c.query
 	filter, group := q.jobFilter(time.Now()), q.text("group")
-	offset, limit := q.window()
+	offset, most := q.window()
 	if err := q.finish(); err != nil {
 		return err
 	} else if !slices.Contains([]string{"", "running", "waiting", "finished", "failed"}, group) {
 		return api.Invalid.Errorf("group is %.100q; it must be running, waiting, finished or failed", group)
 	}
 	index := p.jobIndex(c.leader)
-	view, list := index.view, jobList{Counts: map[api.State]int{}, Users: part(index.userNames, 0, api.MaxListed)}
+	view, list := index.view, jobList{Counts: map[api.State]int{}, Users: part(index.userNames, 0, limit.Listed)}
 	find := func(name string, among []indexed) []*state.Job {
 		var only api.State
-		shown := limit
+		shown := most
 		if group == "failed" && name == "finished" {
 			only = api.Failed
 		} else if group != "" && group != name {
@@ -123,7 +124,7 @@ func (p *pages) listJobs(c *call) error {
 	for queue := range view.Queues() {
 		list.Queues = append(list.Queues, queue.Name)
 	}
-	list.Queues = part(list.Queues, 0, api.MaxListed)
+	list.Queues = part(list.Queues, 0, limit.Listed)
 	return reply(c, list)
 }
 

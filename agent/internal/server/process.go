@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
@@ -175,8 +176,8 @@ func sendInput(c *call) error {
 	if err = cmp.Or(errProcess, err, c.query.finish()); err != nil {
 		return err
 	}
-	if in.Offset < 0 || in.Signal < 0 || in.Signal > api.MaxSignal {
-		return api.Invalid.Errorf("the offset must not be negative, and a signal must be from 1 to %d", api.MaxSignal)
+	if in.Offset < 0 || in.Signal < 0 || in.Signal > limit.Signal {
+		return api.Invalid.Errorf("the offset must not be negative, and a signal must be from 1 to %d", limit.Signal)
 	}
 	at, err := c.locate(p, true)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/controller"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
 )
@@ -140,8 +141,8 @@ func rankReplica(c *call) error {
 	if err = cmp.Or(errIndex, err, c.query.finish()); err != nil {
 		return err
 	}
-	if cost := rank.DeletionCost; cost == nil || *cost < -api.MaxDeletionCost || *cost > api.MaxDeletionCost {
-		return api.Invalid.Errorf("deletionCost must be a number from %d to %d", -api.MaxDeletionCost, api.MaxDeletionCost)
+	if cost := rank.DeletionCost; cost == nil || *cost < -limit.DeletionCost || *cost > limit.DeletionCost {
+		return api.Invalid.Errorf("deletionCost must be a number from %d to %d", -limit.DeletionCost, limit.DeletionCost)
 	}
 	return c.changeService(func(tx *leader.Tx, v *state.Service) (state.Command, error) {
 		for _, revision := range v.Revisions {

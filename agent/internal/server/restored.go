@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -32,7 +33,7 @@ func (c *call) sinceRestored(view *state.State, j *state.Job) string {
 	}
 	asked := *j
 	asked.Nodes = c.leader.Recalling(j.ID)
-	records, _ := c.gather(view, &asked, 0, api.MaxIndex)
+	records, _ := c.gather(view, &asked, 0, limit.Index)
 	var news []string
 	for index, attempts := range records {
 		position, _ := j.Spec.Array.Position(index)

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/agent/internal/leader"
-	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Server serves one agent's socket.
@@ -47,7 +47,7 @@ func Listen(socket *Socket, path string, agent Agent, log *slog.Logger) (*Server
 		switch {
 		case err != nil:
 			writeError(w, err)
-		case r.ContentLength > int64(api.MaxRequest) && r.URL.Path != restorePath:
+		case r.ContentLength > limit.Request && r.URL.Path != restorePath:
 			writeError(w, errTooLarge)
 		default:
 			local.ServeHTTP(w, r.WithContext(withOrigin(r.Context(), origin{caller: who})))

@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/controller"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -142,7 +143,7 @@ func scaleService(c *call) error {
 	}
 	if scale.Replicas == nil {
 		return api.Invalid.Errorf("scale needs replicas, a number")
-	} else if err := api.CheckReplicas(*scale.Replicas); err != nil {
+	} else if err := limit.CheckReplicas(*scale.Replicas); err != nil {
 		return api.Invalid.Errorf("%v", err)
 	}
 	return c.changeService(func(tx *leader.Tx, v *state.Service) (state.Command, error) {

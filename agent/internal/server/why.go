@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/workflow"
@@ -135,7 +136,7 @@ func (c *call) explainJob(view *state.State, j *state.Job) (api.Why, error) {
 	if j.Ended != 0 {
 		why.Usage = jobUsage(j)
 	}
-	c.explainPull(view, j, 0, api.MaxIndex, &why)
+	c.explainPull(view, j, 0, limit.Index, &why)
 	return why, nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/workflow"
 )
@@ -55,8 +56,8 @@ func deleteWorkflow(c *call) error {
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
-	if len(deletion.With) > api.MaxListed {
-		return api.TooLarge.Errorf("%d workflows are too many to delete with another; the limit is %d", len(deletion.With), api.MaxListed)
+	if len(deletion.With) > limit.Listed {
+		return api.TooLarge.Errorf("%d workflows are too many to delete with another; the limit is %d", len(deletion.With), limit.Listed)
 	}
 	return change(c, func(tx *leader.Tx) (done, error) {
 		names := slices.Compact(slices.Sorted(slices.Values(append(deletion.With, c.r.PathValue("workflow")))))

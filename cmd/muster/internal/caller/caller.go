@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
-	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Umask is in the form of [api.Job.Umask].
@@ -26,8 +26,8 @@ func AddVariables(env map[string]string, wanted func(name string) bool, noticef 
 		case set || !ok || name == "" || !wanted(name):
 		case !utf8.ValidString(variable):
 			noticef("the variable %s is not passed on: it is not UTF-8", name)
-		case api.Size(len(variable)) > api.MaxArgument:
-			noticef("the variable %s is not passed on: it is longer than %d bytes", name, api.MaxArgument)
+		case len(variable) > limit.Argument:
+			noticef("the variable %s is not passed on: it is longer than %d bytes", name, limit.Argument)
 		default:
 			env[name] = value
 		}

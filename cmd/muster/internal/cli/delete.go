@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/volcano"
+	"github.com/muster/muster/internal/limit"
 )
 
 func (a *app) deleteCommand() *cobra.Command {
@@ -146,7 +147,7 @@ func (a *app) deleteWorkflows(ctx context.Context, args []string) error {
 	}
 	order, knot := dependantsFirst(names, known)
 	var failure error
-	for some := range slices.Chunk(order, api.MaxListed) {
+	for some := range slices.Chunk(order, limit.Listed) {
 		// Together they cost one commit. If that is refused, each is tried alone, so that all go that can.
 		gone := len(some) > 1 && a.client().DeleteWorkflow(ctx, some[0], some[1:]...) == nil
 		failure = cmp.Or(a.eachNamed(kindWorkflow, some, "", func(name string) error {

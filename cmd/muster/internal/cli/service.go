@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // replicaSet names a service's replicas, as "web", "web.2", "web.1-3" or "service/web" does.
@@ -93,8 +94,8 @@ removed by lowest deletion cost, and then from the lowest tier.`,
 				return usageError{err}
 			}
 			n, err := parseInt(args[1])
-			if err != nil || api.CheckReplicas(n) != nil {
-				return usagef("%q is not a number of replicas, from 0 to %d", args[1], api.MaxReplicas)
+			if err != nil || limit.CheckReplicas(n) != nil {
+				return usagef("%q is not a number of replicas, from 0 to %d", args[1], limit.Replicas)
 			}
 			return a.eachNamed(kindService, []string{name}, fmt.Sprint("scaled to ", n), func(name string) error { return a.client().Scale(cmd.Context(), name, n) })
 		},

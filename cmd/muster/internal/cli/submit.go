@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/manifest"
 	"github.com/muster/muster/cmd/muster/internal/slurm"
+	"github.com/muster/muster/internal/limit"
 )
 
 func (a *app) submitCommand() *cobra.Command {
@@ -68,7 +69,7 @@ func (a *app) setScript(job *api.Job, path string, args []string) error {
 		return hint(err)
 	}
 	defer file.Close()
-	job.Script, err = manifest.ReadText(name, file, api.MaxScript)
+	job.Script, err = manifest.ReadText(name, file, limit.Script)
 	if errors.Is(err, manifest.ErrNotText) {
 		return hint(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // parseTargets reads ids, ranges and tasks. Commas part them too, up to a dot,
@@ -158,7 +159,7 @@ func (a *app) tasks(ctx context.Context, id api.JobID, only api.Array, q api.Tas
 }
 
 func pageTasks(only api.Array, q api.TaskQuery, fetch func(api.TaskQuery) ([]api.Task, error)) iter.Seq2[api.Task, error] {
-	last := api.MaxIndex
+	last := limit.Index
 	if !only.IsZero() {
 		q.From, last = only.Index(0), only.Index(only.Len()-1)
 		q.Limit = min(q.Limit, last-q.From+1)

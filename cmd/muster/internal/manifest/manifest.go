@@ -14,6 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Position is a place in a file.
@@ -56,8 +57,8 @@ func Read(file string, r io.Reader) ([]Document, error) {
 	d := decoder{file}
 	var docs []Document
 	err = d.objects(roots, false, func(n *yaml.Node, entries []entry) error {
-		if len(docs) == api.MaxObjects {
-			return d.at(n).Errorf("there are more than %d objects: split the file", api.MaxObjects)
+		if len(docs) == limit.Objects {
+			return d.at(n).Errorf("there are more than %d objects: split the file", limit.Objects)
 		}
 		doc, err := d.document(n, entries)
 		docs = append(docs, doc)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 func objects(t testing.TB, text string) []api.Object {
@@ -158,13 +159,13 @@ func TestLimits(t *testing.T) {
 	for text, want := range map[string]string{
 		bomb: "more values than the limit",
 		"a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 9) + "]": "with its aliases written out",
-		"a: &a [*a]":                                      "nested deeper",
-		"a: &a {<<: *a}":                                  "nested deeper",
-		nested(1 << 20):                                   "nested deeper",
-		"a: " + nested(1<<20):                             "nested deeper",
-		"status: " + nested(MaxDepth):                     "nested deeper",
-		strings.Repeat("#", int(api.MaxRequest)+1):        "larger than the limit, 8M",
-		strings.Repeat("- kind: Job\n", api.MaxObjects+1): "m.yaml:10001: there are more than 10000 objects",
+		"a: &a [*a]":                                     "nested deeper",
+		"a: &a {<<: *a}":                                 "nested deeper",
+		nested(1 << 20):                                  "nested deeper",
+		"a: " + nested(1<<20):                            "nested deeper",
+		"status: " + nested(MaxDepth):                    "nested deeper",
+		strings.Repeat("#", limit.Request+1):             "larger than the limit, 8M",
+		strings.Repeat("- kind: Job\n", limit.Objects+1): "m.yaml:10001: there are more than 10000 objects",
 	} {
 		wantError(t, text, want)
 	}

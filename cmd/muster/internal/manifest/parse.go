@@ -13,9 +13,10 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
-// Limits of one file, beside its size, [api.MaxRequest]. All three also hold
+// Limits of one file, beside its size, [limit.Request]. All three also hold
 // with every alias written out.
 const (
 	// MaxDepth bounds how deep lists and mappings nest.
@@ -33,7 +34,7 @@ const (
 // parse returns the documents of a file that are not empty, once it is known
 // that they are within the limits.
 func parse(file string, r io.Reader) ([]*yaml.Node, error) {
-	text, err := ReadText(file, r, api.MaxRequest)
+	text, err := ReadText(file, r, limit.Request)
 	if errors.Is(err, ErrNotText) {
 		err = fmt.Errorf("%w: save the file as UTF-8", err)
 	}
@@ -222,8 +223,8 @@ func (b *budget) spend(n *yaml.Node, depth int) error {
 	switch {
 	case b.values > MaxValues:
 		return tooMany(at)
-	case b.text > api.MaxRequest:
-		return at.Errorf("with its aliases written out, the file is larger than the limit, %s", api.MaxRequest)
+	case b.text > limit.Request:
+		return at.Errorf("with its aliases written out, the file is larger than the limit, %s", api.Size(limit.Request))
 	case depth == MaxDepth && n.Kind != yaml.ScalarNode:
 		return tooDeep(at)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/caller"
 	"github.com/muster/muster/cmd/muster/internal/terminal"
+	"github.com/muster/muster/internal/limit"
 )
 
 // A draft is a job on its way from a request to the pool.
@@ -64,7 +65,7 @@ func (d *draft) fillOrder() (err error) {
 	name := terminal.Printable(r.name)
 	job.Kind, job.Name = api.KindJob, strings.ToValidUTF8(name[:min(len(name), longestName)], "")
 	job.Time, job.Warn, job.Begin, job.Hold, job.Array, job.Reservation = r.limit, r.warn, r.begin, r.hold, r.array, r.reservation
-	job.Priority = min(max(r.priority-r.Nice, -api.MaxPriority), api.MaxPriority)
+	job.Priority = min(max(r.priority-r.Nice, -limit.Priority), limit.Priority)
 	if job.Umask = cmp.Or(job.Umask, d.getenv("SLURM_UMASK"), caller.Umask()); r.NoRequeue {
 		job.OnEvict = cmp.Or(job.OnEvict, api.EvictFail)
 	} else if r.requeue && job.Retries == 0 {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // details is what a Slurm job remembers beyond its [api.Job]. It is zero for a job that came another way.
@@ -113,7 +114,7 @@ func parseCounts(text string) (c counts, ok bool) {
 		}
 		n, errNumber := strconv.ParseUint(number, 10, 31)
 		length, errTimes := strconv.ParseUint(times, 10, 31)
-		if errNumber != nil || errTimes != nil || len(c)+int(length) > api.MaxGangTasks {
+		if errNumber != nil || errTimes != nil || len(c)+int(length) > limit.GangTasks {
 			return nil, false
 		}
 		for range length {

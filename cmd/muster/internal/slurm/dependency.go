@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 const badDependency = "Job dependency problem"
@@ -43,8 +44,8 @@ func parseDependency(text string) (waits []wait, singleton bool, err error) {
 			waits = append(waits, wait{ref, when})
 		}
 	}
-	if len(waits) > api.MaxAfter {
-		return nil, false, rejectf("--dependency names %d jobs; the limit is %d", len(waits), api.MaxAfter)
+	if len(waits) > limit.After {
+		return nil, false, rejectf("--dependency names %d jobs; the limit is %d", len(waits), limit.After)
 	}
 	return waits, singleton, nil
 }
@@ -80,8 +81,8 @@ func (s *session) addDependencies(r *request, job *api.Job) error {
 		if w.on.tasks.IsZero() || w.on.tasks.SameIndexes(other.Array) {
 			job.After = append(job.After, after)
 			continue
-		} else if w.when == api.AfterStart || w.when == api.AfterEach || len(job.After)+w.on.tasks.Len() > api.MaxAfter {
-			return rejectf("--dependency on %s is not supported: afterok, afternotok and afterany take up to %d single tasks", w.on, api.MaxAfter)
+		} else if w.when == api.AfterStart || w.when == api.AfterEach || len(job.After)+w.on.tasks.Len() > limit.After {
+			return rejectf("--dependency on %s is not supported: afterok, afternotok and afterany take up to %d single tasks", w.on, limit.After)
 		}
 		for position := range w.on.tasks.Len() {
 			after.Task = new(w.on.tasks.Index(position))

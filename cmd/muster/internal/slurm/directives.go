@@ -4,8 +4,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/manifest"
+	"github.com/muster/muster/internal/limit"
 )
 
 const directivePrefix = "#SBATCH"
@@ -128,5 +128,5 @@ func readTextFile(path string) (string, error) {
 		return "", err
 	}
 	defer f.Close()
-	return manifest.ReadText(path, f, api.MaxScript)
+	return manifest.ReadText(path, f, limit.Script)
 }

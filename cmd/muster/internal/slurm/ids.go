@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // In Slurm each task of an array has a job id of its own. Here it has none, so it gets a number made of its job and index.
@@ -17,7 +18,7 @@ const (
 	shortBase    = 100_000_000_000 // above the id of any job
 	shortIndexes = 10_000_000
 	longBase     = 2_000_000_000_000_000_000
-	longIndexes  = api.MaxIndex + 1
+	longIndexes  = limit.Index + 1
 )
 
 // taskNumber is the job id, as Slurm's tools see it, of one task of an array.

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 func TestTaskNumbersAreReversible(t *testing.T) {
@@ -12,7 +13,7 @@ func TestTaskNumbersAreReversible(t *testing.T) {
 		if _, _, isTask := splitNumber(uint64(job)); isTask {
 			t.Errorf("job %d is taken for a task", job)
 		}
-		for _, index := range []int{0, 3, shortIndexes - 1, shortIndexes, api.MaxIndex} {
+		for _, index := range []int{0, 3, shortIndexes - 1, shortIndexes, limit.Index} {
 			n := taskNumber(job, index)
 			if j, i, isTask := splitNumber(n); j != job || i != index || !isTask || seen[n] {
 				t.Errorf("%d_%d is %d, which reads as %d_%d", job, index, n, j, i)

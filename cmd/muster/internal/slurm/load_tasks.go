@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // startedTasks asks the nodes about a job's tasks, but not about those beyond the indexes that refs name.
 func startedTasks(ctx context.Context, client *api.Client, job *api.Job, refs []jobRef) (tasks []api.Task, err error) {
-	first, last := 0, api.MaxIndex
+	first, last := 0, limit.Index
 	if len(refs) > 0 && !slices.ContainsFunc(refs, func(r jobRef) bool { return r.tasks.IsZero() }) {
 		first, last = last, first
 		for _, r := range refs {

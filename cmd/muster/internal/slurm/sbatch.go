@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/manifest"
+	"github.com/muster/muster/internal/limit"
 )
 
 func sbatch(s *session, args []string) error {
@@ -124,7 +125,7 @@ func (s *session) readScript(r *request, job *api.Job, wrap *string, args []stri
 		}
 		file = f
 	}
-	switch job.Script, err = manifest.ReadText(r.name, file, api.MaxScript); {
+	switch job.Script, err = manifest.ReadText(r.name, file, limit.Script); {
 	case errors.Is(err, manifest.ErrNotText):
 		return reject(err.Error(), "The Slurm controller does not allow scripts that", `contain a NULL character '\0'.`, "Here they must also be UTF-8, or UTF-16 with a byte order mark.")
 	case err != nil:

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 const scancelHelp = `Usage: scancel [OPTIONS] [ID[_INDEX]...]
@@ -217,7 +218,7 @@ func (s *session) act(verb api.Verb, action api.Action, refs []jobRef, refused f
 	for len(refs) > 0 {
 		action.Jobs = nil
 		named := map[api.JobID]jobRef{}
-		for tasks := 0; len(refs) > 0 && len(action.Jobs) < api.MaxTargets && tasks+refs[0].tasks.Len() <= api.MaxArrayTasks; refs = refs[1:] {
+		for tasks := 0; len(refs) > 0 && len(action.Jobs) < limit.Targets && tasks+refs[0].tasks.Len() <= limit.ArrayTasks; refs = refs[1:] {
 			ref := refs[0]
 			action.Jobs, tasks = append(action.Jobs, ref.target()), tasks+ref.tasks.Len()
 			if _, again := named[ref.job]; again { // an outcome names only the job

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/manifest"
 	"github.com/muster/muster/cmd/muster/internal/terminal"
+	"github.com/muster/muster/internal/limit"
 )
 
 const scontrolHelp = `Usage: scontrol [-o] [-d] COMMAND
@@ -200,7 +200,7 @@ func (c *control) hostList(compress func([]string) string) func([]string) error 
 				return err
 			}
 			defer f.Close()
-			if list, err = manifest.ReadText(list, f, api.MaxRequest); err != nil {
+			if list, err = manifest.ReadText(list, f, limit.Request); err != nil {
 				return err
 			}
 		}

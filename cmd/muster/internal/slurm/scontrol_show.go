@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 func (c *control) showJobs(args []string) error {
@@ -205,7 +206,7 @@ func (c *control) showConfig([]string) error {
 	for _, setting := range [][2]string{
 		{"AccountingStorageEnforce", "none"}, {"AccountingStorageType", "accounting_storage/slurmdbd"}, {"ClusterName", clusterName},
 		{"DefMemPerCPU", fmt.Sprint(defaultMemPerCPU)}, {"GresTypes", "gpu"}, {"JobRequeue", "1"}, {"KillWait", seconds(cl.grace())},
-		{"MaxArraySize", fmt.Sprint(api.MaxArrayTasks)}, {"MaxJobCount", fmt.Sprint(cl.policy.Limits.WaitingJobs)}, {"MaxMemPerNode", unlimited},
+		{"MaxArraySize", fmt.Sprint(limit.ArrayTasks)}, {"MaxJobCount", fmt.Sprint(cl.policy.Limits.WaitingJobs)}, {"MaxMemPerNode", unlimited},
 		{"MinJobAge", seconds(minJobAge)}, {"MpiDefault", "none"}, {"PreemptMode", cl.preemptMode()}, {"SchedulerType", scheduler},
 		{"SelectType", "select/cons_tres"}, {"SelectTypeParameters", "CR_CPU_MEMORY"}, {"SlurmctldHost[0]", cl.leader},
 		{"SlurmdTimeout", seconds(time.Duration(cl.policy.LostAfter))}, {"SLURM_VERSION", release},

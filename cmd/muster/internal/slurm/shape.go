@@ -9,6 +9,7 @@ import (
 	"sort"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 func divideUp(a, b int) int { return (a + b - 1) / b }
@@ -57,8 +58,8 @@ func (r *request) share(tasks, i, nodes int) api.Resources {
 
 func (m memRequest) of(cpus, gpus int) api.Size {
 	times := map[string]int{"mem": 1, "mem-per-cpu": cpus, "mem-per-gpu": gpus}[m.option]
-	if times > 0 && m.size > api.MaxCount/api.Size(times) {
-		return api.MaxCount
+	if times > 0 && m.size > limit.Count/api.Size(times) {
+		return limit.Count
 	}
 	return m.size * api.Size(times)
 }
@@ -103,7 +104,7 @@ func (r *request) nodeBounds(tasks int) (least, most int, err error) {
 		least = max(divideUp(tasks, r.perNode), 1)
 		most = least
 	default:
-		least, most = 1, min(cmp.Or(tasks, max(r.gpus.inAll, 1)), api.MaxGangTasks)
+		least, most = 1, min(cmp.Or(tasks, max(r.gpus.inAll, 1)), limit.GangTasks)
 	}
 	if tasks > 0 && tasks < least {
 		r.warnf("can't run %d processes on %d nodes, setting nnodes to %[1]d", tasks, least)
@@ -114,8 +115,8 @@ func (r *request) nodeBounds(tasks int) (least, most int, err error) {
 			return 0, 0, unplaceable{fmt.Sprintf("%d tasks do not fit on %d nodes at %d on each", tasks, most, r.perNode), noSuchNodes}
 		}
 	}
-	if least > api.MaxGangTasks {
-		return 0, 0, rejectf("the job needs %d nodes; the limit is %d", least, api.MaxGangTasks)
+	if least > limit.GangTasks {
+		return 0, 0, rejectf("the job needs %d nodes; the limit is %d", least, limit.GangTasks)
 	}
 	return least, most, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 func invalidValue(long string) error { return badValuef("Invalid --%s specification", long) }
@@ -68,8 +69,8 @@ func setNodes(r *request, _, value string) error {
 	nodes, ok := readSpan(value)
 	if r.minNodes, r.maxNodes = nodes.first, nodes.last; !ok || r.minNodes == 0 {
 		return badValuef("%q is not a valid node count", value)
-	} else if r.minNodes > api.MaxGangTasks {
-		return rejectf("--nodes is %d; the limit is %d", r.minNodes, api.MaxGangTasks)
+	} else if r.minNodes > limit.GangTasks {
+		return rejectf("--nodes is %d; the limit is %d", r.minNodes, limit.GangTasks)
 	}
 	return nil
 }
@@ -129,7 +130,7 @@ func scaled(text string, unit int64) (int64, bool) {
 		}
 	}
 	n, err := strconv.ParseUint(digits, 10, 62)
-	return int64(n) * unit, err == nil && int64(n) <= api.MaxCount/unit
+	return int64(n) * unit, err == nil && int64(n) <= limit.Count/unit
 }
 
 func megabytes(long, value string) (api.Size, error) {
@@ -163,7 +164,7 @@ func setNice(r *request, _, value string) error {
 func setPriority(r *request, long, value string) error {
 	n, err := strconv.ParseUint(value, 10, 32)
 	if strings.EqualFold(value, "top") {
-		n = api.MaxPriority
+		n = limit.Priority
 	} else if err != nil {
 		return invalidValue(long)
 	}
@@ -254,9 +255,9 @@ func readSmallFile(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, int64(api.MaxCommand)+1))
-	if api.Size(len(data)) > api.MaxCommand {
-		return nil, rejectf("%s is larger than the limit, %s", name, api.MaxCommand)
+	data, err := io.ReadAll(io.LimitReader(f, limit.Command+1))
+	if len(data) > limit.Command {
+		return nil, rejectf("%s is larger than the limit, %s", name, api.Size(limit.Command))
 	}
 	return data, err
 }

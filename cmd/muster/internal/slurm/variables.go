@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/caller"
+	"github.com/muster/muster/internal/limit"
 )
 
 // environment is variables by name.
@@ -113,7 +114,7 @@ func (d *draft) addVariables() error {
 		"JOB_NAME": job.Name, "SUBMIT_DIR": dir, "SUBMIT_HOST": host, "JOB_ACCOUNT": r.Account, "JOB_QOS": r.QOS, "JOB_RESERVATION": job.Reservation,
 		"JOB_DEPENDENCY": r.Dependency, "JOB_LICENSES": r.Licenses, "DISTRIBUTION": r.distribution,
 	}) {
-		if value != "" && api.Size(len(value)) < api.MaxAnnotations {
+		if value != "" && len(value) < limit.Annotations {
 			env["SLURM_"+name] = value
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // builtInTemplate is the one that a cluster begins with, and its manifests therefore name without giving it.
@@ -72,7 +73,7 @@ func (t *translator) tiers(spec field) (tiers []api.Tier) {
 		at := e.need("priority")
 		priority := at.number(math.MinInt32, 0)
 		if priority != clampPriority(priority) {
-			at.refuse("is %d; it must be from %d to %d", priority, -api.MaxPriority, api.MaxPriority)
+			at.refuse("is %d; it must be from %d to %d", priority, -limit.Priority, limit.Priority)
 		}
 		tiers = append(tiers, api.Tier{Selector: selector(e, terms), Priority: priority})
 	}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // batchJob translates Kubernetes' own Job, whose pods are independent. owners is the metadata above its spec, from the top down.
@@ -31,9 +32,9 @@ func (t *translator) batchJob(spec field, owners ...meta) *api.Job {
 		p.spec.get("restartPolicy").refuse("must be OnFailure or Never")
 	}
 	t.fill(job, []*pod{p}, p.class, false)
-	limit := spec.get("backoffLimit")
-	if job.Retries = min(limit.number(0, defaultBackoffLimit), api.MaxRetries); count > 1 && job.Retries != defaultBackoffLimit && job.Retries > 0 {
-		limit.warn("counts for each task by itself")
+	backoff := spec.get("backoffLimit")
+	if job.Retries = min(backoff.number(0, defaultBackoffLimit), limit.Retries); count > 1 && job.Retries != defaultBackoffLimit && job.Retries > 0 {
+		backoff.warn("counts for each task by itself")
 	}
 	if deadline := spec.get("activeDeadlineSeconds"); deadline.given() {
 		job.Time = min(seconds(deadline, 1), cmp.Or(job.Time, seconds(deadline, 1)))

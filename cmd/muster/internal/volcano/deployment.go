@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // serviceName leaves the dot to a replica's index, and a first digit to the ids of jobs.
@@ -45,7 +46,7 @@ func (t *translator) deployment(o *object) []api.Object {
 		pods.refuse("does not match the labels of the template")
 	}
 	t.fill(&v.Job, []*pod{p}, p.class, true)
-	v.BurstLast, v.DeletionCost = p.burstMode() == burstLocalFirst, max(p.deletionCost.number(math.MinInt32, 0), -api.MaxDeletionCost)
+	v.BurstLast, v.DeletionCost = p.burstMode() == burstLocalFirst, max(p.deletionCost.number(math.MinInt32, 0), -limit.DeletionCost)
 	if ready := seconds(spec.get("minReadySeconds"), 0); ready > 0 {
 		v.MinReady = &ready
 	}

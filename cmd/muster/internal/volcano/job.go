@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // task is one of a Volcano job's, which has replicas.
@@ -100,7 +101,7 @@ func (k *task) needs() int {
 func readJob(name string, spec field, owners ...meta) *volcanoJob {
 	j := &volcanoJob{spec: spec, owners: owners, name: name, policies: readPolicies(spec.get("policies"))}
 	list, needed := spec.need("tasks"), 0
-	for i, e := range list.few(api.MaxRoles) {
+	for i, e := range list.few(limit.Roles) {
 		k := readTask(e, name, i)
 		if slices.ContainsFunc(j.tasks, func(o *task) bool { return o.name == k.name }) {
 			e.get("name").refuse("duplicated task name %s: each task needs its own", quote(k.name))
@@ -219,7 +220,7 @@ func (j *volcanoJob) gang(job *api.Job, tasks []*task, least int) []*task {
 	}
 	order := func(k *task) int {
 		if needs(k) == k.replicas {
-			return j.plugins.order(k.name) - api.MaxRoles
+			return j.plugins.order(k.name) - limit.Roles
 		}
 		return -min(needs(k), 1)
 	}

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // phrase is text of which parts may be known only when a task starts.
@@ -93,8 +94,8 @@ func (e *environment) expand(f field) (p phrase) {
 			continue
 		case !set:
 			text.WriteString("$(" + name + ")")
-		case e.grown+value.size() > api.MaxCommand: // each could double the one before
-			f.refuse("with their references written out, the variables are larger than the limit, %s", api.MaxCommand)
+		case e.grown+value.size() > limit.Command: // each could double the one before
+			f.refuse("with their references written out, the variables are larger than the limit, %s", api.Size(limit.Command))
 			return nil
 		default:
 			flush()

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // placeJob gives a job the rules of all its pods. A rule of one holds for all, since a job has only one set.
@@ -95,7 +96,7 @@ func bursting(job *api.Job, pods []*pod) []term {
 	case "enforce":
 		return []term{burstNodes(at)}
 	case burstLocalFirst:
-		job.Prefer = append(job.Prefer, api.Preference{Selector: selector(at, []term{burstNodes(at)}), Weight: -api.MaxWeight})
+		job.Prefer = append(job.Prefer, api.Preference{Selector: selector(at, []term{burstNodes(at)}), Weight: -limit.Weight})
 	}
 	return nil
 }

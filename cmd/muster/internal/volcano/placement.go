@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // placement is what a pod asks of its node.
@@ -39,14 +40,14 @@ func (t *translator) placement(spec field, p *pod, namespace string) {
 	affinity := spec.get("affinity")
 	nodes := affinity.get("nodeAffinity")
 	p.require = append(p.require, t.anyOf(nodes.get(required).get("nodeSelectorTerms"))...)
-	for _, e := range nodes.get(preferred).few(api.MaxRules) {
+	for _, e := range nodes.get(preferred).few(limit.Rules) {
 		weight := e.need("weight").number(1, 1)
 		if terms := t.nodeSelectorTerm(e.need("preference")); len(terms) > 0 {
 			p.prefer = append(p.prefer, api.Preference{Selector: selector(e, terms), Weight: weight})
 		}
 	}
 	p.near, p.apart = t.neighbours(affinity.get("podAffinity"), namespace), t.neighbours(affinity.get("podAntiAffinity"), namespace)
-	for _, e := range spec.get("topologySpreadConstraints").few(api.MaxRules) {
+	for _, e := range spec.get("topologySpreadConstraints").few(limit.Rules) {
 		t.spreadConstraint(e, p)
 	}
 	for _, e := range spec.get("tolerations").items() {
@@ -65,7 +66,7 @@ func (t *translator) nodeSelectorTerm(f field) []term {
 
 // anyOf reads alternatives. A selector can hold them only where they differ in the values of one label.
 func (t *translator) anyOf(f field) (terms []term) {
-	for i, e := range f.few(api.MaxListed) {
+	for i, e := range f.few(limit.Listed) {
 		other := t.nodeSelectorTerm(e)
 		if i == 0 || len(other) == 0 {
 			terms = other
@@ -98,7 +99,7 @@ func widen(terms, other []term) bool {
 
 func (t *translator) neighbours(f field, namespace string) (all []neighbours) {
 	f.get(preferred).drop("other tasks can rule a node out, but do not change its score")
-	for _, e := range f.get(required).few(api.MaxRules) {
+	for _, e := range f.get(required).few(limit.Rules) {
 		n := neighbours{at: e, pods: labelSelector(e.get("labelSelector")), key: t.nodeLabel(e.need("topologyKey").word())}
 		switch names, among := e.get("namespaces"), e.get("namespaceSelector"); {
 		case among.given():

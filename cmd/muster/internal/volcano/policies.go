@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 const (
@@ -175,10 +176,10 @@ func (j *volcanoJob) maxRetry(tasks []*task) int {
 		most = own
 	}
 	for _, k := range tasks {
-		k.at.get("maxRetry").drop("a job has one number of retries, here "+strconv.Itoa(min(most, api.MaxRetries)), strconv.Itoa(most), strconv.Itoa(defaultRetries))
+		k.at.get("maxRetry").drop("a job has one number of retries, here "+strconv.Itoa(min(most, limit.Retries)), strconv.Itoa(most), strconv.Itoa(defaultRetries))
 	}
-	if most > api.MaxRetries {
-		at.warn("is lowered to %d, the most retries that a job can have", api.MaxRetries)
+	if most > limit.Retries {
+		at.warn("is lowered to %d, the most retries that a job can have", limit.Retries)
 	}
-	return min(most, api.MaxRetries)
+	return min(most, limit.Retries)
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 // variable is one of a container's, and the place that sets it.
@@ -25,7 +26,7 @@ func (t *translator) program(f field, p *pod, c podContext) {
 	command, args := f.get("command"), f.get("args")
 	env, places := environment{values: map[string]phrase{}}, map[string]field{}
 	set := func(v variable) { env.values[v.name], places[v.name] = v.value, v.at }
-	for _, e := range f.get("envFrom").few(api.MaxRules) {
+	for _, e := range f.get("envFrom").few(limit.Rules) {
 		e.get("secretRef").forbid(noSecrets)
 		prefix := e.get("prefix").word()
 		for name, value := range t.configMap(e.get("configMapRef"), c) {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
@@ -89,8 +90,8 @@ func resources(f field) (r api.Resources) {
 	requests, limits := f.get("requests"), f.get("limits")
 	f.get("claims").forbid("the pool has no resource claims")
 	all := slices.Concat(requests.entries(), limits.entries())
-	if len(all) > 2*api.MaxCounted {
-		f.refuse("has more than %d resources", api.MaxCounted)
+	if len(all) > 2*limit.Counted {
+		f.refuse("has more than %d resources", limit.Counted)
 		return r
 	}
 	for _, e := range all {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/limit"
 )
 
 const (
@@ -87,8 +88,8 @@ func (t *translator) place(o *object, depth int) string {
 	parent, place := o.get("spec").get("parent"), o.name
 	annotated, _ := hierarchy(o)
 	switch name := parent.word(); {
-	case depth > api.MaxQueueDepth:
-		parent.refuse("the parents form a cycle, or are more than %d deep", api.MaxQueueDepth)
+	case depth > limit.QueueDepth:
+		parent.refuse("the parents form a cycle, or are more than %d deep", limit.QueueDepth)
 		place = ""
 	case name != "" && name != rootQueue:
 		above, known := t.findQueue(name, depth+1)
@@ -122,8 +123,8 @@ func hierarchy(o *object) (parts []string, weights []int) {
 	case parts[0] != rootQueue || len(parts) == 1 && o.name != rootQueue:
 		pathAt.refuse("the path %s of queue %s must lead down from root, as in root/eng/prod", quote(pathAt.word()), o.name)
 		return nil, nil
-	case path.Clean(pathAt.word()) != pathAt.word() || len(parts) > api.MaxQueueDepth+1:
-		pathAt.refuse("the path %s of queue %s must have up to %d names below root, with one / before each", quote(pathAt.word()), o.name, api.MaxQueueDepth)
+	case path.Clean(pathAt.word()) != pathAt.word() || len(parts) > limit.QueueDepth+1:
+		pathAt.refuse("the path %s of queue %s must have up to %d names below root, with one / before each", quote(pathAt.word()), o.name, limit.QueueDepth)
 		return nil, nil
 	case len(texts) != len(parts):
 		weightsAt.refuse("%s has %d weights, and the path %s of queue %s has %d parts: give one for each", quote(weightsAt.word()), len(texts), quote(pathAt.word()), o.name, len(parts))
@@ -131,8 +132,8 @@ func hierarchy(o *object) (parts []string, weights []int) {
 	}
 	for i, text := range texts {
 		n, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
-		if err != nil || !(n > 0) || i > 0 && (n != math.Trunc(n) || n > api.MaxWeight) {
-			weightsAt.refuse("the weight %s of %s must be a whole number from 1 to %d", quote(text), quote(parts[i]), api.MaxWeight)
+		if err != nil || !(n > 0) || i > 0 && (n != math.Trunc(n) || n > limit.Weight) {
+			weightsAt.refuse("the weight %s of %s must be a whole number from 1 to %d", quote(text), quote(parts[i]), limit.Weight)
 			return nil, nil
 		}
 		weights = append(weights, int(n))

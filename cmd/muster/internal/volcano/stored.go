@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/manifest"
+	"github.com/muster/muster/internal/limit"
 )
 
 // Shelf is a sort of stored document, and the first part of their names.
@@ -171,13 +172,13 @@ func (t *translator) checkClass(o *object) {
 	o.get("preemptionPolicy").drop("the policy's preempt holds for all priorities", "PreemptLowerPriority")
 }
 
-func clampPriority(n int) int { return max(min(n, api.MaxPriority), -api.MaxPriority) }
+func clampPriority(n int) int { return max(min(n, limit.Priority), -limit.Priority) }
 
 // class looks up a priorityClassName.
 func (t *translator) class(f field) class {
 	name := f.word()
 	if name == "system-cluster-critical" || name == "system-node-critical" {
-		return class{api.MaxPriority, true}
+		return class{limit.Priority, true}
 	}
 	o := t.find(priorityClasses, "", name, f)
 	switch {

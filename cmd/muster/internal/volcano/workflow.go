@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/calendar"
+	"github.com/muster/muster/internal/limit"
 )
 
 // workflow is a new one, or nil if its name is taken.
@@ -40,7 +41,7 @@ func (t *translator) cronJob(o *object) []api.Object {
 	case "Forbid":
 		w.Overlap = api.OverlapSkip
 	default:
-		w.Overlap, w.MaxActive = api.OverlapAllow, api.MaxInstances
+		w.Overlap, w.MaxActive = api.OverlapAllow, limit.Instances
 	}
 	w.CatchUp = api.CatchUpLast
 	if deadline := spec.get("startingDeadlineSeconds"); deadline.number(0, -1) >= 0 {
@@ -87,14 +88,14 @@ func (t *translator) jobFlow(o *object) []api.Object {
 		policy.drop("the policy's history says how long a job is remembered")
 	}
 	flows, names := spec.need("flows"), map[string]bool{}
-	for _, e := range flows.few(api.MaxSteps) {
+	for _, e := range flows.few(limit.Steps) {
 		name := e.need("name")
 		if names[name.word()] {
 			name.refuse("two flows are named %s", quote(name.word()))
 		}
 		names[name.word()] = true
 	}
-	for _, e := range flows.few(api.MaxSteps) {
+	for _, e := range flows.few(limit.Steps) {
 		step, after := t.flow(e.get("name"), m), e.get("dependsOn")
 		for _, target := range after.get("targets").items() {
 			if step.Needs = append(step.Needs, target.word()); !names[target.word()] {
