@@ -16,12 +16,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/muster/muster/internal/envelope"
 	"github.com/muster/muster/internal/limit"
 )
-
-// RequestIDHeader names a request that changes the pool. When one is sent
-// again with the same id within ten minutes, it gets the first answer and has no second effect.
-const RequestIDHeader = "Idempotency-Key"
 
 // SystemSocket is where an agent that runs as root listens by default.
 const SystemSocket = "/run/muster/muster.sock"
@@ -147,7 +144,7 @@ func (c *Client) sendStream(ctx context.Context, r request, body io.Reader) (*ht
 		return nil, err
 	}
 	if r.id != "" {
-		req.Header.Set(RequestIDHeader, r.id)
+		req.Header.Set(envelope.RequestIDHeader, r.id)
 		req.Header.Set("Content-Type", "application/json")
 	}
 	resp, err := c.transport.RoundTrip(req)

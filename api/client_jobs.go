@@ -6,12 +6,9 @@ import (
 	"net/url"
 	"strconv"
 	"time"
-)
 
-// Submitted is the answer to a submission.
-type Submitted struct {
-	ID JobID `json:"id"`
-}
+	"github.com/muster/muster/internal/envelope"
+)
 
 // Submit adds a job. When it returns, a majority of the voters have stored the job.
 func (c *Client) Submit(ctx context.Context, job *Job) (JobID, error) {
@@ -34,8 +31,8 @@ func (c *Client) submit(ctx context.Context, job *Job, query url.Values) (JobID,
 	if err := job.Validate(); err != nil {
 		return 0, Invalid.Errorf("%v", err)
 	}
-	answer, err := change[Submitted](ctx, c, http.MethodPost, "/jobs", query, job)
-	return answer.ID, err
+	answer, err := change[envelope.Submitted](ctx, c, http.MethodPost, "/jobs", query, job)
+	return JobID(answer.ID), err
 }
 
 // JobQuery chooses the jobs to list.

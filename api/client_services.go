@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+
+	"github.com/muster/muster/internal/envelope"
 )
 
 // Services lists the pool's services by name. Callers who neither own one nor are admins are not shown its Env and Script.
@@ -28,24 +30,14 @@ func (c *Client) Replicas(ctx context.Context, name string, q TaskQuery) ([]Task
 	return getOfService[[]Task](ctx, c, name, "/tasks", q.values())
 }
 
-// Scale is the request of [Client.Scale].
-type Scale struct {
-	Replicas *int `json:"replicas"`
-}
-
 // Scale sets the number of a service's replicas.
 func (c *Client) Scale(ctx context.Context, name string, replicas int) error {
-	return changeService(ctx, c, http.MethodPost, name, "/scale", Scale{&replicas})
-}
-
-// Rank is the request of [Client.RankReplica].
-type Rank struct {
-	DeletionCost *int `json:"deletionCost"`
+	return changeService(ctx, c, http.MethodPost, name, "/scale", envelope.Scale{Replicas: &replicas})
 }
 
 // RankReplica sets a replica's deletion cost: of those that run, the lowest is removed first.
 func (c *Client) RankReplica(ctx context.Context, name string, index, deletionCost int) error {
-	return changeService(ctx, c, http.MethodPost, name, "/tasks/"+strconv.Itoa(index)+"/rank", Rank{&deletionCost})
+	return changeService(ctx, c, http.MethodPost, name, "/tasks/"+strconv.Itoa(index)+"/rank", envelope.Rank{DeletionCost: &deletionCost})
 }
 
 // DeleteService removes a service, and tells its replicas to stop.

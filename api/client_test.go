@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/envelope"
 )
 
 // scripted answers one request with each function in turn, and returns the requests.
@@ -63,7 +64,7 @@ func TestARetryIsTheSameRequest(t *testing.T) {
 	}
 	var ids []string
 	for _, r := range requests() {
-		ids = append(ids, r.Header.Get(api.RequestIDHeader))
+		ids = append(ids, r.Header.Get(envelope.RequestIDHeader))
 	}
 	if len(ids) != 4 || ids[0] == "" || len(slices.Compact(slices.Clone(ids))) != 2 || ids[2] != ids[0] {
 		t.Errorf("the requests had the ids %q", ids)

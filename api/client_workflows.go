@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/muster/muster/internal/envelope"
 )
 
 // WorkflowQuery chooses the workflows to list.
@@ -33,15 +35,10 @@ func (c *Client) Workflow(ctx context.Context, name string) (*Workflow, error) {
 	return call[*Workflow](ctx, c, get("/workflows/"+name, nil))
 }
 
-// WorkflowDeletion is the request of [Client.DeleteWorkflow].
-type WorkflowDeletion struct {
-	With []string `json:"with,omitempty"`
-}
-
 // DeleteWorkflow removes a workflow with its instances, and cancels their steps. No other may depend
 // on it, but for those named by with, which go in the same step, as workflows must that depend on each other.
 func (c *Client) DeleteWorkflow(ctx context.Context, name string, with ...string) error {
-	_, err := changeWorkflow[struct{}](ctx, c, http.MethodDelete, name, "", WorkflowDeletion{with})
+	_, err := changeWorkflow[struct{}](ctx, c, http.MethodDelete, name, "", envelope.WorkflowDeletion{With: with})
 	return err
 }
 

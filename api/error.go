@@ -3,7 +3,6 @@ package api
 import (
 	"errors"
 	"fmt"
-	"net/http"
 )
 
 // Error is a refusal or failure that the pool reported.
@@ -33,25 +32,6 @@ const (
 // Errorf makes an error of this kind.
 func (c ErrorCode) Errorf(format string, args ...any) error {
 	return &Error{Code: c, Message: fmt.Sprintf(format, args...)}
-}
-
-// Status is the HTTP status that goes with the kind.
-func (c ErrorCode) Status() int {
-	switch c {
-	case Invalid:
-		return http.StatusBadRequest
-	case Forbidden:
-		return http.StatusForbidden
-	case NotFound:
-		return http.StatusNotFound
-	case Conflict:
-		return http.StatusConflict
-	case TooLarge:
-		return http.StatusRequestEntityTooLarge
-	case Unavailable:
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusInternalServerError
 }
 
 // CodeOf is the kind of an error that the pool reported, and empty for any other.

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/envelope"
 	"github.com/muster/muster/internal/limit"
 )
 
@@ -22,7 +23,7 @@ func (c client) request(method, path, id, body string) (status int, answer strin
 	defer transport.CloseIdleConnections()
 	req, err := http.NewRequest(method, "http://muster"+path, strings.NewReader(body))
 	must(c.t, err)
-	req.Header.Set(api.RequestIDHeader, id)
+	req.Header.Set(envelope.RequestIDHeader, id)
 	if len(body) > limit.Request { // so that the refusal is read, not raced by the body
 		req.Header.Set("Expect", "100-continue")
 		transport.ExpectContinueTimeout = patience

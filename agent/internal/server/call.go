@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/envelope"
 	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
@@ -97,7 +98,7 @@ func change[Answer any](c *call, request func(*leader.Tx) (Answer, error)) error
 
 // requestKey binds a request's id to its caller and route, so that nobody gets another's answer. It is "" without an id.
 func (c *call) requestKey() string {
-	id := c.r.Header.Get(api.RequestIDHeader)
+	id := c.r.Header.Get(envelope.RequestIDHeader)
 	if id == "" {
 		return ""
 	}

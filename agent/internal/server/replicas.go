@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/controller"
+	"github.com/muster/muster/internal/envelope"
 	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/wire"
@@ -137,7 +138,7 @@ func (c *call) replicaRecords(view *state.State, replicas []*controller.Replica,
 
 func rankReplica(c *call) error {
 	index, errIndex := c.index()
-	rank, err := readBody[api.Rank](c)
+	rank, err := readBody[envelope.Rank](c)
 	if err = cmp.Or(errIndex, err, c.query.finish()); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -186,12 +187,17 @@ func (c *call) authorize(needed access) error {
 	return nil
 }
 
+var statuses = map[api.ErrorCode]int{
+	api.Invalid: http.StatusBadRequest, api.Forbidden: http.StatusForbidden, api.NotFound: http.StatusNotFound, api.Conflict: http.StatusConflict,
+	api.TooLarge: http.StatusRequestEntityTooLarge, api.Unavailable: http.StatusServiceUnavailable,
+}
+
 func writeError(w http.ResponseWriter, err error) {
 	failure := &api.Error{Code: api.Internal, Message: err.Error()}
 	if e, ok := errors.AsType[*api.Error](err); ok {
 		failure.Code, failure.Object = e.Code, e.Object
 	}
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(failure.Code.Status())
+	w.WriteHeader(cmp.Or(statuses[failure.Code], http.StatusInternalServerError))
 	_ = json.NewEncoder(w).Encode(failure) // a caller who has left needs no answer
 }

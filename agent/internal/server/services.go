@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/controller"
+	"github.com/muster/muster/internal/envelope"
 	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 )
@@ -137,7 +138,7 @@ func (c *call) changeService(command func(*leader.Tx, *state.Service) (state.Com
 }
 
 func scaleService(c *call) error {
-	scale, err := readBody[api.Scale](c)
+	scale, err := readBody[envelope.Scale](c)
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}

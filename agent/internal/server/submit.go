@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/envelope"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
@@ -36,10 +37,10 @@ func submitJob(c *call) error {
 	if err := c.learnGroups(nil, owner); err != nil {
 		return err
 	}
-	return change(c, func(tx *leader.Tx) (api.Submitted, error) {
+	return change(c, func(tx *leader.Tx) (envelope.Submitted, error) {
 		err := c.submit(tx, &job, owner, attach, nil)
 		_, id := tx.State.UserJobs(owner.UID)
-		return api.Submitted{ID: id}, err
+		return envelope.Submitted{ID: uint64(id)}, err
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/envelope"
 	"github.com/muster/muster/internal/limit"
 	"github.com/muster/muster/internal/state"
 	"github.com/muster/muster/internal/workflow"
@@ -52,7 +53,7 @@ func (c *call) describeWorkflow(view *workflow.View, w *state.Workflow, brief bo
 }
 
 func deleteWorkflow(c *call) error {
-	deletion, err := readBody[api.WorkflowDeletion](c)
+	deletion, err := readBody[envelope.WorkflowDeletion](c)
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
 	}
