@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/muster/muster/internal/limit"
 )
@@ -26,11 +25,6 @@ type Role struct {
 	Mounts []Mount           `json:"mounts,omitempty"`
 	// Finishes ends the gang, as a success, once every member of this role has succeeded.
 	Finishes bool `json:"finishes,omitempty"`
-}
-
-// HostsVariable names the variable that tells a gang's members the hosts of a role.
-func HostsVariable(role string) string {
-	return "MUSTER_HOSTS_" + strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(role))
 }
 
 // Launch says which members of a gang run the program.

@@ -20,6 +20,7 @@ var mayImport = map[string][]string{
 	"internal/e2e/chaos":       {"api"},
 	"internal/imagetest":       {},
 	"internal/envelope":        {},
+	"internal/taskname":        {},
 	"internal/limit":           {},
 	"internal/workflowtest":    {"api"},
 	"agent/internal/image":     {"api", "internal/imagefetch"},
@@ -35,14 +36,14 @@ var mayImport = map[string][]string{
 	"internal/keeper":          {"cgroup", "internal/keeper", "internal/wire"},
 	"internal/gpus":            {"internal/gpus", "topology"},
 	"agent/internal/logs":      {"internal/keeper", "internal/wire"},
-	"agent/internal/runner":    {"agent/internal/image", "agent/internal/logs", "api", "cgroup", "ebpf", "internal/imagefetch", "internal/keeper", "internal/mountpath", "internal/resize", "internal/wire"},
+	"agent/internal/runner":    {"agent/internal/image", "agent/internal/logs", "api", "cgroup", "ebpf", "internal/imagefetch", "internal/keeper", "internal/mountpath", "internal/resize", "internal/taskname", "internal/wire"},
 	"agent/internal/leader":    {"api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent/internal/dashboard": {},
 	"agent/internal/doctor":    {"api", "cgroup", "consensus", "ebpf", "internal/scheduler", "internal/state", "internal/wire"},
 	"agent/internal/metrics":   {"agent/internal/leader", "agent/internal/runner", "api", "consensus", "internal/controller", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent/internal/server":    {"agent/internal/dashboard", "agent/internal/doctor", "agent/internal/leader", "api", "consensus", "internal/calendar", "internal/controller", "internal/envelope", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent":                    {"agent/internal", "api", "cgroup", "consensus", "ebpf", "internal", "topology"},
-	"cmd/muster":               {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/imagefetch", "internal/keeper", "internal/mountpath", "internal/sim", "topology"},
+	"cmd/muster":               {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/imagefetch", "internal/keeper", "internal/mountpath", "internal/sim", "internal/taskname", "topology"},
 }
 
 // Every package may import the limits.

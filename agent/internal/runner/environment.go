@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/limit"
+	"github.com/muster/muster/internal/taskname"
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -65,7 +66,7 @@ func (v variables) disinherit() {
 		given = append(given, "MASTER_ADDR", "MASTER_PORT", "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
 	}
 	maps.DeleteFunc(v, func(name, _ string) bool {
-		return slices.Contains(given, name) || strings.HasPrefix(name, api.HostsVariable(""))
+		return slices.Contains(given, name) || strings.HasPrefix(name, taskname.HostsVariable(""))
 	})
 }
 
@@ -92,7 +93,7 @@ func (v variables) join(l launch, hostfile string) {
 	}
 	left := api.Size(limit.Argument)
 	for i, hosts := range roster.RoleHosts {
-		name := api.HostsVariable(l.program.Roles[i].Name)
+		name := taskname.HostsVariable(l.program.Roles[i].Name)
 		if left -= api.Size(len(name) + 1 + len(hosts)); left >= 0 {
 			v[name] = hosts
 		}

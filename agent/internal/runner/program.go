@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/keeper"
 	"github.com/muster/muster/internal/keeper/stage"
+	"github.com/muster/muster/internal/taskname"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -106,7 +107,7 @@ func interpreter(script string) []string {
 // expandOutput fills in an output pattern, and reports whether each task gets a file of its own.
 func expandOutput(program *wire.Program, key wire.Key, node string) (path string, perTask bool) {
 	pattern := program.Output
-	path = api.OutputNames{
+	path = taskname.Output{
 		Job: strconv.FormatUint(key.Job, 10), Index: strconv.Itoa(key.Index), Attempt: strconv.Itoa(key.Attempt),
 		Name: program.Name, User: program.User.Name, Node: node,
 	}.Expand(pattern)

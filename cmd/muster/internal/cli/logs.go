@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/taskname"
 )
 
 type logsFlags struct {
@@ -119,7 +120,7 @@ func (a *app) taskLogs(ctx context.Context, task api.Task, f logsFlags, out *out
 
 // pointToOutput says which file a job writes. Patterns stay where they differ from task to task.
 func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, attempt int) error {
-	names := api.OutputNames{Job: job.ID.String(), Name: job.Name, User: job.User, Index: "%a", Attempt: "%t", Node: "%N"}
+	names := taskname.Output{Job: job.ID.String(), Name: job.Name, User: job.User, Index: "%a", Attempt: "%t", Node: "%N"}
 	node := "the node of each task"
 	if !hasIndexes(job) || !only.IsZero() && only.Len() == 1 {
 		names.Index = strconv.Itoa(only.Index(0))
@@ -142,7 +143,7 @@ func (a *app) pointToOutput(ctx context.Context, job *api.Job, only api.Array, a
 	return nil
 }
 
-func outputPath(job *api.Job, names api.OutputNames) string {
+func outputPath(job *api.Job, names taskname.Output) string {
 	file := names.Expand(job.Output)
 	if path.IsAbs(file) {
 		return file

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/taskname"
 )
 
 func (a *app) serviceLogs(ctx context.Context, arg string, f logsFlags) error {
@@ -24,7 +25,7 @@ func (a *app) serviceLogs(ctx context.Context, arg string, f logsFlags) error {
 		return err
 	}
 	if service.Output != "" {
-		names := api.OutputNames{Job: service.Status.Job.String(), Name: service.Name, User: service.User, Index: "%a", Attempt: "%t", Node: "%N"}
+		names := taskname.Output{Job: service.Status.Job.String(), Name: service.Name, User: service.User, Index: "%a", Attempt: "%t", Node: "%N"}
 		a.noticef("service %s writes its output to %s, on the node of each replica", service.Name, outputPath(&service.Job, names))
 		return nil
 	}

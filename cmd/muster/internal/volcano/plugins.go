@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/taskname"
 )
 
 // plugin is one of a job's, with its options by name.
@@ -111,11 +112,11 @@ func (all plugins) variables(tasks []*task, k *task, index phrase) (given []vari
 	if svc := all["svc"]; all.tie() && (svc == nil || !strings.EqualFold(svc.options["inject-hosts-env"], "false")) {
 		for _, o := range tasks {
 			name := "VC_" + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
-			given = append(given, variable{k.at, name + "_HOSTS", valueOf(api.HostsVariable(o.name))}, variable{k.at, name + "_NUM", literal(strconv.Itoa(o.replicas))})
+			given = append(given, variable{k.at, name + "_HOSTS", valueOf(taskname.HostsVariable(o.name))}, variable{k.at, name + "_NUM", literal(strconv.Itoa(o.replicas))})
 		}
 	}
 	if p := all["mpi"]; p != nil && k.name == p.options["master"] {
-		given = append(given, variable{p.at, "MPI_HOST", valueOf(api.HostsVariable(p.options["worker"]))})
+		given = append(given, variable{p.at, "MPI_HOST", valueOf(taskname.HostsVariable(p.options["worker"]))})
 	}
 	if p := all["pytorch"]; p != nil {
 		for _, name := range []string{"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE"} {
@@ -138,7 +139,7 @@ func (p *plugin) tensorflowConfig(tasks []*task, k *task, index phrase) phrase {
 		} else if tasks[i] == k {
 			kind = role
 		}
-		hosts := fmt.Sprintf(`IFS=, c=; for h in $%s; do printf '%%s"%%s:%d"' "$c" "$h"; c=,; done`, api.HostsVariable(tasks[i].name), port)
+		hosts := fmt.Sprintf(`IFS=, c=; for h in $%s; do printf '%%s"%%s:%d"' "$c" "$h"; c=,; done`, taskname.HostsVariable(tasks[i].name), port)
 		config, comma = append(config, part{text: comma + `"` + role + `":[`}, part{shell: hosts}, part{text: "]"}), ","
 	}
 	return slices.Concat(config, literal(`},"task":{"type":"`+kind+`","index":`), index, literal("}}"))

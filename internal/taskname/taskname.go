@@ -1,14 +1,20 @@
-package api
+// Package taskname makes the names that a node gives a task, and that commands must be able to foretell.
+package taskname
 
 import "strings"
 
-// OutputNames holds what the patterns of a job's Output stand for.
-type OutputNames struct {
+// HostsVariable names the variable that tells a gang's members the hosts of a role.
+func HostsVariable(role string) string {
+	return "MUSTER_HOSTS_" + strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(role))
+}
+
+// Output holds what the patterns of a job's Output stand for.
+type Output struct {
 	Job, Index, Attempt, Name, User, Node string
 }
 
 // Expand turns a job's Output into a path. No name can lead to another folder.
-func (n OutputNames) Expand(pattern string) string {
+func (n Output) Expand(pattern string) string {
 	return strings.NewReplacer(
 		"%%", "%", "%j", n.Job, "%a", n.Index, "%t", n.Attempt,
 		"%x", pathElement(n.Name), "%u", pathElement(n.User), "%N", pathElement(n.Node),
