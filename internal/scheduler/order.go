@@ -72,9 +72,9 @@ func (p *pass) rank(c *class) {
 		}
 	case api.OrderShortFirst:
 		past := p.state.PastRuns(u.uid)
-		if len(past) == 0 || c.history != &past[0] { // a history that has changed is a new slice
+		if len(past) == 0 || c.history != &past[len(past)-1] { // a history that has changed ends elsewhere
 			if c.predicted = predict(past, c.limit, c.need.parts[0].amount.CPUs); len(past) > 0 {
-				c.history = &past[0]
+				c.history = &past[len(past)-1]
 			}
 		}
 	}

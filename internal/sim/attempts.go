@@ -42,19 +42,43 @@ type Event struct {
 
 // attempts is what the nodes know: which tasks they run, and when those will end.
 type attempts struct {
-	running map[state.TaskRef]*attempt
-	ends    *btree.BTreeG[*attempt]
+	running map[taskKey]*attempt
+	ends    *btree.BTreeG[ending]
 	// begun lists the jobs whose first start has yet to be reported.
 	begun []api.JobID
 }
 
+type taskKey struct {
+	Job      api.JobID
+	Position int
+}
+
+func keyOf(ref state.TaskRef) taskKey { return taskKey{ref.Job, ref.Position} }
+
+// An ending repeats what its attempt is ordered by, which spares each comparison a visit there.
+type ending struct {
+	at state.Time
+	taskKey
+	attempt *attempt
+}
+
+func (e ending) before(o ending) bool {
+	if e.at != o.at {
+		return e.at < o.at
+	}
+	return e.Job < o.Job || e.Job == o.Job && e.Position < o.Position
+}
+
+func (a *attempt) ending() ending { return ending{a.end, a.taskKey, a} }
+
 type attempt struct {
-	state.TaskRef
-	task state.Task
+	taskKey
+	host *host
+	task *state.Task
 	spec *state.Spec
 	// end is 0 for never.
 	end     state.Time
-	outcome state.Outcome
+	outcome *state.Outcome
 	cancels bool
 	// booked is when it got the booking that it has.
 	booked state.Time
@@ -65,21 +89,19 @@ type attempt struct {
 }
 
 func newAttempts() attempts {
-	return attempts{
-		running: map[state.TaskRef]*attempt{},
-		ends: btree.NewBTreeGOptions(func(a, b *attempt) bool {
-			return cmp.Or(cmp.Compare(a.end, b.end), cmp.Compare(a.Job, b.Job), cmp.Compare(a.Position, b.Position)) < 0
-		}, btree.Options{NoLocks: true}),
-	}
+	return attempts{running: map[taskKey]*attempt{}, ends: btree.NewBTreeGOptions(ending.before, btree.Options{NoLocks: true})}
 }
+
+var succeeded = state.Outcome{ExitCode: new(0)}
 
 // follow acts on a task that has changed, as its node would on the leader's orders.
 func (r *replay) follow(ref state.TaskRef) {
-	j, a := r.state.Job(ref.Job), r.running[ref]
-	t, _ := j.Task(ref.Position)
-	runs := t.State == api.Running && t.Node == ref.Node
-	if a != nil && !runs { // only the pool itself ends an attempt unasked
+	j, a := r.state.Job(ref.Job), r.running[keyOf(ref)]
+	t := j.Record(ref.Position)
+	runs := t != nil && t.State == api.Running && t.Node == ref.Node
+	if a != nil && (t == nil || t.State != api.Running || t.Attempt != a.task.Attempt) { // only the pool itself ends an attempt unasked
 		r.leave(a, EventLost)
+		a = nil
 	}
 	if !runs {
 		return
@@ -93,25 +115,27 @@ func (r *replay) follow(ref state.TaskRef) {
 		r.emit(a, EventResize)
 	}
 	if t.Stop != 0 && a.end != r.now {
-		a.outcome = state.Outcome{Reason: api.ReasonSignal, ExitCode: new(128 + t.Stop)}
+		a.outcome = &state.Outcome{Reason: api.ReasonSignal, ExitCode: new(128 + t.Stop)}
 		r.plan(a, r.now)
 	}
 }
 
-func (r *replay) start(ref state.TaskRef, j *state.Job, t state.Task) *attempt {
-	a := &attempt{TaskRef: ref, task: t, spec: j.Spec, booked: t.Started, outcome: state.Outcome{ExitCode: new(0)}}
-	r.running[ref] = a
+func (r *replay) start(ref state.TaskRef, j *state.Job, t *state.Task) *attempt {
+	a := &attempt{taskKey: keyOf(ref), host: r.byID[ref.Node], task: t, spec: j.Spec, booked: t.Started, outcome: &succeeded}
+	r.running[a.taskKey] = a
 	r.countStart(j, t)
 	r.emit(a, EventStart)
 	if !j.Began {
 		r.begun = append(r.begun, j.ID)
 	}
 
-	f := fate{runtime: new(api.Duration)} // the pool's own job, which notifies
+	var f fate
 	if record := r.records[j.ID]; record != nil {
 		f = record.fate
 	} else if j.Spec.Service != "" {
 		f, r.coming = r.revisions[j.ID], append(r.coming, a)
+	} else { // the pool's own job, which notifies
+		f.runtime = new(api.Duration)
 	}
 	if g := j.Spec.Gang; f.usage != nil && (g == nil || !g.FirstOnly || t.Position == 0) {
 		r.startMeter(a, f.usage)
@@ -127,11 +151,11 @@ func (r *replay) start(ref state.TaskRef, j *state.Job, t state.Task) *attempt {
 	}
 	switch limit := j.Spec.Time; {
 	case limit > 0 && (f.runtime == nil || time.Duration(*f.runtime) > limit):
-		a.outcome = state.Outcome{Reason: api.ReasonTimeout, Message: "stopped at its time limit of " + api.Duration(limit).String()}
+		a.outcome = &state.Outcome{Reason: api.ReasonTimeout, Message: "stopped at its time limit of " + api.Duration(limit).String()}
 		r.plan(a, since.Add(limit))
 	case f.runtime != nil:
 		if a.cancels = f.as == api.Cancelled; f.as == api.Failed {
-			a.outcome = state.Outcome{Reason: api.ReasonExit, Message: "it failed in the live pool", ExitCode: new(1)}
+			a.outcome = &state.Outcome{Reason: api.ReasonExit, Message: "it failed in the live pool", ExitCode: new(1)}
 		}
 		r.plan(a, since.Add(time.Duration(*f.runtime)))
 	}
@@ -141,11 +165,11 @@ func (r *replay) start(ref state.TaskRef, j *state.Job, t state.Task) *attempt {
 // plan sets when an attempt ends. Its node must live to tell of that.
 func (r *replay) plan(a *attempt, end state.Time) {
 	if a.end != 0 {
-		r.ends.Delete(a)
+		r.ends.Delete(a.ending())
 	}
 	a.end = max(end, r.now)
-	if h := r.byID[a.Node]; h.upTo(a.end) == a.end {
-		r.ends.Set(a)
+	if a.host.upTo(a.end) == a.end {
+		r.ends.Set(a.ending())
 	}
 }
 
@@ -160,16 +184,15 @@ func (r *replay) reportStarts() (awaited bool) {
 }
 
 func (r *replay) nextEnd() state.Time {
-	if a, ok := r.ends.Min(); ok {
-		return a.end
-	}
-	return 0
+	next, _ := r.ends.Min()
+	return next.at
 }
 
 // endAttempts reports those that end now, and those that are told to because of that.
 func (r *replay) endAttempts() {
-	for a, ok := r.ends.Min(); ok && a.end <= r.now; a, ok = r.ends.Min() {
-		t, _ := r.state.Job(a.Job).Task(a.Position)
+	for e, ok := r.ends.Min(); ok && e.at <= r.now; e, ok = r.ends.Min() {
+		a := e.attempt
+		t := r.state.Job(a.Job).Record(a.Position)
 		event := EventEnd
 		if t.Stop == 0 {
 			r.idleRounds = 0
@@ -182,14 +205,14 @@ func (r *replay) endAttempts() {
 			r.must(&state.Cancel{Job: a.Job})
 		}
 		r.leave(a, event)
-		r.must(&state.End{Job: a.Job, Position: a.Position, Attempt: t.Attempt, Node: a.Node, Outcome: a.outcome, Stopped: t.Stop != 0, Used: a.measurement()})
+		r.must(&state.End{Job: a.Job, Position: a.Position, Attempt: t.Attempt, Node: a.host.id, Outcome: *a.outcome, Stopped: t.Stop != 0, Used: a.measurement()})
 		r.observe()
 	}
 }
 
 func (r *replay) leave(a *attempt, event EventType) {
-	r.ends.Delete(a)
-	delete(r.running, a.TaskRef)
+	r.ends.Delete(a.ending())
+	delete(r.running, a.taskKey)
 	r.stopUsing(a)
 	r.countAttempt(a, r.now, event)
 	r.emit(a, event)
@@ -205,7 +228,7 @@ func (r *replay) emit(a *attempt, event EventType) {
 	}
 	r.fail(r.Event(Event{
 		Reason: reason,
-		T:      seconds(r.now - r.origin), Type: event, Job: a.spec.Name, Task: a.spec.Array.Index(a.Position), Node: r.byID[a.Node].name,
+		T:      seconds(r.now - r.origin), Type: event, Job: a.spec.Name, Task: a.spec.Array.Index(a.Position), Node: a.host.name,
 		Resources: a.task.Size().Amounts(a.task.Counted...), CPUSet: a.task.CPUs.String(), GPUs: slices.AppendSeq([]int{}, a.task.GPUs.All()),
 	}))
 }

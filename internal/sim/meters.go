@@ -53,13 +53,13 @@ func newMeters() meters {
 }
 
 func (r *replay) startMeter(a *attempt, u *Usage) {
-	a.meter, r.byID[a.Node].metered = &meter{Usage: u, summed: r.now}, true
+	a.meter, a.host.metered = &meter{Usage: u, summed: r.now}, true
 	r.beginSample(a, time.Duration(u.Every))
 }
 
 // beginSample plans the end of an attempt's next sample, which its node must live to see.
 func (r *replay) beginSample(a *attempt, span time.Duration) {
-	if a.meter.from, a.meter.to = r.now, r.now.Add(span); r.byID[a.Node].upTo(a.meter.to+1) > a.meter.to {
+	if a.meter.from, a.meter.to = r.now, r.now.Add(span); a.host.upTo(a.meter.to+1) > a.meter.to {
 		r.sampling.Set(a)
 	}
 }
@@ -141,7 +141,7 @@ func (r *replay) setUse(a *attempt, uses state.Resources) {
 		m.cpuSeconds += cpuSeconds(a.uses.CPUs, m.summed, r.now)
 		m.byteSeconds, m.summed = m.byteSeconds+float64(float64(a.uses.Mem)*seconds(r.now-m.summed)), r.now
 	}
-	h := r.byID[a.Node]
+	h := a.host
 	sum := &h.used
 	if a.spec.Scavenges() {
 		sum = &h.scavenged
@@ -183,13 +183,13 @@ func (r *replay) measure() (ends bool) {
 // relieve ends the tasks of a node that are beyond their limits or else, if it is short of memory, one that can best be blamed.
 func (r *replay) relieve(h *host) (ends bool) {
 	end := func(a *attempt, reason api.Reason, message string) {
-		a.outcome, a.cancels, ends = state.Outcome{Reason: reason, Message: message}, false, true
+		a.outcome, a.cancels, ends = &state.Outcome{Reason: reason, Message: message}, false, true
 		r.plan(a, r.now)
 	}
 	mem := r.state.Node(h.id).Mem
 	var above []*attempt
 	for _, ref := range r.state.TasksOn(h.id) {
-		if a := r.running[ref]; a.uses.Mem > cmp.Or(a.task.Limit, mem) {
+		if a := r.running[keyOf(ref)]; a.uses.Mem > cmp.Or(a.task.Limit, mem) {
 			end(a, api.ReasonOOM, "killed for going past its memory limit of "+cmp.Or(a.task.Limit, mem).Rounded())
 		} else if a.uses.Mem > a.task.Booked.Mem {
 			above = append(above, a)

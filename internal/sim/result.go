@@ -114,7 +114,7 @@ func (r *replay) countJob(j *state.Job, f fate) {
 	r.records[j.ID] = &record{fate: f}
 }
 
-func (r *replay) countStart(j *state.Job, t state.Task) {
+func (r *replay) countStart(j *state.Job, t *state.Task) {
 	q := r.queues[j.Spec.Queue]
 	q.Placements++
 	record := r.records[j.ID]
@@ -129,7 +129,7 @@ func (r *replay) countStart(j *state.Job, t state.Task) {
 
 func (r *replay) countAttempt(a *attempt, end state.Time, event EventType) {
 	q := r.queues[a.spec.Queue]
-	if q.cpuSeconds += cpuSeconds(a.task.Booked.CPUs, a.booked, r.byID[a.Node].upTo(end)); event == EventEvict {
+	if q.cpuSeconds += cpuSeconds(a.task.Booked.CPUs, a.booked, a.host.upTo(end)); event == EventEvict {
 		q.Evictions++
 	} else if event == EventResize {
 		q.Resizes++
@@ -169,7 +169,7 @@ func (r *replay) result() *Result {
 			pool.booked = pool.booked.Plus(state.ResourcesOf(api.Resources(h.size())))
 		}
 		for _, ref := range r.state.TasksOn(h.id) {
-			a := r.running[ref]
+			a := r.running[keyOf(ref)]
 			r.countAttempt(a, r.changed, "")
 			booked := a.task.Booked
 			if h.size().Mem == 0 {

@@ -69,8 +69,8 @@ func (r *replay) reportReplicas() {
 		return
 	}
 	for _, a := range r.coming {
-		if r.running[a.TaskRef] == a {
-			r.must(&state.ReplicaUp{Job: a.Job, Index: a.Position, Attempt: a.task.Attempt, Node: a.Node})
+		if r.running[a.taskKey] == a {
+			r.must(&state.ReplicaUp{Job: a.Job, Index: a.Position, Attempt: a.task.Attempt, Node: a.host.id})
 		}
 	}
 	r.coming = nil

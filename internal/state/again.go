@@ -107,7 +107,7 @@ func (c *Requeue) apply(s *State) error {
 }
 
 func (c *Requeue) choose(j *Job) (running, ended []Task) {
-	for _, t := range j.tasks.Values() {
+	for _, t := range j.records() {
 		switch _, named := c.Tasks.Position(j.Spec.Array.Index(t.Position)); {
 		case !named && !c.Tasks.IsZero():
 		case t.State == api.Running && t.Stop == 0:

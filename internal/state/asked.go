@@ -12,7 +12,7 @@ type Asked struct {
 	Tasks  int64
 }
 
-// Requests counts the shapes that the pool is asked for, by which pack judges fragments. Its lists are never changed in place.
+// Requests counts the shapes that the pool is asked for, by which pack judges fragments. Common is never changed in place.
 type Requests struct {
 	// Common is the head of Tally as it was after submission number Published. It changes seldom, so that what is worked out from it lasts.
 	Common    []Asked `cbor:"1,keyasint,omitempty"`
@@ -30,11 +30,15 @@ const (
 	submissionsPerHalf = 16_384
 )
 
-func (r *Requests) add(spec *Spec, tasks int) {
+func (s *State) noteRequest(spec *Spec, tasks int) {
 	if spec.Scavenges() {
 		return
 	}
-	amount, tally := spec.Request(0, 0), slices.Clone(r.Tally)
+	r := &s.Requests
+	if s.tallyWriter != s.writer {
+		r.Tally, s.tallyWriter = slices.Clone(r.Tally), s.writer
+	}
+	amount, tally := spec.Request(0, 0), r.Tally
 	i := slices.IndexFunc(tally, func(a Asked) bool { return a.Amount == amount })
 	if i < 0 {
 		i = min(len(tally), talliedShapes-1)
@@ -51,6 +55,6 @@ func (r *Requests) add(spec *Spec, tasks int) {
 		tally = slices.DeleteFunc(tally, func(a Asked) bool { return a.Tasks == 0 })
 	}
 	if r.Tally = tally; r.Submissions-r.Published >= min(r.Published/8, 1024) {
-		r.Common, r.Published = tally[:min(len(tally), commonShapes)], r.Submissions
+		r.Common, r.Published = slices.Clone(tally[:min(len(tally), commonShapes)]), r.Submissions
 	}
 }

@@ -76,8 +76,8 @@ func (c *MarkStuck) apply(s *State) error {
 func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, used *Measurement) {
 	n := s.editNode(t.Node)
 	n.release(t)
+	n.leave(placed{j.ID, t.Position})
 	s.BookedCounts = s.BookedCounts.plus(t.Counted, -1)
-	s.placements.Delete(TaskRef{t.Node, j.ID, t.Position})
 
 	if how.Reason == api.ReasonEvicted { // which only a node says
 		s.happened(j, Happening{Kind: AttemptEvicted, Cause: ForMemory})
@@ -93,7 +93,7 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, u
 	}
 	t.Ended, t.Stop, t.Stuck, t.Outcome, t.Wanted = min(max(at, t.Started), s.Now), 0, "", how, Resources{}
 	j.LastExit = max(j.LastExit, t.Ended)
-	s.charge(j, t, used)
+	s.charge(j, &t, used)
 	switch {
 	case how.Reason == api.ReasonCancelled:
 		if t.State = api.Cancelled; j.Cancellation != nil && j.Cancellation.ExitCode == nil {

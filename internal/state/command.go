@@ -55,6 +55,7 @@ func (s *State) Apply(now Time, c Command) error {
 		s.Now = before
 		return err
 	}
+	s.changes.To++
 	s.noteStartable(s.changes.Jobs[edited:])
 	s.Level = max(s.Level, LevelOf(c))
 	return nil

@@ -64,6 +64,9 @@ func (c Counts) Plus(o Counts) Counts { return c.plus(o, 1) }
 
 // plus adds some times o, and leaves no entry of 0.
 func (c Counts) plus(o Counts, times int64) Counts {
+	if len(o) == 0 {
+		return c
+	}
 	c = slices.Clone(c)
 	for _, count := range o {
 		i, listed := c.find(count.Name)

@@ -204,6 +204,9 @@ func (c *Began) apply(s *State) error {
 
 // tasksEnded settles what waits for some tasks that have ended for good: for one of them, or index by index.
 func (s *State) tasksEnded(up *Job, positions Positions) {
+	if s.edges.Len() == 0 {
+		return
+	}
 	var decided []edge
 	for _, when := range []api.AfterWhen{api.AfterSuccess, api.AfterFailure, api.AfterAny} {
 		for _, run := range positions {

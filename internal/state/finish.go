@@ -85,6 +85,7 @@ func (c *Delete) apply(s *State) error {
 
 func (s *State) forget(j *Job) {
 	s.jobs.Delete(j.ID)
+	s.editedJob = nil
 	s.finished.Delete(ending{j.Ended, j.ID})
 	s.dropEnv(j.Spec.Program.Env)
 	s.changes.Forgotten = append(s.changes.Forgotten, j)

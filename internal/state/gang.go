@@ -245,10 +245,10 @@ func (j *Job) finishedBy(position int) bool {
 
 // growAlike gives a member's grown memory to all that had booked the same, since they do the same work.
 func (s *State) growAlike(j *Job, grown Task) {
-	for _, t := range j.tasks.Values() {
+	for _, t := range j.records() {
 		if t.Booked == grown.Booked && t.GrownMem != grown.GrownMem {
 			t.GrownMem = grown.GrownMem
-			j.tasks.Set(t.Position, t)
+			j.tasks.Set(t.Position, &t)
 		}
 	}
 }
@@ -278,7 +278,7 @@ func (s *State) dropUnstarted(j *Job) {
 // regroup makes every member of a gang that has stopped wait again.
 func (s *State) regroup(j *Job) {
 	j.Gang.Phase, j.Succeeded, j.Cancelled, j.Waiting = GangRuns, nil, nil, j.Spec.Array.all()
-	for _, t := range j.tasks.Values() {
+	for _, t := range j.records() {
 		j.Waiting.Remove(t.Position)
 		t.State, t.NotBefore = api.Pending, 0
 		s.setTask(j, t)

@@ -47,7 +47,7 @@ func (h *Host) Installed() Resources {
 // Cost is what an amount takes of the node, if so many of its CPUs are owned. Costs count CPUs as fractions do, so an owned
 // one costs the oversell factor. Their sum is then within the node's exactly while owned + ⌈fractions ÷ oversell⌉ is.
 func (h *Host) Cost(amount Resources, owned int) Resources {
-	amount.CPUs += api.CPUs(owned) * (cmp.Or(h.Oversell, api.CPU) - api.CPU)
+	amount.CPUs += api.CPUs(owned) * max(h.Oversell-api.CPU, 0)
 	return amount
 }
 

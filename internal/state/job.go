@@ -89,7 +89,8 @@ type Job struct {
 	// Startable is since, or from, when it has had a task to start and nothing of its own in the way; else 0.
 	Startable Time `cbor:"41,keyasint,omitempty"`
 
-	tasks  btree.Map[int, Task]
+	// A record in tasks is never changed in place.
+	tasks  btree.Map[int, *Task]
 	writer *byte
 }
 
@@ -168,13 +169,27 @@ func (j *Job) clone() *Job {
 	return &c
 }
 
-// Task returns the record of a task, if it has one.
-func (j *Job) Task(position int) (Task, bool) { return j.tasks.Get(position) }
+// Record returns that of a task, or nil. It never changes, and so may be kept.
+func (j *Job) Record(position int) *Task {
+	t, _ := j.tasks.Get(position)
+	return t
+}
+
+// Task returns a copy of the record of a task, if it has one.
+func (j *Job) Task(position int) (Task, bool) {
+	if t := j.Record(position); t != nil {
+		return *t, true
+	}
+	return Task{}, false
+}
+
+// records returns a copy of every record, by position.
+func (j *Job) records() []Task { return mapped(j.tasks.Values(), func(t *Task) Task { return *t }) }
 
 // Tasks yields the records in a state, by position. The job must not change meanwhile.
 func (j *Job) Tasks(in api.State) iter.Seq[Task] {
 	return func(yield func(Task) bool) {
-		j.tasks.Scan(func(_ int, t Task) bool { return t.State != in || yield(t) })
+		j.tasks.Scan(func(_ int, t *Task) bool { return t.State != in || yield(*t) })
 	}
 }
 
@@ -290,7 +305,13 @@ func (j *Job) Deadline(t Task) Time {
 
 // setTask stores a record, and keeps the counts of records by state.
 func (s *State) setTask(j *Job, t Task) {
-	if old, replaced := j.tasks.Set(t.Position, t); replaced {
+	var old *Task
+	if t.State == api.Succeeded && !j.Spec.Array.IsZero() && j.Spec.Gang == nil {
+		old, _ = j.tasks.Delete(t.Position)
+	} else {
+		old, _ = j.tasks.Set(t.Position, new(t))
+	}
+	if old != nil {
 		j.count(old.State, -1)
 	}
 	j.count(t.State, 1)
@@ -300,9 +321,7 @@ func (s *State) setTask(j *Job, t Task) {
 	case api.Cancelled:
 		j.Cancelled.Add(t.Position)
 	case api.Succeeded:
-		if j.Succeeded.Add(t.Position); !j.Spec.Array.IsZero() && j.Spec.Gang == nil {
-			j.tasks.Delete(t.Position)
-		}
+		j.Succeeded.Add(t.Position)
 	}
 	s.changes.Tasks = append(s.changes.Tasks, TaskRef{t.Node, j.ID, t.Position})
 }

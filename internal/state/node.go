@@ -2,6 +2,8 @@ package state
 
 import (
 	"maps"
+	"slices"
+	"sort"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/fit"
@@ -27,10 +29,32 @@ type Node struct {
 	BookedCounts Counts `cbor:"9,keyasint,omitempty"`
 	Streak       Streak `cbor:"10,keyasint,omitzero"`
 
+	// running lists its tasks, in order.
+	running   []placed
 	machine   *fit.Machine
 	soundGPUs api.GPUs
 	bursts    bool
 	writer    *byte
+}
+
+type placed struct {
+	job      api.JobID
+	position int
+}
+
+// find returns the place of a task in running.
+func (n *Node) find(t placed) int {
+	return sort.Search(len(n.running), func(i int) bool {
+		o := n.running[i]
+		return o.job > t.job || o.job == t.job && o.position >= t.position
+	})
+}
+
+func (n *Node) enter(t placed) { n.running = slices.Insert(n.running, n.find(t), t) }
+
+func (n *Node) leave(t placed) {
+	i := n.find(t)
+	n.running = slices.Delete(n.running, i, i+1)
 }
 
 // Drain keeps new work off a node.
@@ -168,5 +192,6 @@ func (c *RemoveNode) apply(s *State) error {
 	return s.changeNode(c.ID, func(n *Node) {
 		s.loseTasks(n.ID, "node "+n.Name+" was removed", s.leaseEnd())
 		s.nodes.Delete(n.ID)
+		s.editedNode = nil
 	})
 }

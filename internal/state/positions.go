@@ -51,15 +51,28 @@ func (s Positions) All() iter.Seq[int] {
 
 // Add puts p in the set.
 func (s *Positions) Add(p int) {
-	if last := len(*s) - 1; last >= 0 && (*s)[last].To == p {
-		(*s)[last].To++
-		return
+	runs := *s
+	switch i := runs.firstEndingAfter(p - 1); {
+	case i == len(runs) || runs[i].From > p+1:
+		*s = slices.Insert(runs, i, Run{From: p, To: p + 1})
+	case runs[i].To > p:
+		runs[i].From = min(runs[i].From, p)
+	case i+1 < len(runs) && runs[i+1].From == p+1:
+		runs[i].To = runs[i+1].To
+		*s = slices.Delete(runs, i+1, i+2)
+	default:
+		runs[i].To++
 	}
-	s.addAll(one(p))
 }
 
 // Remove takes p out, if it is there.
-func (s *Positions) Remove(p int) { s.removeAll(one(p)) }
+func (s *Positions) Remove(p int) {
+	if runs := *s; len(runs) > 0 && runs[0].From == p && runs[0].To > p+1 {
+		runs[0].From++
+		return
+	}
+	s.removeAll(one(p))
+}
 
 func one(p int) Positions { return Positions{{From: p, To: p + 1}} }
 

@@ -141,7 +141,7 @@ func (c *SetService) apply(s *State) error {
 			j.FencedUntil = s.Job(v.Wanted().Job).FencedUntil
 		}
 		v.Revisions = append(slices.Clip(v.Revisions), next)
-		s.Requests.add(c.Spec, c.Replicas)
+		s.noteRequest(c.Spec, c.Replicas)
 	}
 	v.Replicas, v.MinReady = c.Replicas, c.MinReady
 	s.putService(&v)

@@ -53,7 +53,7 @@ func (s *State) WriteTo(w io.Writer) (written int64, err error) {
 	s.nodes.Scan(func(_ NodeID, n *Node) bool { return put(record{Node: n}) })
 	s.jobs.Scan(func(_ api.JobID, j *Job) bool {
 		put(record{Job: j})
-		j.tasks.Scan(func(_ int, t Task) bool { return put(record{Task: &t}) })
+		j.tasks.Scan(func(_ int, t *Task) bool { return put(record{Task: t}) })
 		return err == nil
 	})
 	s.envs.Scan(func(digest string, env sharedEnv) bool { return put(record{Digest: digest, Env: &env}) })
@@ -105,8 +105,9 @@ func Read(from io.Reader) (*State, error) {
 			job = r.Job
 			s.restoreJob(job)
 		case r.Task != nil && job != nil:
-			if job.tasks.Set(r.Task.Position, *r.Task); r.Task.State == api.Running {
-				s.placements.Set(TaskRef{r.Task.Node, job.ID, r.Task.Position})
+			job.tasks.Set(r.Task.Position, r.Task)
+			if n := s.Node(r.Task.Node); n != nil && r.Task.State == api.Running { // they come in order
+				n.running = append(n.running, placed{job.ID, r.Task.Position})
 			}
 		case r.Env != nil:
 			s.envs.Set(r.Digest, *r.Env)

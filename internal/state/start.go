@@ -38,8 +38,11 @@ func (c *Start) apply(s *State) error {
 
 // Due reports whether a task waits, and for nothing of its own.
 func (j *Job) Due(position int, now Time) bool {
-	t, _ := j.Task(position)
-	return j.Waiting.Has(position) || t.State == api.Pending && t.NotBefore <= now
+	if j.Waiting.Has(position) {
+		return true
+	}
+	t := j.Record(position)
+	return t != nil && t.State == api.Pending && t.NotBefore <= now
 }
 
 // RequestOf is what a task's next attempt books.
@@ -53,7 +56,7 @@ func (s *State) nextAttempt(j *Job, c *Start, n *Node, poolBooked Counts) (Task,
 	last, _ := j.Task(c.Position)
 	t := Task{
 		Position: c.Position, Attempt: last.Attempt + 1, State: api.Running, Node: c.Node, Started: s.Now,
-		Booked: j.RequestOf(c.Position), Counted: j.Spec.CountedAt(c.Position), Grant: c.Grant, Limited: j.Spec.Limited(c.Position), Choice: c.Choice,
+		Booked: j.Spec.Request(c.Position, last.GrownMem), Counted: j.Spec.CountedAt(c.Position), Grant: c.Grant, Limited: j.Spec.Limited(c.Position), Choice: c.Choice,
 		RetriesUsed: last.RetriesUsed, GrownMem: last.GrownMem, DeletionCost: last.DeletionCost,
 	}
 	if j.Spec.Scavenges() {
@@ -90,8 +93,9 @@ func (s *State) begin(j *Job, t Task) {
 		j.Nodes = slices.Insert(j.Nodes, i, t.Node)
 	}
 	s.setTask(j, t)
-	s.editNode(t.Node).book(t)
+	n := s.editNode(t.Node)
+	n.book(t)
+	n.enter(placed{j.ID, t.Position})
 	s.BookedCounts = s.BookedCounts.plus(t.Counted, 1)
-	s.placements.Set(TaskRef{t.Node, j.ID, t.Position})
 	s.dropPromise(j)
 }

@@ -8,6 +8,8 @@ package state
 import (
 	"cmp"
 	"iter"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -78,15 +80,17 @@ type State struct {
 	// Indexes, which a snapshot leaves out.
 	unfinished  btree.Set[api.JobID]
 	finished    *btree.BTreeG[ending]
-	placements  *btree.BTreeG[TaskRef] // by node
 	receiptKeys btree.Map[string, Receipt]
 	answerBytes int
 	open        *btree.BTreeG[phased] // the instances that are not over
 	reliances   *btree.BTreeG[reliance]
 
-	// writer marks the jobs and nodes that no clone shares, which may be changed in place.
-	writer  *byte
-	changes Changes
+	// writer marks the jobs, the nodes and the tally that no clone shares, which may be changed in place.
+	writer, tallyWriter *byte
+	// editedJob and editedNode were the last to be changed, and so are mostly the next to be looked up.
+	editedJob  *Job
+	editedNode *Node
+	changes    Changes
 }
 
 type counters struct {
@@ -109,6 +113,7 @@ type userRecord struct {
 	Unfinished int       `cbor:"1,keyasint"`
 	LastJob    api.JobID `cbor:"2,keyasint"`
 	Runs       []PastRun `cbor:"3,keyasint,omitempty"`
+	writer     *byte
 }
 
 type ending struct {
@@ -123,37 +128,19 @@ type TaskRef struct {
 	Position int
 }
 
-// Changes lists what commands have touched, perhaps more than once each.
-type Changes struct {
-	Jobs  []api.JobID
-	Tasks []TaskRef
-	Nodes []NodeID
-	// Workflows names those that have changed as a whole.
-	Workflows []string
-	Instances []InstanceKey
-	// Forgotten holds the last records of jobs that have left the state.
-	Forgotten  []*Job
-	Happenings []Happening
-	// Settings is set if the policy, a balancer or the tree of queues has changed, and Reservations if any of those has.
-	Settings, Reservations bool
-}
-
 // New returns the state of a pool that has just been founded.
 func New() *State {
 	s := &State{
-		accounts: newTree(func(a, b Account) int { return cmp.Or(cmp.Compare(a.UID, b.UID), cmp.Compare(a.Queue, b.Queue)) }),
+		accounts: newTree(func(a, b Account) int { return cmp.Or(cmp.Compare(a.UID, b.UID), strings.Compare(a.Queue, b.Queue)) }),
 		ledger: newTree(func(a, b Total) int {
-			return cmp.Or(cmp.Compare(a.Day, b.Day), cmp.Compare(a.User, b.User), cmp.Compare(a.Queue, b.Queue))
+			return cmp.Or(cmp.Compare(a.Day, b.Day), strings.Compare(a.User, b.User), strings.Compare(a.Queue, b.Queue))
 		}),
 		counters: counters{Policy: NewPolicy(&api.Policy{}), Epoch: firstEpoch, Level: 1, Balancers: []*Balancer{builtInBalancer()}},
 		edges: newTree(func(a, b edge) int {
 			return cmp.Or(cmp.Compare(a.Up, b.Up), cmp.Compare(a.When, b.When), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Down, b.Down))
 		}),
-		receipts: newTree(func(a, b Receipt) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Key, b.Key)) }),
-		finished: newTree(func(a, b ending) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job)) }),
-		placements: newTree(func(a, b TaskRef) int {
-			return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Job, b.Job), cmp.Compare(a.Position, b.Position))
-		}),
+		receipts:  newTree(func(a, b Receipt) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Key, b.Key)) }),
+		finished:  newTree(func(a, b ending) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job)) }),
 		instances: newTree(func(a, b keyed) int { return a.key.Compare(b.key) }),
 		past:      newTree(func(a, b Past) int { return InstanceKey{a.Workflow, a.Last}.Compare(InstanceKey{b.Workflow, b.Last}) }),
 		open:      newTree(func(a, b phased) int { return cmp.Or(cmp.Compare(a.phase, b.phase), a.key.Compare(b.key)) }),
@@ -176,35 +163,18 @@ func (s *State) Clone() *State {
 	return &State{
 		counters: s.counters, jobs: *s.jobs.Copy(), nodes: *s.nodes.Copy(), envs: *s.envs.Copy(), users: *s.users.Copy(),
 		edges: s.edges.Copy(), receipts: s.receipts.Copy(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
-		placements: s.placements.Copy(), receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
+		receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
 		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.Copy(), ledger: s.ledger.Copy(),
 		services: *s.services.Copy(), workflows: *s.workflows.Copy(), instances: s.instances.Copy(), past: s.past.Copy(), open: s.open.Copy(),
-		reliances: s.reliances.Copy(), documents: s.documents.Copy(), events: s.events.clone(), writer: new(byte), changes: s.changes,
+		reliances: s.reliances.Copy(), documents: s.documents.Copy(), events: s.events.clone(), writer: new(byte), changes: s.changes.clipped(),
 	}
-}
-
-// TakeChanges returns what has changed since it was last called.
-func (s *State) TakeChanges() Changes {
-	changes := s.changes
-	s.changes = Changes{}
-	return changes
-}
-
-// Changing calls change, and returns what that has touched. TakeChanges will return it again.
-func (s *State) Changing(change func()) Changes {
-	before := s.changes
-	s.changes.Settings, s.changes.Reservations = false, false
-	change()
-	now := s.changes
-	s.changes.Settings, s.changes.Reservations = before.Settings || now.Settings, before.Reservations || now.Reservations
-	now.Jobs, now.Tasks, now.Nodes, now.Forgotten = now.Jobs[len(before.Jobs):], now.Tasks[len(before.Tasks):], now.Nodes[len(before.Nodes):], now.Forgotten[len(before.Forgotten):]
-	now.Workflows, now.Instances = now.Workflows[len(before.Workflows):], now.Instances[len(before.Instances):]
-	now.Happenings = now.Happenings[len(before.Happenings):]
-	return now
 }
 
 // Job returns a job, or nil.
 func (s *State) Job(id api.JobID) *Job {
+	if j := s.editedJob; j != nil && j.ID == id {
+		return j
+	}
 	j, _ := s.jobs.Get(id)
 	return j
 }
@@ -248,6 +218,9 @@ func (s *State) UserJobs(uid uint32) (unfinished int, last api.JobID) {
 
 // Node returns a node, or nil.
 func (s *State) Node(id NodeID) *Node {
+	if n := s.editedNode; n != nil && n.ID == id {
+		return n
+	}
 	n, _ := s.nodes.Get(id)
 	return n
 }
@@ -261,12 +234,11 @@ func (s *State) Nodes() iter.Seq[*Node] {
 
 // TasksOn lists the tasks that hold room on a node.
 func (s *State) TasksOn(id NodeID) (refs []TaskRef) {
-	s.placements.Ascend(TaskRef{Node: id}, func(ref TaskRef) bool {
-		if ref.Node == id {
-			refs = append(refs, ref)
+	if n := s.Node(id); n != nil {
+		for _, t := range n.running {
+			refs = append(refs, TaskRef{id, t.job, t.position})
 		}
-		return ref.Node == id
-	})
+	}
 	return refs
 }
 
@@ -278,18 +250,18 @@ func (s *State) editJob(id api.JobID) *Job {
 		j.writer = s.writer
 		s.jobs.Set(id, j)
 	}
-	s.changes.Jobs = append(s.changes.Jobs, id)
+	s.editedJob, s.changes.Jobs = j, append(s.changes.Jobs, id)
 	return j
 }
 
-// editNode returns a node that exists, to be changed. Its maps and slices are replaced, never changed in place.
+// editNode returns a node that exists, to be changed. Its exported maps and slices are replaced, never changed in place.
 func (s *State) editNode(id NodeID) *Node {
 	n := s.Node(id)
 	if n.writer != s.writer {
 		n = new(*n)
-		n.writer = s.writer
+		n.writer, n.running = s.writer, slices.Clone(n.running)
 		s.nodes.Set(id, n)
 	}
-	s.changes.Nodes = append(s.changes.Nodes, id)
+	s.editedNode, s.changes.Nodes = n, append(s.changes.Nodes, id)
 	return n
 }

@@ -72,7 +72,7 @@ func (c *StartStep) apply(s *State) error {
 	_ = s.holdEnv(spec.Program.Env, nil) // the form holds it, so it is stored
 	j := s.addJob(spec, f.Owner)
 	j.Step = &StepRef{c.InstanceKey, i.Steps[c.Step].Name}
-	s.Requests.add(spec, spec.Array.Len())
+	s.noteRequest(spec, spec.Array.Len())
 	s.putStep(i, c.Step, StepRun{Name: j.Step.Name, Job: j.ID})
 	return nil
 }

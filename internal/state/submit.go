@@ -30,7 +30,7 @@ func (c *Submit) apply(s *State) error {
 	user, _ := s.users.Get(c.Owner.UID)
 	user.LastJob = j.ID
 	s.users.Set(c.Owner.UID, user)
-	s.Requests.add(c.Spec, c.Spec.Array.Len())
+	s.noteRequest(c.Spec, c.Spec.Array.Len())
 	s.linkAfter(j)
 	return nil
 }

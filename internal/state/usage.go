@@ -127,14 +127,14 @@ func (s *State) PastRuns(uid uint32) []PastRun {
 }
 
 // charge enters an attempt that has ended in the ledger, its user's account and their history.
-func (s *State) charge(j *Job, t Task, measured *Measurement) {
+func (s *State) charge(j *Job, t *Task, measured *Measurement) {
 	ran := time.Duration(t.Ended - t.Started)
-	t.Booked = t.MeanBooked(t.Ended)
+	booked := t.MeanBooked(t.Ended)
 	var used Resources // on average
 	if measured != nil && ran > 0 {
 		cpus := min(float64(measured.CPUTime)/float64(ran), 1<<20)
 		used = Resources{CPUs: api.CPUs(cpus * float64(api.CPU)), Mem: cmp.Or(measured.MeanMem, measured.PeakMem)}.Max(used)
-		j.Used = j.Used.with(ran, t.Booked, used, measured)
+		j.Used = j.Used.with(ran, booked, used, measured)
 	}
 	for from := t.Started; from < t.Ended; from = from/Day*Day + Day {
 		total := Total{Day: from / Day * Day, User: j.Owner.Name, Queue: j.Spec.Queue}
@@ -142,20 +142,23 @@ func (s *State) charge(j *Job, t Task, measured *Measurement) {
 		if old, known := s.ledger.Get(total); known {
 			total = old
 		}
-		if total.Booked = total.Booked.Plus(UseOf(t.Booked, span)); measured != nil {
-			total.Measured, total.Used = total.Measured.Plus(UseOf(t.Booked, span)), total.Used.Plus(UseOf(used, span))
+		if total.Booked = total.Booked.Plus(UseOf(booked, span)); measured != nil {
+			total.Measured, total.Used = total.Measured.Plus(UseOf(booked, span)), total.Used.Plus(UseOf(used, span))
 		}
 		s.ledger.Set(total)
 	}
 
 	account := s.Account(j.Owner.UID, j.Spec.Queue)
-	account.Recent, account.At = account.RecentAt(s.Now).Plus(UseOf(t.Booked, min(ran, MeanLife))), s.Now
+	account.Recent, account.At = account.RecentAt(s.Now).Plus(UseOf(booked, min(ran, MeanLife))), s.Now
 	s.accounts.Set(account)
 
 	cutShort := []api.Reason{api.ReasonEvicted, api.ReasonRequeued, api.ReasonLost, api.ReasonGang, api.ReasonStartFailed}
 	if !slices.Contains(cutShort, t.Outcome.Reason) && (j.Spec.Gang == nil || t.Position == 0) {
 		user, _ := s.users.Get(j.Owner.UID)
-		user.Runs = slices.Concat(user.Runs[max(0, len(user.Runs)-keptRuns+1):], []PastRun{{Ran: ran - t.Frozen, Limit: j.Spec.Time, CPUs: t.Booked.CPUs}})
+		if user.writer != s.writer || len(user.Runs) == cap(user.Runs) { // else it has room to grow that no clone shares
+			user.Runs, user.writer = append(make([]PastRun, 0, 2*keptRuns), user.Runs...), s.writer
+		}
+		user.Runs = append(user.Runs[max(0, len(user.Runs)-keptRuns+1):], PastRun{Ran: ran - t.Frozen, Limit: j.Spec.Time, CPUs: booked.CPUs})
 		s.users.Set(j.Owner.UID, user)
 	}
 }
