@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -23,12 +25,10 @@ func storedState(folder string, after uint64) (state []any, err error) {
 	if err != nil {
 		return nil, err
 	}
-	store, err := openLog(folder, true)
-	if err != nil {
-		return nil, err
-	}
-	defer store.Close()
-	return append(state, store.promises), nil
+	f := must(os.Open(filepath.Join(folder, logFile)))
+	defer f.Close()
+	head, err := readLog(f, func(*raft.Log, int64) error { return nil })
+	return append(state, head.Promises), err
 }
 
 func TestDamagedLogIsNeverAnotherState(t *testing.T) {
@@ -51,7 +51,7 @@ func TestDamagedLogIsNeverAnotherState(t *testing.T) {
 			if !reflect.DeepEqual(got, state) {
 				t.Fatalf("%s gives another state", what)
 			}
-			check(t, must(openLog(folder, false)).Close())
+			check(t, must(openLog(folder)).Close())
 			return
 		}
 		refusals++
@@ -67,21 +67,18 @@ func TestDamagedLogIsNeverAnotherState(t *testing.T) {
 			try(fmt.Sprint("a change at byte ", i), data)
 		}
 	}
-	page := os.Getpagesize()
-	for size := 0; size < len(good); size += page / 2 {
+	used := len(bytes.TrimRight(good, "\x00"))
+	good = good[:used+100]
+	for size := 0; size < len(good); size += 97 {
 		try(fmt.Sprint("a cut at ", size), good[:size])
-		try(fmt.Sprint("a cut at ", size+page/2-1), good[:size+page/2-1])
+		try(fmt.Sprint("zeros from ", size), append(slices.Clone(good[:size]), make([]byte, len(good)-size)...))
 	}
-	flip(0, metaSize)
-	flip(page, page+metaSize)
-	for at := 2 * page; at < 12*page; at += page {
-		flip(at, at+pageHeadSize)
-	}
-	// Every copy of the last entry and of the vote, with their keys and what surrounds them.
+	flip(0, 16)
+	// The last entry and the vote, and what surrounds them.
 	for _, mark := range []string{"the last command", "LastVoteCand"} {
 		for at := range good {
 			if bytes.HasPrefix(good[at:], []byte(mark)) {
-				flip(at-60, at+70)
+				flip(max(at-60, 0), at+70)
 			}
 		}
 	}
@@ -123,32 +120,114 @@ func TestDamageFoundWhileRunningStopsTheNode(t *testing.T) {
 	}
 }
 
-// The check of pages must pass whatever bbolt really writes.
-func TestHealthyLogPassesTheCheck(t *testing.T) {
+// A crash may leave any part of an append on the disk, with the head as it was before.
+func TestTornAppendIsDropped(t *testing.T) {
 	t.Parallel()
 	folder := t.TempDir()
 	check(t, createLog(folder))
-	store, random := must(openLog(folder, false)), rand.New(rand.NewPCG(1, 1))
-	defer store.Close()
-	first, next := uint64(1), uint64(1)
-	for range 100 {
-		switch held, dice := next-first, random.IntN(5); {
-		case held > 0 && dice == 0:
-			last := min(first+random.Uint64N(held+held/2), next-1)
-			check(t, store.DeleteRange(first, last))
-			first = last + 1
-		case held > 0 && dice == 1:
-			from := first + random.Uint64N(held)
-			check(t, store.DeleteRange(from, next-1))
-			next = from
+	store := must(openLog(folder))
+	entry := func(index uint64, fill string) *raft.Log {
+		return &raft.Log{Index: index, Term: 1, Data: []byte(strings.Repeat(fill, 700))}
+	}
+	check(t, store.StoreLog(entry(1, "a")))
+	before := must(os.ReadFile(store.path))
+	check(t, store.StoreLogs([]*raft.Log{entry(2, "b"), entry(3, "c")}))
+	check(t, store.Close())
+	after := must(os.ReadFile(store.path))
+	const sectors = 5
+	for written := range 1 << sectors {
+		torn := slices.Clone(before)
+		for i := range sectors {
+			if at := (i + 1) * headSize; written&(1<<i) != 0 {
+				copy(torn[at:], after[at:at+headSize])
+			}
+		}
+		check(t, os.WriteFile(store.path, torn, 0o600))
+		store := must(openLog(folder))
+		// What follows a torn entry may be whole, and must not come back behind one of the same size.
+		next := must(store.LastIndex()) + 1
+		check(t, errors.Join(store.StoreLog(entry(next, "d")), store.Close()))
+		var got string
+		check(t, scanLog(folder, 0, func(log *raft.Log) error {
+			got += string(log.Data[:1])
+			return nil
+		}))
+		if next < 2 || got != "abc"[:next-1]+"d" || written == 1<<sectors-1 && next != 4 {
+			t.Errorf("with sectors %05b written, the log goes on as %q", written, got)
+		}
+	}
+}
+
+func TestLogHoldsWhatWasStored(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	check(t, createLog(folder))
+	store, random := must(openLog(folder)), rand.New(rand.NewPCG(1, 1))
+	defer func() { store.Close() }()
+	var want []*raft.Log
+	next, term := uint64(1), uint64(0)
+	for range 200 {
+		switch dice := random.IntN(10); {
+		case len(want) > 0 && dice == 0:
+			n := random.IntN(len(want)) + 1
+			check(t, store.DeleteRange(want[0].Index, want[n-1].Index))
+			want = want[n:]
+		case len(want) > 0 && dice == 1:
+			n := random.IntN(len(want))
+			check(t, store.DeleteRange(want[n].Index, want[len(want)-1].Index))
+			want, next = want[:n], want[n].Index
+		case dice == 2:
+			check(t, store.Close())
+			store = must(openLog(folder))
+		case dice == 3:
+			term++
+			check(t, store.SetUint64([]byte("term"), term))
+		case dice == 4: // as after a snapshot from the leader
+			want, next = nil, next+10
+			fallthrough
 		default:
-			logs := make([]*raft.Log, 1<<random.IntN(10))
+			logs := make([]*raft.Log, 1<<random.IntN(5))
 			for i := range logs {
-				logs[i] = &raft.Log{Index: next, Data: make([]byte, (1<<random.IntN(19))/len(logs))}
+				logs[i] = &raft.Log{Index: next, Term: term, Type: raft.LogType(i % 4), Data: randomBytes((1 << random.IntN(19)) / len(logs))}
 				next++
 			}
 			check(t, store.StoreLogs(logs))
+			want = append(want, logs...)
 		}
-		check(t, checkBoltFile(store.path))
+		got := []*raft.Log{}
+		for i, last := store.bounds(); i != 0 && i <= last; i++ {
+			got = append(got, new(raft.Log))
+			check(t, store.GetLog(i, got[len(got)-1]))
+		}
+		if !reflect.DeepEqual(got, append([]*raft.Log{}, want...)) || must(store.GetUint64([]byte("term"))) != term {
+			t.Fatalf("the log has %d entries, and they or its term are not the %d that were stored", len(got), len(want))
+		}
+	}
+}
+
+func TestAppendsGoOnWhileTheOldestAreDropped(t *testing.T) {
+	t.Parallel()
+	folder := t.TempDir()
+	check(t, createLog(folder))
+	store := must(openLog(folder))
+	defer store.Close()
+	const entries = 400
+	var dropping sync.WaitGroup
+	for index := uint64(1); index <= entries; index++ {
+		check(t, store.StoreLog(&raft.Log{Index: index, Data: fmt.Append(nil, index)}))
+		if index%20 == 10 {
+			dropping.Go(func() { check(t, store.DeleteRange(1, index/2)) })
+		}
+	}
+	dropping.Wait()
+	last := uint64(entries / 2)
+	check(t, scanLog(folder, last, func(log *raft.Log) error {
+		if last++; string(log.Data) != fmt.Sprint(last) {
+			return fmt.Errorf("entry %d holds %q", last, log.Data)
+		}
+		return nil
+	}))
+	if last != entries {
+		t.Errorf("the log ends at %d", last)
 	}
 }

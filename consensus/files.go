@@ -102,7 +102,7 @@ func writeFile(path string, v any) error {
 	return syncDir(dir)
 }
 
-// syncDir makes new names durable, which neither renameio nor bbolt does.
+// syncDir makes new names durable, which renameio does not.
 func syncDir(dir string) error {
 	f, err := os.Open(dir)
 	if err != nil {

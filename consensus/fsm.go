@@ -11,8 +11,12 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// snapshotBytes is how much log calls for a snapshot, however few entries that is.
-const snapshotBytes = 32 << 20
+// The log's weight stands for the time that it takes to replay: its bytes, and entryWeight for each entry.
+const (
+	entryWeight = 256
+	// leastLogWeight calls for a snapshot of a small state.
+	leastLogWeight = 4 << 20
+)
 
 // fsm applies the log to this package's state and to the application's.
 type fsm struct {
@@ -21,13 +25,13 @@ type fsm struct {
 	// onFault is told why the fsm has stopped for good, onRemoval that members may have been removed.
 	onFault   func(error)
 	onRemoval func()
-	// wantSnapshot is signalled after snapshotBytes of log.
+	// wantSnapshot is signalled while the log since the last snapshot weighs more than mostWeight.
 	wantSnapshot chan struct{}
 
-	// busy is held while the machine is called, and guards the next two.
-	busy     sync.Mutex
-	fault    error
-	logBytes int
+	// busy is held while the machine is called, and guards the next three.
+	busy                  sync.Mutex
+	fault                 error
+	logWeight, mostWeight int64
 
 	mu    sync.RWMutex
 	state *state
@@ -35,7 +39,7 @@ type fsm struct {
 
 func newFSM(machine StateMachine, level int) *fsm {
 	return &fsm{
-		machine: machine, level: level, state: newState(),
+		machine: machine, level: level, state: newState(), mostWeight: math.MaxInt64,
 		onFault: func(error) {}, onRemoval: func() {}, wantSnapshot: make(chan struct{}, 1),
 	}
 }
@@ -73,7 +77,7 @@ func (f *fsm) Apply(log *raft.Log) any {
 	if f.fault != nil {
 		return f.fault
 	}
-	if f.logBytes += len(log.Data); f.logBytes >= snapshotBytes {
+	if f.logWeight += entryWeight + int64(len(log.Data)); f.logWeight > f.mostWeight {
 		poke(f.wantSnapshot)
 	}
 	var e entry
@@ -119,9 +123,22 @@ func (f *fsm) applyPiece(index uint64, p *piece) error {
 	return nil
 }
 
+// snapshotAfter sets the weight that calls for the next snapshot, and takes back any call that a lower one has made.
+func (f *fsm) snapshotAfter(weight int64) {
+	f.busy.Lock()
+	defer f.busy.Unlock()
+	select {
+	case <-f.wantSnapshot:
+	default:
+	}
+	if f.mostWeight = weight; f.logWeight > weight {
+		poke(f.wantSnapshot)
+	}
+}
+
 func (f *fsm) Snapshot() (raft.FSMSnapshot, error) {
 	f.busy.Lock()
-	f.logBytes = 0
+	f.logWeight = 0
 	f.busy.Unlock()
 	return f.capture()
 }
@@ -164,7 +181,7 @@ func (f *fsm) load(r io.Reader) error {
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.state, f.logBytes = own, 0
+	f.state, f.logWeight = own, 0
 	return nil
 }
 

@@ -90,7 +90,7 @@ func TestFullDiskLosesNoEntry(t *testing.T) {
 		d.awaitStop(logFile)
 	}
 	commitUntilStopped(leader)
-	if leader.tryOpen() == nil { // the start may fit into pages that the log has freed
+	if leader.tryOpen() == nil { // the start may fit into the room that is left
 		leader.kill()
 	}
 	leader.free()
@@ -163,7 +163,7 @@ func TestFullDiskFailsSmallFilesAndRestore(t *testing.T) {
 }
 
 // failWrites makes every further write to the node's log fail as on a full disk. A real one seldom fails the write of a
-// term, which fits into pages that the log has freed.
+// term, which takes no new room.
 func (h *host) failWrites() (path string) {
 	path = filepath.Join(h.id.folder(h.cfg.Dir), logFile)
 	fds := must(filepath.Glob("/proc/self/fd/*"))
@@ -173,7 +173,6 @@ func (h *host) failWrites() (path string) {
 	})
 	fd, full := must(strconv.Atoi(filepath.Base(fds[i]))), must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
 	defer full.Close()
-	check(h.t, unix.Flock(fd, unix.LOCK_UN)) // or bbolt's mapping would keep the lock
 	check(h.t, unix.Dup3(int(full.Fd()), fd, unix.O_CLOEXEC))
 	return path
 }

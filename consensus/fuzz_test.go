@@ -31,11 +31,7 @@ func FuzzFrames(f *testing.F) {
 		_ = writeFrame(&frame, sample) // a buffer takes everything
 		f.Add(frame.Bytes())
 	}
-	f.Add(promises{Version: 1, Values: map[string][]byte{"term": {1}}}.seal())
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if p := new(promises); p.unseal(data) == nil {
-			check(t, new(promises).unseal(p.seal()))
-		}
 		for _, sample := range samples {
 			v := reflect.New(reflect.TypeOf(sample)).Interface()
 			if readFrame(bytes.NewReader(data), maxAnswer, formatVersion, v) != nil {
@@ -79,7 +75,7 @@ func FuzzEntries(f *testing.F) {
 	})
 }
 
-func FuzzBoltFile(f *testing.F) {
+func FuzzLog(f *testing.F) {
 	folder := f.TempDir()
 	if err := createLog(folder); err != nil {
 		f.Fatal(err)
@@ -88,7 +84,7 @@ func FuzzBoltFile(f *testing.F) {
 	f.Add(must(os.ReadFile(path)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		check(t, os.WriteFile(path, data, 0o600))
-		if checkBoltFile(path) == nil && len(data) < 2*metaSize {
+		if scanLog(folder, 0, func(*raft.Log) error { return nil }) == nil && len(data) < headSize {
 			t.Errorf("%d bytes pass for a log", len(data))
 		}
 	})

@@ -5,98 +5,90 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"maps"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
+	"golang.org/x/sys/unix"
 )
 
-// logStore adds to raft-boltdb what it lacks: checksums, and an end to all writing after a write has failed. Raft
-// itself would step down and try again for ever, or panic.
+// logGrowth is how many zeros are written ahead. To sync what overwrites them needs no commit of the file system's journal.
+const logGrowth = 128 << 10
+
+// logStore is Raft's log, term and vote. It writes nothing more once a write has failed: Raft itself would step down
+// and try again for ever, or panic.
 type logStore struct {
-	*raftboltdb.BoltStore
 	path string
 	// onFault must see to it that Raft can no longer reach another node by the time that it returns.
 	onFault func(error)
 	fault   atomic.Pointer[error]
 
-	mu       sync.Mutex
-	promises promises
-}
+	// deleting is held while entries are dropped, and comes before writing.
+	deleting sync.Mutex
+	// writing is held across each change, and guards head and size. Readers do not wait for it.
+	writing sync.Mutex
+	head    logHead
+	size    int64
 
-// promises are Raft's term and vote. They are one record, so that a damaged key cannot pass for a vote never given.
-type promises struct {
-	Version int               `cbor:"1,keyasint"`
-	Values  map[string][]byte `cbor:"2,keyasint"`
-}
-
-var (
-	promisesKey = []byte("promises")
-	errChecksum = errors.New("wrong checksum")
-)
-
-func boltOptions(readOnly bool) *bbolt.Options {
-	// The free list is rebuilt at start instead of written by every commit. Commits are still synced.
-	return &bbolt.Options{ReadOnly: readOnly, Timeout: time.Second, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType}
-}
-
-func openBolt(folder string, readOnly bool) (*logStore, error) {
-	path := filepath.Join(folder, logFile)
-	store, err := raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: boltOptions(readOnly), MsgpackUseNewTimeFormat: true})
-	if err != nil {
-		return nil, err
-	}
-	return &logStore{BoltStore: store, path: path, onFault: func(error) {}}, nil
-}
-
-func openLog(folder string, readOnly bool) (*logStore, error) {
-	s, err := openBolt(folder, readOnly)
-	if err != nil {
-		return nil, err
-	}
-	err = guarded(func() error {
-		data, err := s.BoltStore.Get(promisesKey)
-		if err != nil {
-			return err
-		}
-		return s.promises.unseal(data)
-	})
-	if err != nil {
-		s.Close()
-		return nil, fmt.Errorf("its term and vote: %w", err)
-	}
-	return s, nil
+	// mu is held as well to change the rest.
+	mu    sync.RWMutex
+	file  *os.File
+	first uint64
+	// offsets has that of each entry from first on, and then that of the next to come.
+	offsets []int64
 }
 
 // createLog gives a new full member its empty log, so that a missing one always means a loss.
 func createLog(folder string) error {
-	s, err := openBolt(folder, false)
+	path := filepath.Join(folder, logFile)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err == nil {
-		err = errors.Join(s.BoltStore.Set(promisesKey, promises{Version: formatVersion}.seal()), s.Close())
+		err = errors.Join(logHead{Version: formatVersion, Synced: headSize}.writeTo(f), f.Truncate(headSize), f.Sync(), f.Close())
 	}
 	if err != nil {
-		return writeFailed(filepath.Join(folder, logFile), err)
+		return writeFailed(path, err)
 	}
 	return nil
 }
 
-func (p promises) seal() []byte {
-	body := encode(p)
-	return binary.BigEndian.AppendUint32(body, crc32.Checksum(body, castagnoli))
+// openLog drops whatever a crash has left half written.
+func openLog(folder string) (_ *logStore, err error) {
+	s := &logStore{path: filepath.Join(folder, logFile), onFault: func(error) {}, offsets: []int64{headSize}}
+	if s.file, err = os.OpenFile(s.path, os.O_RDWR, 0); err != nil {
+		return nil, writeFailed(s.path, err)
+	}
+	os.Remove(s.path + unfinishedSuffix)
+	s.head, err = readLog(s.file, func(log *raft.Log, end int64) error {
+		s.add(log.Index, end)
+		return nil
+	})
+	if err == nil {
+		s.size = s.end()
+		err = s.write(func() error { return errors.Join(s.file.Truncate(s.size), s.syncUpTo(s.size)) })
+	}
+	if err != nil {
+		s.file.Close()
+		return nil, err
+	}
+	return s, nil
 }
 
-func (p *promises) unseal(data []byte) error {
-	size := len(data) - crc32.Size
-	if size < 0 || crc32.Checksum(data[:size], castagnoli) != binary.BigEndian.Uint32(data[size:]) {
-		return errChecksum
+func (s *logStore) Close() error { return s.file.Close() }
+
+func (s *logStore) end() int64   { return s.offsets[len(s.offsets)-1] }
+func (s *logStore) count() int   { return len(s.offsets) - 1 }
+func (s *logStore) next() uint64 { return s.first + uint64(s.count()) }
+
+func (s *logStore) add(index uint64, end int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.count() == 0 {
+		s.first = index
 	}
-	return decode(data[:size], formatVersion, p)
+	s.offsets = append(s.offsets, end)
 }
 
 func (s *logStore) fail(err error) error {
@@ -106,6 +98,8 @@ func (s *logStore) fail(err error) error {
 }
 
 func (s *logStore) write(do func() error) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	if err := s.fault.Load(); err != nil {
 		return *err
 	}
@@ -115,43 +109,99 @@ func (s *logStore) write(do func() error) error {
 	return nil
 }
 
-func entrySum(log *raft.Log) []byte {
-	head := binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64([]byte{byte(log.Type)}, log.Index), log.Term)
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, log.Data))
+func (s *logStore) sync() error { return unix.Fdatasync(int(s.file.Fd())) }
+
+func (s *logStore) syncUpTo(end int64) error {
+	if err := s.sync(); err != nil {
+		return err
+	}
+	s.head.Synced = end
+	return s.head.writeTo(s.file)
 }
 
 func (s *logStore) StoreLog(log *raft.Log) error { return s.StoreLogs([]*raft.Log{log}) }
 
-// StoreLogs keeps each entry's checksum in its Extensions, which this package has no other use for.
 func (s *logStore) StoreLogs(logs []*raft.Log) error {
-	summed := make([]*raft.Log, len(logs))
-	for i, log := range logs {
-		summed[i] = new(*log)
-		summed[i].Extensions = entrySum(log)
+	if len(logs) == 0 {
+		return nil
 	}
-	return s.write(func() error { return s.BoltStore.StoreLogs(summed) })
+	// Raft leaves a gap only after a snapshot from the leader, which has made every earlier entry useless.
+	if first, last := s.bounds(); last != 0 && logs[0].Index > last+1 {
+		if err := s.DeleteRange(first, last); err != nil {
+			return err
+		}
+	}
+	return s.write(func() error {
+		var data []byte
+		start, ends := s.end(), make([]int64, len(logs))
+		for i, log := range logs {
+			if log.Index != logs[0].Index+uint64(i) || s.count() > 0 && log.Index < s.next() {
+				return fmt.Errorf("entry %d is out of order", log.Index)
+			}
+			data = appendEntry(data, log)
+			ends[i] = start + int64(len(data))
+		}
+		end := ends[len(ends)-1]
+		// The zeros come first, so that on a full disk no entry is whole whose append has failed.
+		if end > s.size {
+			s.size = end + logGrowth
+			if _, err := s.file.WriteAt(make([]byte, logGrowth), end); err != nil {
+				return err
+			}
+		}
+		if _, err := s.file.WriteAt(data, start); err != nil {
+			return err
+		} else if err := s.syncUpTo(end); err != nil {
+			return err
+		}
+		for i, log := range logs {
+			s.add(log.Index, ends[i])
+		}
+		return nil
+	})
 }
 
-func (s *logStore) DeleteRange(first, last uint64) error {
-	return s.write(func() error { return s.BoltStore.DeleteRange(first, last) })
+// bounds are both 0 for an empty log.
+func (s *logStore) bounds() (first, last uint64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.count() == 0 {
+		return 0, 0
+	}
+	return s.first, s.next() - 1
 }
 
-func (s *logStore) read(index uint64, log *raft.Log) error {
-	*log = raft.Log{}
-	if err := s.BoltStore.GetLog(index, log); err != nil {
-		return err
+func (s *logStore) FirstIndex() (uint64, error) {
+	first, _ := s.bounds()
+	return first, nil
+}
+
+func (s *logStore) LastIndex() (uint64, error) {
+	_, last := s.bounds()
+	return last, nil
+}
+
+func (s *logStore) read(index uint64) (raft.Log, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if index < s.first || index >= s.next() {
+		return raft.Log{}, raft.ErrLogNotFound
 	}
-	if log.Index != index || !bytes.Equal(log.Extensions, entrySum(log)) {
-		return errChecksum
+	span := s.offsets[index-s.first:]
+	data := make([]byte, span[1]-span[0])
+	if _, err := s.file.ReadAt(data, span[0]); err != nil {
+		return raft.Log{}, err
 	}
-	log.Extensions = nil
-	return nil
+	log, err := readEntry(bytes.NewReader(data), int64(len(data)))
+	if err == nil && log.Index != index {
+		err = fmt.Errorf("entry %d stands in its place", log.Index)
+	}
+	return log, err
 }
 
 // GetLog stops the node at a damaged entry. Raft would panic at an error, so it gets an empty entry instead.
-func (s *logStore) GetLog(index uint64, log *raft.Log) error {
-	err := s.read(index, log)
-	if err == nil || errors.Is(err, raft.ErrLogNotFound) {
+func (s *logStore) GetLog(index uint64, log *raft.Log) (err error) {
+	if *log, err = s.read(index); err == nil || errors.Is(err, raft.ErrLogNotFound) {
 		return err
 	}
 	_ = s.fail(damaged(s.path, fmt.Errorf("entry %d: %w", index, err)))
@@ -160,9 +210,9 @@ func (s *logStore) GetLog(index uint64, log *raft.Log) error {
 }
 
 func (s *logStore) Get(key []byte) ([]byte, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.promises.Values[string(key)], nil
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.head.Promises[string(key)], nil
 }
 
 func (s *logStore) GetUint64(key []byte) (uint64, error) {
@@ -172,16 +222,17 @@ func (s *logStore) GetUint64(key []byte) (uint64, error) {
 }
 
 func (s *logStore) Set(key, value []byte) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	next := promises{Version: formatVersion, Values: map[string][]byte{}}
-	maps.Copy(next.Values, s.promises.Values)
-	next.Values[string(key)] = value
-	err := s.write(func() error { return s.BoltStore.Set(promisesKey, next.seal()) })
-	if err == nil {
-		s.promises = next
-	}
-	return err
+	return s.write(func() error {
+		next := s.head
+		next.Promises = map[string][]byte{}
+		maps.Copy(next.Promises, s.head.Promises)
+		next.Promises[string(key)] = value
+		if err := errors.Join(next.writeTo(s.file), s.sync()); err != nil {
+			return err
+		}
+		s.head = next
+		return nil
+	})
 }
 
 // SetUint64 hides a failure from Raft, which would panic. The node has stopped by then, so nobody hears of the term.

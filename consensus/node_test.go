@@ -133,7 +133,7 @@ func TestRefusesDataItCannotTrust(t *testing.T) {
 		"newer peers":    {spoil: func(h *host) { write(h, find(h, "*", peersFile), newerFile) }, want: "newer release"},
 		"cut identity":   {spoil: func(h *host) { check(h.t, os.Truncate(find(h, identityFile), 100)) }, want: "damaged"},
 		"lost log":       {spoil: func(h *host) { check(h.t, os.Remove(find(h, "*", logFile))) }, want: "start it with --join"},
-		"cut log":        {spoil: func(h *host) { check(h.t, os.Truncate(find(h, "*", logFile), 2*int64(os.Getpagesize()))) }, want: "start it with --join"},
+		"cut log":        {spoil: func(h *host) { check(h.t, os.Truncate(find(h, "*", logFile), headSize+100)) }, want: "start it with --join"},
 		"snapshot that fails its checksum": {snapshot: true, want: "damaged", spoil: func(h *host) {
 			path := inSnapshot(h, "state.bin")
 			write(h, path, bytes.Replace(must(os.ReadFile(path)), []byte("before"), []byte("Before"), 1))
@@ -181,7 +181,7 @@ func TestLargeCommitsAndSnapshots(t *testing.T) {
 		h.awaitJournal(want...)
 	}
 	leader.kill()
-	store := must(openLog(leader.id.folder(leader.cfg.Dir), true))
+	store := must(openLog(leader.id.folder(leader.cfg.Dir)))
 	defer store.Close()
 	for i := must(store.FirstIndex()); i <= must(store.LastIndex()); i++ {
 		var log raft.Log
@@ -194,7 +194,7 @@ func TestLargeCommitsAndSnapshots(t *testing.T) {
 func TestSnapshotFollowsABulkyLog(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "n0").open()
-	data := []byte(strings.Repeat("x", snapshotBytes+2*pieceSize))
+	data := []byte(strings.Repeat("x", leastLogWeight+2*pieceSize))
 	check(t, h.leadership().Commit(data))
 	eventually(t, "there is a snapshot", func() bool { return h.replica.raft.Stats()["last_snapshot_index"] != "0" })
 	h.kill()

@@ -3,7 +3,7 @@ package consensus
 import (
 	"context"
 	"fmt"
-	"path/filepath"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -18,8 +18,7 @@ const (
 	// rpcTimeout is long, so that a batch of large entries can cross a slow network.
 	rpcTimeout = 10 * time.Second
 
-	snapshotEntries = 4096
-	cachedEntries   = 256
+	cachedEntries = 64
 )
 
 // replica is a full member's Raft. Until the leader adds it to the configuration it is idle and its log is empty.
@@ -42,9 +41,9 @@ func raftConfig(id string, logger hclog.Logger) *raft.Config {
 	c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
 	// This only paces how an idle leader tells followers of its last commit. No commit waits for it.
 	c.CommitTimeout = time.Second
-	c.SnapshotThreshold, c.SnapshotInterval = snapshotEntries, 5*time.Second
-	c.NoSnapshotRestoreOnStart = true // loadStored has done it
-	c.ShutdownOnRemove = false        // a former voter may be chosen again
+	c.SnapshotThreshold, c.SnapshotInterval = math.MaxUint64, 24*time.Hour // snapshotOnDemand decides
+	c.NoSnapshotRestoreOnStart = true                                      // loadStored has done it
+	c.ShutdownOnRemove = false                                             // a former voter may be chosen again
 	c.NoLegacyTelemetry = true
 	return c
 }
@@ -56,9 +55,9 @@ func (n *Node) startReplica(folder string, f *fsm) error {
 	if err != nil {
 		return err
 	}
-	store, err := openLog(folder, false)
+	store, err := openLog(folder)
 	if err != nil {
-		return writeFailed(filepath.Join(folder, logFile), err)
+		return err
 	}
 	r := &replica{fsm: f, conns: newRaftConns(n), started: make(chan struct{}), leaderHungUp: make(chan struct{}, 1)}
 	r.transport = newTransport(n, r.conns, logger)
@@ -90,7 +89,7 @@ func (n *Node) startReplica(folder string, f *fsm) error {
 	}))
 	n.tasks.Go(func() { n.watchRaft(observations) })
 	n.tasks.Go(n.leadWhenElected)
-	n.tasks.Go(n.snapshotOnDemand)
+	n.tasks.Go(func() { n.snapshotOnDemand(snapshots) })
 	n.tasks.Go(n.succeedDeadLeaders)
 	n.tasks.Go(func() {
 		<-n.ctx.Done()
@@ -118,23 +117,6 @@ func (n *Node) watchRaft(observations <-chan raft.Observation) {
 			k.Close()
 		}
 		n.changed.notify()
-	}
-}
-
-func (n *Node) snapshotOnDemand() {
-	for {
-		select {
-		case <-n.replica.fsm.wantSnapshot:
-		case <-n.ctx.Done():
-			return
-		}
-		if await(n.ctx, n.replica.raft.Snapshot()) != nil {
-			sleep(n.ctx, 5*time.Second) // Raft has logged why
-		}
-		select {
-		case <-n.replica.fsm.wantSnapshot: // asked for before the snapshot was taken
-		default:
-		}
 	}
 }
 

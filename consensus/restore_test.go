@@ -136,7 +136,7 @@ func TestRestoreOverAnyDirectory(t *testing.T) {
 			return source
 		}},
 		"a damaged log": {members: "n0 w", keepsID: true, prepare: func(t *testing.T, source *host) *host {
-			check(t, os.Truncate(filepath.Join(source.id.folder(source.cfg.Dir), logFile), 9000))
+			check(t, os.Truncate(filepath.Join(source.id.folder(source.cfg.Dir), logFile), headSize+100))
 			return source
 		}},
 	} {

@@ -8,12 +8,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
-// Raft's names for a snapshot that it is still writing, and for the file of a snapshot's data.
+// Raft's names for what is still being written, and for the file of a snapshot's data.
 const (
 	unfinishedSuffix = ".tmp"
 	snapshotFile     = "state.bin"
@@ -120,3 +121,27 @@ func (s snapshotSink) Write(p []byte) (int, error) {
 }
 
 func (s snapshotSink) Close() error { return s.store.check(s.SnapshotSink.Close()) }
+
+// snapshotOnDemand lets the log grow in step with the state, so that snapshots cost each entry the same at any size.
+func (n *Node) snapshotOnDemand(store *snapshotStore) {
+	r := n.replica
+	for {
+		var last raft.SnapshotMeta
+		if listed, _ := store.List(); len(listed) > 0 {
+			last = *listed[0]
+		}
+		r.fsm.snapshotAfter(max(leastLogWeight, last.Size))
+		select {
+		case <-r.fsm.wantSnapshot:
+		case <-n.ctx.Done():
+			return
+		}
+		// The entries since the last one stay, for followers that lag or are still installing it.
+		config := r.raft.ReloadableConfig()
+		config.TrailingLogs = r.raft.LastIndex() - min(last.Index, r.raft.LastIndex())
+		_ = r.raft.ReloadConfig(config) // the rest of it is valid already
+		if await(n.ctx, r.raft.Snapshot()) != nil {
+			sleep(n.ctx, 5*time.Second) // Raft has logged why
+		}
+	}
+}

@@ -18,9 +18,9 @@ func bootstrapLog(folder, id string, first entry) error {
 	if err := createLog(folder); err != nil {
 		return err
 	}
-	store, err := openLog(folder, false)
+	store, err := openLog(folder)
 	if err != nil {
-		return writeFailed(filepath.Join(folder, logFile), err)
+		return err
 	}
 	defer store.Close()
 	// Raft uses the transport here only for obsolete protocol versions.

@@ -59,7 +59,7 @@ func TestRestartInMidPipeline(t *testing.T) {
 	backup := n.backup()
 	n.stop(syscall.SIGKILL)
 	whole := readFile(n.raftLog())
-	for _, damaged := range []string{"", whole[:100], whole[:3*4096], strings.ReplaceAll(whole, "last-of-the", "lost-of-the")} {
+	for _, damaged := range []string{"", whole[:100], whole[:1000], strings.ReplaceAll(whole, "last-of-the", "lost-of-the")} {
 		must(t, os.WriteFile(n.raftLog(), []byte(damaged), 0o600))
 		n.refusesToStart("raft.db")
 	}
