@@ -1,7 +1,6 @@
 package scheduler_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -221,7 +220,7 @@ func (h *history) disturb() {
 			&state.DrainNode{ID: id, Drain: pick(h, nil, nil, &state.Drain{Deadline: h.now.Add(time.Second)})},
 			pick[state.Command](h, &state.MarkSilent{ID: id}, &state.MarkSilent{ID: id, Lost: true}, &state.RemoveNode{ID: id}),
 			&state.Cancel{Job: job, Tasks: some}, &state.Hold{Job: job, On: h.IntN(3) == 0}, &state.Pause{Job: job},
-			&state.Retry{Job: job}, &state.Requeue{Job: job, Tasks: some, Ended: h.IntN(2) == 0}, &state.Delete{Job: job}, &state.Began{Job: job}, &state.Receipt{Key: fmt.Sprint(h.IntN(50))},
+			&state.Retry{Job: job}, &state.Requeue{Job: job, Tasks: some, Ended: h.IntN(2) == 0}, &state.Delete{Job: job}, &state.Began{Job: job}, &state.Receipt{Key: state.RequestKey{uint64(h.IntN(50))}},
 			&state.CloseQueue{Name: pick(h, h.leaves...), Closed: h.IntN(8) == 0},
 		))
 	}

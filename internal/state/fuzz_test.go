@@ -14,7 +14,7 @@ func someCommands(s *State) []Command {
 	return []Command{
 		twoCPUs(), submit(s, api.Job{Env: map[string]string{"A": "1"}, Fence: true}),
 		submit(s, api.Job{Array: array, Require: selector, After: []api.After{{Job: api.JobRef{ID: 1}}}}),
-		&Start{Job: 1, Node: "n", Grant: fit.Grant{CPUs: fit.NewCPUSet(1)}}, &Receipt{Key: "k"}, &NewEpoch{Epoch: 2},
+		&Start{Job: 1, Node: "n", Grant: fit.Grant{CPUs: fit.NewCPUSet(1)}}, &Receipt{Key: RequestKey{1, 2}}, &NewEpoch{Epoch: 2},
 	}
 }
 

@@ -59,7 +59,7 @@ func (s *State) WriteTo(w io.Writer) (written int64, err error) {
 	s.envs.Scan(func(digest string, env sharedEnv) bool { return put(record{Digest: digest, Env: &env}) })
 	s.users.Scan(func(uid uint32, user userRecord) bool { return put(record{UID: uid, User: &user}) })
 	s.edges.Scan(func(e edge) bool { return put(record{Edge: &e}) })
-	s.receipts.Scan(func(r Receipt) bool { return put(record{Receipt: &r}) })
+	s.receipts.inOrder.Scan(func(_ uint64, r Receipt) bool { return put(record{Receipt: &r}) })
 	s.queues.Scan(func(_ string, q *Queue) bool { return put(record{Queue: q}) })
 	s.reservations.Scan(func(_ string, r *Reservation) bool { return put(record{Reservation: r}) })
 	s.accounts.Scan(func(a Account) bool { return put(record{Account: &a}) })
@@ -116,7 +116,7 @@ func Read(from io.Reader) (*State, error) {
 		case r.Edge != nil:
 			s.edges.Set(*r.Edge)
 		case r.Receipt != nil:
-			s.addReceipt(*r.Receipt)
+			s.receipts.add(*r.Receipt)
 		case r.Queue != nil:
 			s.queues.Set(r.Queue.Name, r.Queue)
 		case r.Reservation != nil:

@@ -62,7 +62,7 @@ type State struct {
 	envs     btree.Map[string, sharedEnv]
 	users    btree.Map[uint32, userRecord]
 	edges    *btree.BTreeG[edge]
-	receipts *btree.BTreeG[Receipt] // by age
+	receipts receipts
 
 	queues       btree.Map[string, *Queue]
 	reservations btree.Map[string, *Reservation]
@@ -78,12 +78,10 @@ type State struct {
 	events eventTrails
 
 	// Indexes, which a snapshot leaves out.
-	unfinished  btree.Set[api.JobID]
-	finished    *btree.BTreeG[ending]
-	receiptKeys btree.Map[string, Receipt]
-	answerBytes int
-	open        *btree.BTreeG[phased] // the instances that are not over
-	reliances   *btree.BTreeG[reliance]
+	unfinished btree.Set[api.JobID]
+	finished   *btree.BTreeG[ending]
+	open       *btree.BTreeG[phased] // the instances that are not over
+	reliances  *btree.BTreeG[reliance]
 
 	// writer marks the jobs, the nodes and the tally that no clone shares, which may be changed in place.
 	writer, tallyWriter *byte
@@ -139,7 +137,7 @@ func New() *State {
 		edges: newTree(func(a, b edge) int {
 			return cmp.Or(cmp.Compare(a.Up, b.Up), cmp.Compare(a.When, b.When), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Down, b.Down))
 		}),
-		receipts:  newTree(func(a, b Receipt) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Key, b.Key)) }),
+		receipts:  newReceipts(),
 		finished:  newTree(func(a, b ending) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job)) }),
 		instances: newTree(func(a, b keyed) int { return a.key.Compare(b.key) }),
 		past:      newTree(func(a, b Past) int { return InstanceKey{a.Workflow, a.Last}.Compare(InstanceKey{b.Workflow, b.Last}) }),
@@ -162,8 +160,7 @@ func (s *State) Clone() *State {
 	s.writer = new(byte)
 	return &State{
 		counters: s.counters, jobs: *s.jobs.Copy(), nodes: *s.nodes.Copy(), envs: *s.envs.Copy(), users: *s.users.Copy(),
-		edges: s.edges.Copy(), receipts: s.receipts.Copy(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
-		receiptKeys: *s.receiptKeys.Copy(), answerBytes: s.answerBytes,
+		edges: s.edges.Copy(), receipts: s.receipts.clone(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
 		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.Copy(), ledger: s.ledger.Copy(),
 		services: *s.services.Copy(), workflows: *s.workflows.Copy(), instances: s.instances.Copy(), past: s.past.Copy(), open: s.open.Copy(),
 		reliances: s.reliances.Copy(), documents: s.documents.Copy(), events: s.events.clone(), writer: new(byte), changes: s.changes.clipped(),

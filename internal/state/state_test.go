@@ -133,12 +133,12 @@ func TestWrongDecisionsAreRefusedWithoutEffect(t *testing.T) {
 func TestReceiptsExpire(t *testing.T) {
 	s := New()
 	for i, at := range []time.Duration{1, receiptAge / 2, receiptAge + 1} {
-		if err := s.Apply(Time(at), &Receipt{Key: fmt.Sprint(i), Answer: []byte("ok")}); err != nil {
+		if err := s.Apply(Time(at), &Receipt{Key: RequestKey{7, uint64(i)}, Answer: []byte("ok")}); err != nil {
 			t.Fatal(err)
 		}
 	}
-	_, first := s.Answer("0")
-	if second, _ := s.Answer("1"); first || string(second) != "ok" {
+	_, first := s.Answer(RequestKey{7, 0})
+	if second, _ := s.Answer(RequestKey{7, 1}); first || string(second) != "ok" {
 		t.Errorf("the first is kept: %v; the second is %q", first, second)
 	}
 }

@@ -4,7 +4,8 @@
 //
 // A round works on a copy of the state, the head. So a refused request never
 // reaches the log, and the end of one task and the start of the next share a
-// commit. If a commit fails the leadership is over, and the head goes with it.
+// commit. If a commit succeeds the store takes the head over; if it fails the
+// leadership is over, and the head goes with it.
 package leader
 
 import (
@@ -68,6 +69,7 @@ type round struct {
 	state.Batch
 	// grants is set if the round grants a lease, which only a leader that still has its quorum may.
 	grants    bool
+	jobs      []api.JobID
 	tasks     []state.TaskRef
 	forgotten []*state.Job
 	owed      []*session // those with something to be told
@@ -177,6 +179,7 @@ func (l *Leader) observe() {
 	l.controller.Observe(changes)
 	l.workflows.Observe(changes)
 	l.counts.observe(l.head, changes)
+	l.round.jobs = append(l.round.jobs, changes.Jobs...)
 	l.round.tasks = append(l.round.tasks, changes.Tasks...)
 	l.round.forgotten = append(l.round.forgotten, changes.Forgotten...)
 }
@@ -211,9 +214,13 @@ func (l *Leader) commit() (committed bool, err error) {
 	}
 	if len(l.round.Commands) > 0 {
 		entry, err := l.round.Encode()
-		began := time.Now()
-		if err != nil || l.Pool.Commit(entry) != nil {
+		if err != nil {
 			return false, err
+		}
+		l.Store.expect(&outcome{entry, l.head.Clone(), l.round.jobs})
+		began := time.Now()
+		if l.Pool.Commit(entry) != nil {
+			return false, nil //nolint:nilerr // the leadership is over, which is no fault
 		}
 		l.counts.Commits.add(&LatencyBounds, time.Since(began))
 	} else if l.round.grants && l.Pool.Verify() != nil {

@@ -129,7 +129,7 @@ func (l *Leader) began(s *session, key wire.Key) {
 
 func (l *Leader) applyChecked(c state.Command) {
 	if err := l.apply(c); err != nil {
-		l.log.Error("the state refuses a node's report", "error", err)
+		l.log.Error("the state refuses a command that the leader has checked", "error", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"sync"
@@ -15,6 +16,15 @@ type Store struct {
 	state   *state.State
 	view    *state.State // of state as it is, once somebody has asked
 	watches map[api.JobID]*watch
+	// expected is the next entry, if this node's own leader has made it.
+	expected *outcome
+}
+
+// An outcome is an entry, the state that it leads to, and the jobs that it changes.
+type outcome struct {
+	entry []byte
+	state *state.State
+	jobs  []api.JobID
 }
 
 type watch struct {
@@ -27,17 +37,28 @@ func NewStore() *Store {
 	return &Store{state: state.New(), watches: map[api.JobID]*watch{}}
 }
 
-// Apply applies a committed entry.
-func (s *Store) Apply(data []byte) error {
-	batch, err := state.DecodeBatch(data)
-	if err != nil {
-		return err
-	}
+// expect spares the store the work of an entry that the leader has applied already, to the state that the store has now.
+func (s *Store) expect(o *outcome) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.view = nil
-	err = s.state.ApplyBatch(batch)
-	for _, id := range s.state.TakeChanges().Jobs {
+	s.expected = o
+}
+
+// Apply applies a committed entry.
+func (s *Store) Apply(data []byte) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o := s.expected
+	if o == nil || !bytes.Equal(o.entry, data) {
+		batch, errDecode := state.DecodeBatch(data)
+		if errDecode != nil {
+			return errDecode
+		}
+		err = s.state.ApplyBatch(batch)
+		o = &outcome{state: s.state, jobs: s.state.TakeChanges().Jobs}
+	}
+	s.state, s.view, s.expected = o.state, nil, nil
+	for _, id := range o.jobs {
 		if w := s.watches[id]; w != nil {
 			close(w.changed)
 			delete(s.watches, id)
@@ -57,7 +78,7 @@ func (s *Store) Restore(from io.Reader) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.state, s.view = restored, nil
+	s.state, s.view, s.expected = restored, nil, nil
 	return nil
 }
 

@@ -12,8 +12,10 @@ type Tx struct {
 	State *state.State
 	Now   state.Time
 
-	leader    *Leader
-	discarded bool
+	leader *Leader
+	// before is what undoes the Tx. It is taken ahead of the first command.
+	before            *state.State
+	single, discarded bool
 }
 
 // Apply carries out a command. If it fails it has no effect, and the Tx may go on.
@@ -22,16 +24,23 @@ func (tx *Tx) Apply(c state.Command) error {
 	if err != nil {
 		return err
 	}
+	if tx.before == nil && !tx.single {
+		tx.before = tx.State.Clone()
+	}
 	return tx.leader.apply(c)
 }
+
+// Single promises that the Tx will neither fail nor be discarded once a command has succeeded. It
+// then needs no copy of the state to go back to, which makes its commands several times cheaper.
+func (tx *Tx) Single() { tx.single = true }
 
 // Discard makes the Tx a trial: its answer stands, and its commands are undone.
 func (tx *Tx) Discard() { tx.discarded = true }
 
 // Do runs a request in the loop, and returns its answer once its effect is
-// committed. If key is not empty and has been answered before, by this leader
+// committed. If key is not zero and has been answered before, by this leader
 // or an earlier one, Do returns that answer instead.
-func (l *Leader) Do(ctx context.Context, key string, request func(*Tx) ([]byte, error)) ([]byte, error) {
+func (l *Leader) Do(ctx context.Context, key state.RequestKey, request func(*Tx) ([]byte, error)) ([]byte, error) {
 	var answer []byte
 	var refusal error
 	if err := l.await(ctx, func() { answer, refusal = l.transact(key, request) }); err != nil {
@@ -40,21 +49,24 @@ func (l *Leader) Do(ctx context.Context, key string, request func(*Tx) ([]byte, 
 	return answer, refusal
 }
 
-func (l *Leader) transact(key string, request func(*Tx) ([]byte, error)) ([]byte, error) {
+func (l *Leader) transact(key state.RequestKey, request func(*Tx) ([]byte, error)) ([]byte, error) {
 	if answer, known := l.head.Answer(key); known {
 		return answer, nil
 	}
-	before, commands, events := l.head.Clone(), len(l.round.Commands), len(l.round.events)
+	commands, events := len(l.round.Commands), len(l.round.events)
 	tx := &Tx{State: l.head, Now: l.round.Now, leader: l}
 	l.round.inRequest = true
 	answer, err := request(tx)
 	l.round.inRequest = false
-	if err == nil && key != "" && !tx.discarded {
-		err = tx.Apply(&state.Receipt{Key: key, Answer: answer})
+	if err == nil && !tx.discarded {
+		if key != (state.RequestKey{}) {
+			l.applyChecked(&state.Receipt{Key: key, Answer: answer})
+		}
+		return answer, nil
 	}
-	if err != nil || tx.discarded {
+	if l.round.events = l.round.events[:events]; tx.before != nil {
 		// In place, since the scheduler holds the pointer. It has observed nothing of the Tx.
-		*l.head, l.round.Commands, l.round.events = *before, l.round.Commands[:commands], l.round.events[:events]
+		*l.head, l.round.Commands = *tx.before, l.round.Commands[:commands]
 	}
 	return answer, err
 }

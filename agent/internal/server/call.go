@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -96,14 +97,14 @@ func change[Answer any](c *call, request func(*leader.Tx) (Answer, error)) error
 	}))
 }
 
-// requestKey binds a request's id to its caller and route, so that nobody gets another's answer. It is "" without an id.
-func (c *call) requestKey() string {
+// requestKey binds a request's id to its caller and route, so that nobody gets another's answer. It is zero without an id.
+func (c *call) requestKey() state.RequestKey {
 	id := c.r.Header.Get(envelope.RequestIDHeader)
 	if id == "" {
-		return ""
+		return state.RequestKey{}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %s %q %q", c.caller.Name, c.caller.UID, c.r.Method, c.r.URL.RequestURI(), id))
-	return fmt.Sprintf("%x", sum[:16])
+	return state.RequestKey{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }
 
 // job returns the committed state, and the job in the path.

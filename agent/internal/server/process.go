@@ -203,7 +203,7 @@ func execInTask(c *call) error {
 		return api.Invalid.Errorf("%v", err)
 	}
 	// Named after the request, so that the node starts it once however often it is asked.
-	p.Exec = cmp.Or(exec.Name, c.requestKey(), rand.Text())
+	p.Exec = cmp.Or(exec.Name, c.requestKey().String(), rand.Text())
 	at, err := c.locate(p, false)
 	if err != nil {
 		return err

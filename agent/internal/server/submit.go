@@ -38,6 +38,7 @@ func submitJob(c *call) error {
 		return err
 	}
 	return change(c, func(tx *leader.Tx) (envelope.Submitted, error) {
+		tx.Single()
 		err := c.submit(tx, &job, owner, attach, nil)
 		_, id := tx.State.UserJobs(owner.UID)
 		return envelope.Submitted{ID: uint64(id)}, err
