@@ -187,12 +187,12 @@ func (a *agent) describe() api.Agent {
 	return description
 }
 
-func (a *agent) replica() (api.Replica, error) {
+func (a *agent) replica() (api.AgentReplica, error) {
 	m := a.member.Load()
 	if m == nil {
-		return api.Replica{}, api.Unavailable.Errorf("the agent is still starting")
+		return api.AgentReplica{}, api.Unavailable.Errorf("the agent is still starting")
 	}
 	view, digest := m.store.View(), sha256.New()
 	_, err := view.WriteTo(digest)
-	return api.Replica{Voter: m.node.Self().Voter, Time: view.Now.Time(), Digest: hex.EncodeToString(digest.Sum(nil))}, err
+	return api.AgentReplica{Voter: m.node.Self().Voter, Time: view.Now.Time(), Digest: hex.EncodeToString(digest.Sum(nil))}, err
 }

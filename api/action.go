@@ -2,27 +2,27 @@ package api
 
 import "time"
 
-// Verb is something that is done to jobs.
-type Verb string
+// JobVerb is something that is done to jobs.
+type JobVerb string
 
 // The verbs.
 const (
-	Cancel  Verb = "cancel"  // stop running tasks and start no more
-	Hold    Verb = "hold"    // start no more tasks until released
-	Release Verb = "release" // undo Hold
-	Pause   Verb = "pause"   // freeze running tasks, which keep their room
-	Resume  Verb = "resume"  // undo Pause
-	Retry   Verb = "retry"   // run the failed tasks again
-	Requeue Verb = "requeue" // make tasks wait again that have started, and stop those that run
-	Signal  Verb = "signal"  // send a signal to running tasks
-	Update  Verb = "update"  // change fields
-	Delete  Verb = "delete"  // forget a job and its output; one that has not ended is cancelled first
+	Cancel  JobVerb = "cancel"  // stop running tasks and start no more
+	Hold    JobVerb = "hold"    // start no more tasks until released
+	Release JobVerb = "release" // undo Hold
+	Pause   JobVerb = "pause"   // freeze running tasks, which keep their room
+	Resume  JobVerb = "resume"  // undo Pause
+	Retry   JobVerb = "retry"   // run the failed tasks again
+	Requeue JobVerb = "requeue" // make tasks wait again that have started, and stop those that run
+	Signal  JobVerb = "signal"  // send a signal to running tasks
+	Update  JobVerb = "update"  // change fields
+	Delete  JobVerb = "delete"  // forget a job and its output; one that has not ended is cancelled first
 
 	// ResizeTasks changes the CPUs and memory of running tasks and, for a whole job, its request.
-	ResizeTasks Verb = "resize"
+	ResizeTasks JobVerb = "resize"
 )
 
-// Action applies a [Verb] to a selection of jobs, which must not be zero. A job
+// Action applies a [JobVerb] to a selection of jobs, which must not be zero. A job
 // that is named by its id and cannot be acted on gets an error; one that a
 // range or a filter takes in is passed over. Only Cancel, Requeue, Signal and ResizeTasks act on single tasks.
 type Action struct {

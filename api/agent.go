@@ -9,8 +9,8 @@ type Agent struct {
 	Pool    string `json:"pool"`
 }
 
-// Replica describes one agent's copy of the pool's state. On a pool at rest, all voters' digests become equal.
-type Replica struct {
+// AgentReplica describes one agent's copy of the pool's state. On a pool at rest, all voters' digests become equal.
+type AgentReplica struct {
 	// Voter is false where the agent keeps no copy up to date.
 	Voter bool `json:"voter"`
 	// Time is that of the last change, by the leader's clock.

@@ -66,9 +66,9 @@ func (b *Balancer) Validate() error {
 		}
 	}
 	for i, t := range b.Targets {
-		if err := cmp.Or(checkQueueName("queue", cmp.Or(t.Queue, DefaultQueue)), CheckServiceName(cmp.Or(t.Name, "any"))); err != nil {
+		if err := cmp.Or(checkQueueName("queue", cmp.Or(t.Queue, DefaultQueue)), ValidateServiceName(cmp.Or(t.Name, "any"))); err != nil {
 			return fmt.Errorf("target %d: %w", i+1, err)
 		}
 	}
-	return cmp.Or(checkKind(b.Kind, KindBalancer), checkReservationName(b.Name))
+	return cmp.Or(checkKind(b.Kind, KindBalancer), checkName(b.Name))
 }

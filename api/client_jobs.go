@@ -79,8 +79,8 @@ func (c *Client) Job(ctx context.Context, id JobID) (*Job, error) {
 	return call[*Job](ctx, c, get("/jobs/"+id.String(), nil))
 }
 
-// Replace changes a job that has not ended to match job, whose ID names it.
-func (c *Client) Replace(ctx context.Context, job *Job) error {
+// ReplaceJob changes a job that has not ended to match job, whose ID names it.
+func (c *Client) ReplaceJob(ctx context.Context, job *Job) error {
 	_, err := change[struct{}](ctx, c, http.MethodPut, "/jobs/"+job.ID.String(), nil, job)
 	return err
 }
@@ -140,8 +140,8 @@ func (q TaskQuery) values() url.Values {
 	return query
 }
 
-// Act does something to a selection of jobs, and reports on each.
-func (c *Client) Act(ctx context.Context, verb Verb, action Action) ([]Outcome, error) {
+// ActOnJobs does something to a selection of jobs, and reports on each.
+func (c *Client) ActOnJobs(ctx context.Context, verb JobVerb, action Action) ([]Outcome, error) {
 	return change[[]Outcome](ctx, c, http.MethodPost, "/actions/"+string(verb), nil, action)
 }
 

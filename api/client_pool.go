@@ -56,8 +56,8 @@ func (c *Client) RemoveNode(ctx context.Context, name string, force bool) error 
 	return err
 }
 
-// Token makes a token with which nodes join the pool.
-func (c *Client) Token(ctx context.Context, req TokenRequest) (Token, error) {
+// NewToken makes a token with which nodes join the pool.
+func (c *Client) NewToken(ctx context.Context, req TokenRequest) (Token, error) {
 	return change[Token](ctx, c, http.MethodPost, "/tokens", nil, req)
 }
 
@@ -66,9 +66,9 @@ func (c *Client) Join(ctx context.Context, token string) (Agent, error) {
 	return change[Agent](ctx, c, http.MethodPost, "/join", nil, Token{Token: token})
 }
 
-// Replica describes the local agent's copy of the state. It needs no leader.
-func (c *Client) Replica(ctx context.Context) (Replica, error) {
-	return call[Replica](ctx, c, get("/agent/replica", nil))
+// AgentReplica describes the local agent's copy of the state. It needs no leader.
+func (c *Client) AgentReplica(ctx context.Context) (AgentReplica, error) {
+	return call[AgentReplica](ctx, c, get("/agent/replica", nil))
 }
 
 // Agent describes the local agent. It needs no leader.

@@ -59,7 +59,7 @@ func (c *Client) Reservations(ctx context.Context) ([]Reservation, error) {
 
 // Reservation returns one reservation.
 func (c *Client) Reservation(ctx context.Context, name string) (*Reservation, error) {
-	if err := checkReservationName(name); err != nil {
+	if err := checkName(name); err != nil {
 		return nil, Invalid.Errorf("%v", err)
 	}
 	return call[*Reservation](ctx, c, get("/reservations/"+name, nil))
@@ -67,7 +67,7 @@ func (c *Client) Reservation(ctx context.Context, name string) (*Reservation, er
 
 // DeleteReservation ends a reservation. Its tasks run on.
 func (c *Client) DeleteReservation(ctx context.Context, name string) error {
-	if err := checkReservationName(name); err != nil {
+	if err := checkName(name); err != nil {
 		return Invalid.Errorf("%v", err)
 	}
 	_, err := change[struct{}](ctx, c, http.MethodDelete, "/reservations/"+name, nil, struct{}{})

@@ -30,8 +30,8 @@ func (c *Client) Replicas(ctx context.Context, name string, q TaskQuery) ([]Task
 	return getOfService[[]Task](ctx, c, name, "/tasks", q.values())
 }
 
-// Scale sets the number of a service's replicas.
-func (c *Client) Scale(ctx context.Context, name string, replicas int) error {
+// ScaleService sets the number of a service's replicas.
+func (c *Client) ScaleService(ctx context.Context, name string, replicas int) error {
 	return changeService(ctx, c, http.MethodPost, name, "/scale", envelope.Scale{Replicas: &replicas})
 }
 
@@ -46,14 +46,14 @@ func (c *Client) DeleteService(ctx context.Context, name string) error {
 }
 
 func getOfService[Answer any](ctx context.Context, c *Client, name, suffix string, query url.Values) (none Answer, _ error) {
-	if err := CheckServiceName(name); err != nil {
+	if err := ValidateServiceName(name); err != nil {
 		return none, Invalid.Errorf("%v", err)
 	}
 	return call[Answer](ctx, c, get("/services/"+name+suffix, query))
 }
 
 func changeService[Body any](ctx context.Context, c *Client, method, name, suffix string, body Body) error {
-	if err := CheckServiceName(name); err != nil {
+	if err := ValidateServiceName(name); err != nil {
 		return Invalid.Errorf("%v", err)
 	}
 	_, err := change[struct{}](ctx, c, method, "/services/"+name+suffix, nil, body)
@@ -67,7 +67,7 @@ func (c *Client) Balancers(ctx context.Context) ([]Balancer, error) {
 
 // Balancer returns one balancer.
 func (c *Client) Balancer(ctx context.Context, name string) (*Balancer, error) {
-	if err := checkReservationName(name); err != nil {
+	if err := checkName(name); err != nil {
 		return nil, Invalid.Errorf("%v", err)
 	}
 	return call[*Balancer](ctx, c, get("/balancers/"+name, nil))
@@ -75,7 +75,7 @@ func (c *Client) Balancer(ctx context.Context, name string) (*Balancer, error) {
 
 // DeleteBalancer removes a balancer. Replicas stay where they are.
 func (c *Client) DeleteBalancer(ctx context.Context, name string) error {
-	if err := checkReservationName(name); err != nil {
+	if err := checkName(name); err != nil {
 		return Invalid.Errorf("%v", err)
 	}
 	_, err := change[struct{}](ctx, c, http.MethodDelete, "/balancers/"+name, nil, struct{}{})

@@ -29,7 +29,7 @@ func (c *Client) Workflows(ctx context.Context, q WorkflowQuery) ([]Workflow, er
 
 // Workflow returns one workflow.
 func (c *Client) Workflow(ctx context.Context, name string) (*Workflow, error) {
-	if err := CheckWorkflowName(name); err != nil {
+	if err := ValidateWorkflowName(name); err != nil {
 		return nil, Invalid.Errorf("%v", err)
 	}
 	return call[*Workflow](ctx, c, get("/workflows/"+name, nil))
@@ -42,23 +42,23 @@ func (c *Client) DeleteWorkflow(ctx context.Context, name string, with ...string
 	return err
 }
 
-// Steer starts, stops, pauses or resumes a workflow. It returns the instances that a stop has cancelled.
-func (c *Client) Steer(ctx context.Context, name string, verb WorkflowVerb) (InstanceChanges, error) {
+// ActOnWorkflow starts, stops, pauses or resumes a workflow. It returns the instances that a stop has cancelled.
+func (c *Client) ActOnWorkflow(ctx context.Context, name string, verb WorkflowVerb) (InstanceChanges, error) {
 	return changeWorkflow[InstanceChanges](ctx, c, http.MethodPost, name, "/"+string(verb), struct{}{})
 }
 
-// Trigger makes an instance now, which is the one that it returns as changed.
-func (c *Client) Trigger(ctx context.Context, name string) (InstanceChanges, error) {
+// TriggerWorkflow makes an instance now, which is the one that it returns as changed.
+func (c *Client) TriggerWorkflow(ctx context.Context, name string) (InstanceChanges, error) {
 	return changeWorkflow[InstanceChanges](ctx, c, http.MethodPost, name, "/trigger", struct{}{})
 }
 
-// Backfill has instances run whose planned time has passed.
-func (c *Client) Backfill(ctx context.Context, name string, r BackfillRequest) (InstanceChanges, error) {
+// BackfillWorkflow has instances run whose planned time has passed.
+func (c *Client) BackfillWorkflow(ctx context.Context, name string, r BackfillRequest) (InstanceChanges, error) {
 	return changeWorkflow[InstanceChanges](ctx, c, http.MethodPost, name, "/backfill", r)
 }
 
 func changeWorkflow[Answer, Body any](ctx context.Context, c *Client, method, name, suffix string, body Body) (none Answer, _ error) {
-	if err := CheckWorkflowName(name); err != nil {
+	if err := ValidateWorkflowName(name); err != nil {
 		return none, Invalid.Errorf("%v", err)
 	}
 	return change[Answer](ctx, c, method, "/workflows/"+name+suffix, nil, body)

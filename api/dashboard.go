@@ -30,7 +30,7 @@ type DashboardLink struct {
 	Expires time.Time `json:"expires"`
 }
 
-// Dashboard makes a link to the web page on the local agent's HTTP port.
-func (c *Client) Dashboard(ctx context.Context, req DashboardRequest) (DashboardLink, error) {
+// NewDashboardLink makes a link to the web page on the local agent's HTTP port.
+func (c *Client) NewDashboardLink(ctx context.Context, req DashboardRequest) (DashboardLink, error) {
 	return change[DashboardLink](ctx, c, http.MethodPost, "/agent/dashboard", nil, req)
 }

@@ -25,7 +25,7 @@ type Policy struct {
 	// Reclaim lets a queue evict from those that hold more than they deserve.
 	Reclaim bool `json:"reclaim,omitempty"`
 	// Backfill is [BackfillSafe] if empty.
-	Backfill Backfill `json:"backfill,omitempty"`
+	Backfill BackfillMode `json:"backfill,omitempty"`
 	// Routes choose the queue of a job that names none; the first that matches wins. DefaultQueue takes the rest.
 	Routes       []Route `json:"routes,omitempty"`
 	DefaultQueue string  `json:"defaultQueue,omitempty"`
@@ -37,14 +37,14 @@ type Policy struct {
 	Limits    Limits   `json:"limits,omitzero"`
 }
 
-// Backfill says which jobs may pass one that does not fit.
-type Backfill string
+// BackfillMode says which jobs may pass one that does not fit.
+type BackfillMode string
 
 // The modes of backfill.
 const (
-	BackfillSafe   Backfill = "safe"   // those that cannot delay it
-	BackfillGreedy Backfill = "greedy" // any that fit, so that large jobs can starve
-	BackfillNone   Backfill = "none"   // none of its queue
+	BackfillSafe   BackfillMode = "safe"   // those that cannot delay it
+	BackfillGreedy BackfillMode = "greedy" // any that fit, so that large jobs can starve
+	BackfillNone   BackfillMode = "none"   // none of its queue
 )
 
 // Route sends the jobs that match all of its other fields to Queue.

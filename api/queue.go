@@ -40,7 +40,7 @@ type Queue struct {
 	MaxPriority *int     `json:"maxPriority,omitempty"`
 	Defaults    Defaults `json:"defaults,omitzero"`
 	// Resize, unless it is nil, replaces that of the queues above it.
-	Resize *Resize `json:"resize,omitempty"`
+	Resize *ResizePolicy `json:"resize,omitempty"`
 	// Closed, unless it is nil, has apply close or open the queue. The pool answers with Status instead.
 	Closed *bool `json:"closed,omitempty"`
 
@@ -68,8 +68,7 @@ type PerUser struct {
 	Jobs int `json:"jobs,omitempty"`
 }
 
-// Bounds is the part that concerns resources.
-func (p PerUser) Bounds() Bounds { return Bounds{p.CPUs, p.Mem, p.GPUs} }
+func (p PerUser) bounds() Bounds { return Bounds{p.CPUs, p.Mem, p.GPUs} }
 
 // Defaults is what a job gets if it names none.
 type Defaults struct {
@@ -183,7 +182,7 @@ func (q *Queue) Validate() error {
 	return cmp.Or(
 		checkKind(q.Kind, KindQueue), checkQueueName("name", q.Name),
 		checkChoice("order", q.Order, OrderFair, OrderFairTasks, OrderFIFO, OrderShortFirst), checkUsers("users", q.Users),
-		guarantee.validate("guarantee"), q.Capability.validate("capability"), q.Deserved.validate("deserved"), q.PerUser.Bounds().validate("perUser"),
+		guarantee.validate("guarantee"), q.Capability.validate("capability"), q.Deserved.validate("deserved"), q.PerUser.bounds().validate("perUser"),
 		within("guarantee", q.Guarantee.onlyDivided()), within("resize", q.Resize.validate()),
 		within("defaults", Resources{CPUs: q.Defaults.CPUs, Mem: q.Defaults.Mem}.validate()),
 		guarantee.notAbove("guarantee", q.Capability, "capability"), q.Deserved.notAbove("deserved", q.Capability, "capability"),

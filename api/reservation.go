@@ -51,7 +51,7 @@ type ReservationStatus struct {
 	Free   Amounts `json:"free"`
 }
 
-func checkReservationName(name string) error {
+func checkName(name string) error {
 	if name == "" || len(name) > maxName || !validValue().MatchString(name) {
 		return fmt.Errorf("name %s must be up to %d letters and digits, with . _ or - between them", quote(name), maxName)
 	}
@@ -61,8 +61,8 @@ func checkReservationName(name string) error {
 // Validate checks what can be checked without a pool.
 func (r *Reservation) Validate() error {
 	switch {
-	case checkReservationName(r.Name) != nil:
-		return checkReservationName(r.Name)
+	case checkName(r.Name) != nil:
+		return checkName(r.Name)
 	case r.Resources.IsZero() == r.Nodes.IsZero():
 		return errors.New("a reservation has either resources, for slots, or nodes, for whole nodes")
 	case r.Count < 0 || r.Count > limit.Slots:

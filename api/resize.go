@@ -10,8 +10,8 @@ import (
 	"time"
 )
 
-// Resize makes the bookings of a queue's running tasks follow what they demand. Gangs and scavengers are left alone.
-type Resize struct {
+// ResizePolicy makes the bookings of a queue's running tasks follow what they demand. Gangs and scavengers are left alone.
+type ResizePolicy struct {
 	// Interval is the time between two bookings, from 1s to 3h: 10m if zero. A task gets none before it has run for MinElapsed.
 	Interval   Duration `json:"interval,omitzero"`
 	MinElapsed Duration `json:"minElapsed,omitzero"`
@@ -89,7 +89,7 @@ const (
 	maxResizeWindow                      = Duration(30 * 24 * time.Hour)
 )
 
-func (r *Resize) validate() error {
+func (r *ResizePolicy) validate() error {
 	switch {
 	case r == nil:
 		return nil
@@ -111,12 +111,12 @@ func (r *Resize) validate() error {
 // JobUsage is what a job's ended attempts have used beside what they booked, for one task.
 type JobUsage struct {
 	// Booked and the means are over all the time that attempts ran; the peaks are the highest of any.
-	Booked    Booking `json:"booked"`
-	MeanCPUs  CPUs    `json:"meanCpus"`
-	PeakCPUs  CPUs    `json:"peakCpus"`
-	CPUDemand CPUs    `json:"peakCpuDemand"`
-	MeanMem   Size    `json:"meanMem"`
-	PeakMem   Size    `json:"peakMem"`
+	Booked        Booking `json:"booked"`
+	MeanCPUs      CPUs    `json:"meanCpus"`
+	PeakCPUs      CPUs    `json:"peakCpus"`
+	PeakCPUDemand CPUs    `json:"peakCpuDemand"`
+	MeanMem       Size    `json:"meanMem"`
+	PeakMem       Size    `json:"peakMem"`
 	// Next is the request to make next time.
 	Next Booking `json:"next"`
 }

@@ -65,8 +65,8 @@ type ServiceWhy struct {
 	Why
 }
 
-// CheckServiceName accepts a name that commands cannot take for a job's id, and that leaves the dot to a replica's index.
-func CheckServiceName(name string) error {
+// ValidateServiceName accepts a name that commands cannot take for a job's id, and that leaves the dot to a replica's index.
+func ValidateServiceName(name string) error {
 	if len(name) > maxName || !serviceName().MatchString(name) || strings.EqualFold(name, "last") {
 		return fmt.Errorf("service name %s must start with a letter, go on with up to %d letters, digits, _ and -, and not be \"last\"", quote(name), maxName)
 	}
@@ -97,7 +97,7 @@ func (s *Service) Validate() error {
 	}
 	job := s.Job
 	job.Kind, job.RetryDelay = KindJob, nil
-	return cmp.Or(checkKind(s.Kind, KindService), CheckServiceName(s.Name), limit.CheckReplicas(*cmp.Or(s.Replicas, new(1))), job.Validate())
+	return cmp.Or(checkKind(s.Kind, KindService), ValidateServiceName(s.Name), limit.CheckReplicas(*cmp.Or(s.Replicas, new(1))), job.Validate())
 }
 
 // ServiceReplica is what a task has as the replica of a service.

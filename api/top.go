@@ -24,12 +24,12 @@ type Load struct {
 	HeldBack int     `json:"heldBack"`
 	Booked   Amounts `json:"booked"`
 	// Usage is the sum over the Measured tasks, and nil if there are none.
-	Measured int      `json:"measured"`
-	Usage    *LoadUse `json:"usage,omitempty"`
+	Measured int        `json:"measured"`
+	Usage    *LoadUsage `json:"usage,omitempty"`
 }
 
-// LoadUse is the part of [Usage] that is of now, and can be added up.
-type LoadUse struct {
+// LoadUsage is the part of [Usage] that is of now, and can be added up.
+type LoadUsage struct {
 	CPUs      CPUs `json:"cpus"`
 	CPUDemand CPUs `json:"cpuDemand"`
 	Mem       Size `json:"mem"`

@@ -9,7 +9,7 @@ import (
 type TracePoint struct {
 	Start time.Time `json:"start"`
 	End   time.Time `json:"end"`
-	Usage LoadUse   `json:"usage"`
+	Usage LoadUsage `json:"usage"`
 	// Booked is zero for a scavenger.
 	Booked Booking `json:"booked"`
 }

@@ -16,8 +16,8 @@ const maxPart = 99
 
 var partName = lazyRegexp(`^[A-Za-z0-9][A-Za-z0-9_.-]*$`)
 
-// CheckWorkflowName accepts the name of a workflow.
-func CheckWorkflowName(name string) error { return checkPart("workflow", name) }
+// ValidateWorkflowName accepts the name of a workflow.
+func ValidateWorkflowName(name string) error { return checkPart("workflow", name) }
 
 func checkPart(kind, name string) error {
 	if len(name) > maxPart || !partName().MatchString(name) {
@@ -43,7 +43,7 @@ func (w *Workflow) Validate() error {
 		return errors.New("dependsOn, catchUp and overlap: skip apply to planned times, so the workflow needs a schedule")
 	}
 	return cmp.Or(
-		checkKind(w.Kind, KindWorkflow), CheckWorkflowName(w.Name), checkLine("user", w.User),
+		checkKind(w.Kind, KindWorkflow), ValidateWorkflowName(w.Name), checkLine("user", w.User),
 		checkChoice("overlap", w.Overlap, OverlapWait, OverlapAllow, OverlapSkip), checkChoice("catchUp", w.CatchUp, CatchUpAll, CatchUpLast, CatchUpNone),
 		within("schedule", w.Schedule.validate()), w.Notify.validate("a workflow", Failed, Succeeded, Late), w.validateDependencies(), w.validateSteps(),
 	)
@@ -66,7 +66,7 @@ func (w *Workflow) validateDependencies() error {
 		return fmt.Errorf("dependsOn has %d entries; the limit is %d", len(w.DependsOn), limit.Dependencies)
 	}
 	for _, d := range w.DependsOn {
-		if err := within("dependsOn", cmp.Or(CheckWorkflowName(d.Workflow), within(d.Workflow, d.validate()))); err != nil {
+		if err := within("dependsOn", cmp.Or(ValidateWorkflowName(d.Workflow), within(d.Workflow, d.validate()))); err != nil {
 			return err
 		}
 	}
@@ -158,5 +158,5 @@ func (r InstanceRef) Validate() error {
 	if r.Planned.IsZero() {
 		return errors.New("an instance needs its planned time")
 	}
-	return cmp.Or(CheckWorkflowName(r.Workflow), checkYear("the planned time", r.Planned))
+	return cmp.Or(ValidateWorkflowName(r.Workflow), checkYear("the planned time", r.Planned))
 }

@@ -287,7 +287,7 @@ func TestWatch(t *testing.T) {
 
 func TestJoin(t *testing.T) {
 	pool := newPool(t)
-	token, err := pool.client.Token(t.Context(), api.TokenRequest{})
+	token, err := pool.client.NewToken(t.Context(), api.TokenRequest{})
 	must(t, err)
 	// Joining the pool that a node is in already is harmless.
 	s := pool.command(t, "join", "-")

@@ -91,7 +91,7 @@ func (p *testPool) stop() error {
 	}
 	var left []api.Job
 	for first := true; err == nil && (first || len(left) > 0); first = false {
-		if _, err = p.client.Act(ctx, api.Cancel, api.Action{Selection: every, Signal: int(syscall.SIGKILL)}); err == nil {
+		if _, err = p.client.ActOnJobs(ctx, api.Cancel, api.Action{Selection: every, Signal: int(syscall.SIGKILL)}); err == nil {
 			left, err = p.client.Jobs(ctx, api.JobQuery{Brief: true})
 		}
 		if len(left) > 0 {

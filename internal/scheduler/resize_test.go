@@ -56,7 +56,7 @@ func (h *history) wantAnother() {
 func (h *history) letQueuesResize() {
 	for q := range h.state.Clone().Queues() {
 		m, modes := q.Manifest(), []api.ResizeMode{api.ResizeIncDec, api.ResizeIncDec, api.ResizeInc, api.ResizeDec, api.ResizeNone}
-		m.Resize = &api.Resize{CPU: pick(h, modes...), Mem: pick(h, modes...), Max: pick(h, api.Booking{}, api.Booking{CPUs: 2000, Mem: 2 * api.GiB})}
+		m.Resize = &api.ResizePolicy{CPU: pick(h, modes...), Mem: pick(h, modes...), Max: pick(h, api.Booking{}, api.Booking{CPUs: 2000, Mem: 2 * api.GiB})}
 		h.must(h.setQueue(m))
 	}
 }

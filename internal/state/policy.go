@@ -17,11 +17,11 @@ type Policy struct {
 	WaitingJobs int           `cbor:"5,keyasint"`
 	Output      api.Size      `cbor:"6,keyasint"`
 
-	Preempt      bool         `cbor:"7,keyasint,omitempty"`
-	Reclaim      bool         `cbor:"8,keyasint,omitempty"`
-	Backfill     api.Backfill `cbor:"9,keyasint"`
-	DefaultQueue string       `cbor:"10,keyasint"`
-	Routes       []Route      `cbor:"11,keyasint,omitempty"`
+	Preempt      bool             `cbor:"7,keyasint,omitempty"`
+	Reclaim      bool             `cbor:"8,keyasint,omitempty"`
+	Backfill     api.BackfillMode `cbor:"9,keyasint"`
+	DefaultQueue string           `cbor:"10,keyasint"`
+	Routes       []Route          `cbor:"11,keyasint,omitempty"`
 
 	Placement  api.Placement `cbor:"12,keyasint"`
 	NUMAWeight int           `cbor:"13,keyasint,omitempty"`

@@ -51,7 +51,7 @@ func NewRules(q *api.Queue) *Rules {
 	return &Rules{
 		Weight: *cmp.Or(q.Weight, new(1)), Guarantee: ResourcesOf(q.Guarantee), Capability: bounded(q.Capability), Deserved: bounded(q.Deserved),
 		Unreclaimable: q.Reclaimable != nil && !*q.Reclaimable, PreemptibleOnly: q.PreemptibleOnly, Order: q.Order, Require: Selector{q.Require},
-		Users: q.Users, PerUser: bounded(q.PerUser.Bounds()), JobsPerUser: q.PerUser.Jobs, MaxTime: time.Duration(q.MaxTime), MaxPriority: q.MaxPriority,
+		Users: q.Users, PerUser: bounded(api.Bounds{CPUs: q.PerUser.CPUs, Mem: q.PerUser.Mem, GPUs: q.PerUser.GPUs}), JobsPerUser: q.PerUser.Jobs, MaxTime: time.Duration(q.MaxTime), MaxPriority: q.MaxPriority,
 		DefaultCPUs: q.Defaults.CPUs, DefaultMem: q.Defaults.Mem, DefaultTime: time.Duration(q.Defaults.Time), Resize: newResize(q.Resize),
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 var resizeModes = []api.ResizeMode{0: api.ResizeNone, resize.Inc: api.ResizeInc, resize.Dec: api.ResizeDec, resize.Inc | resize.Dec: api.ResizeIncDec}
 
-func newResize(r *api.Resize) *resize.Policy {
+func newResize(r *api.ResizePolicy) *resize.Policy {
 	if r == nil {
 		return nil
 	}
@@ -24,11 +24,11 @@ func newResize(r *api.Resize) *resize.Policy {
 	}
 }
 
-func resizeManifest(p *resize.Policy) *api.Resize {
+func resizeManifest(p *resize.Policy) *api.ResizePolicy {
 	if p == nil {
 		return nil
 	}
-	r := &api.Resize{
+	r := &api.ResizePolicy{
 		Interval: api.Duration(p.Interval), MinElapsed: api.Duration(p.MinElapsed), Window: api.Duration(p.Window),
 		CPU: resizeModes[p.CPU], Mem: resizeModes[p.Mem], MemBasis: api.BasisMax, Max: api.Booking{CPUs: api.CPUs(p.MaxCPUs), Mem: api.Size(p.MaxMem)},
 	}

@@ -46,7 +46,7 @@ func (j *Job) Usage() *api.JobUsage {
 		next.Mem = max(next.Mem, 2*int64(max(u.Peak.Mem, j.Spec.Mem)))
 	}
 	return &api.JobUsage{
-		Booked: api.Booking{CPUs: u.Booked.CPUs, Mem: u.Booked.Mem}, MeanCPUs: u.Mean.CPUs, PeakCPUs: u.Peak.CPUs, CPUDemand: u.PeakDemand,
+		Booked: api.Booking{CPUs: u.Booked.CPUs, Mem: u.Booked.Mem}, MeanCPUs: u.Mean.CPUs, PeakCPUs: u.Peak.CPUs, PeakCPUDemand: u.PeakDemand,
 		MeanMem: u.Mean.Mem, PeakMem: u.Peak.Mem, Next: api.Booking{CPUs: api.CPUs(next.CPUs), Mem: api.Size(next.Mem)},
 	}
 }

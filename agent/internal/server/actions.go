@@ -11,7 +11,7 @@ import (
 )
 
 func act(c *call) error {
-	verb := api.Verb(c.r.PathValue("verb"))
+	verb := api.JobVerb(c.r.PathValue("verb"))
 	action, err := readBody[api.Action](c)
 	if err = cmp.Or(err, c.query.finish(), checkAction(verb, action)); err != nil {
 		return err
@@ -73,7 +73,7 @@ func refusedFor(job api.JobID, err error) api.Outcome {
 	return api.Outcome{Job: job, Error: err.Error(), Code: cmp.Or(api.CodeOf(err), api.Unavailable)}
 }
 
-func checkAction(verb api.Verb, a api.Action) error {
+func checkAction(verb api.JobVerb, a api.Action) error {
 	switch verb {
 	case api.Cancel, api.Signal:
 	case api.ResizeTasks:
@@ -120,7 +120,7 @@ func checkAction(verb api.Verb, a api.Action) error {
 	return nil
 }
 
-func (c *call) perform(tx *leader.Tx, verb api.Verb, a api.Action, ch choice) error {
+func (c *call) perform(tx *leader.Tx, verb api.JobVerb, a api.Action, ch choice) error {
 	j, err := tx.State.FindJob(ch.job.ID) // as the commands so far have left it
 	if err != nil {
 		return err

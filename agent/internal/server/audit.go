@@ -40,7 +40,7 @@ func (c *call) noteChange(tx *leader.Tx, kind, name string, before, after api.Ob
 }
 
 // noteJobs notes an action for each choice whose result is nil. Where those are many, ids in a row share an event.
-func (c *call) noteJobs(tx *leader.Tx, verb api.Verb, a api.Action, chosen []choice, results []error) {
+func (c *call) noteJobs(tx *leader.Tx, verb api.JobVerb, a api.Action, chosen []choice, results []error) {
 	const many = 100
 	var targets []api.Target
 	for i, ch := range chosen {

@@ -12,7 +12,7 @@ import (
 // Agent is what the server needs of the agent around it.
 type Agent struct {
 	Describe func() api.Agent
-	Replica  func() (api.Replica, error)
+	Replica  func() (api.AgentReplica, error)
 	// Join moves the node to the pool of a token.
 	Join func(ctx context.Context, token string) error
 	// Restore and Recover make the node the one voter of a new epoch.

@@ -73,7 +73,7 @@ func addLoad(load *api.Load, t state.Task, u *api.Usage) {
 		return
 	}
 	if load.Measured++; load.Usage == nil {
-		load.Usage = new(api.LoadUse)
+		load.Usage = new(api.LoadUsage)
 	}
 	sum := load.Usage
 	sum.CPUs, sum.CPUDemand, sum.Mem = min(sum.CPUs+u.CPUs, mostCPUs), min(sum.CPUDemand+u.CPUDemand, mostCPUs), min(sum.Mem+u.Mem, state.Unbounded)

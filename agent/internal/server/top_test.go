@@ -46,19 +46,19 @@ func TestTopTakesOnlyTheWordOfATasksOwnNode(t *testing.T) {
 	got := top(s, liveUse{"a": {
 		key(1): {CPUs: 4 * api.CPU}, key(2): {CPUs: 100, CPUDemand: 100, Mem: api.MiB}, key(3): {CPUs: 900, CPUDemand: 3000, Mem: api.MiB}, key(9): {CPUs: 1},
 	}}, 2)
-	load := func(tasks, measured int, use *api.LoadUse) api.Load {
+	load := func(tasks, measured int, use *api.LoadUsage) api.Load {
 		return api.Load{Tasks: tasks, Booked: api.Amounts{CPUs: api.CPUs(tasks) * api.CPU, Mem: api.Size(tasks) * api.GiB}, Measured: measured, Usage: use}
 	}
-	job := func(id api.JobID, use api.LoadUse) api.JobLoad {
+	job := func(id api.JobID, use api.LoadUsage) api.JobLoad {
 		return api.JobLoad{ID: id, Name: "x", User: "ada", Queue: "default", Load: load(1, 1, &use)}
 	}
-	sum, capacity := &api.LoadUse{CPUs: 1000, CPUDemand: 3100, Mem: 2 * api.MiB}, api.Amounts{CPUs: 4 * api.CPU, Mem: 4 * api.GiB}
+	sum, capacity := &api.LoadUsage{CPUs: 1000, CPUDemand: 3100, Mem: 2 * api.MiB}, api.Amounts{CPUs: 4 * api.CPU, Mem: 4 * api.GiB}
 	want := api.Top{
 		Nodes: []api.NodeLoad{
 			{Name: "a", State: api.NodeReady, Capacity: capacity, Load: load(2, 2, sum)}, {Name: "b", State: api.NodeReady, Capacity: capacity, Load: load(1, 0, nil)},
 		},
 		Queues:   []api.QueueLoad{{Name: "default", Load: load(3, 2, sum)}},
-		Jobs:     []api.JobLoad{job(3, api.LoadUse{CPUs: 900, CPUDemand: 3000, Mem: api.MiB}), job(2, api.LoadUse{CPUs: 100, CPUDemand: 100, Mem: api.MiB})},
+		Jobs:     []api.JobLoad{job(3, api.LoadUsage{CPUs: 900, CPUDemand: 3000, Mem: api.MiB}), job(2, api.LoadUsage{CPUs: 100, CPUDemand: 100, Mem: api.MiB})},
 		MoreJobs: 1, Silent: []string{"b"},
 	}
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -47,7 +47,7 @@ func shownTrace(points []wire.Point) []api.TracePoint {
 	for _, p := range points[:min(len(points), wire.MaxTrace)] {
 		shown = append(shown, api.TracePoint{
 			Start: state.Time(p.Start).Time(), End: state.Time(p.End).Time(),
-			Usage:  api.LoadUse{CPUs: cpus(p.CPUs), CPUDemand: cpus(p.Demand), Mem: size(p.Mem)},
+			Usage:  api.LoadUsage{CPUs: cpus(p.CPUs), CPUDemand: cpus(p.Demand), Mem: size(p.Mem)},
 			Booked: api.Booking{CPUs: cpus(p.BookedCPUs), Mem: size(p.BookedMem)},
 		})
 	}

@@ -63,7 +63,7 @@ func (p *pool) gather() *evidence {
 func (p *pool) digests() map[string]string {
 	digests := map[string]string{}
 	for _, n := range p.nodes {
-		if r, err := n.Replica(p.t.Context()); err == nil && r.Voter {
+		if r, err := n.AgentReplica(p.t.Context()); err == nil && r.Voter {
 			digests[n.name] = r.Digest
 		}
 	}

@@ -63,7 +63,7 @@ func startPool(t *testing.T, name, binary string) *pool {
 			t.Fatalf("%s did not come up: %v", n.name, err)
 		}
 		if i == 0 {
-			token, err := n.Token(t.Context(), api.TokenRequest{})
+			token, err := n.NewToken(t.Context(), api.TokenRequest{})
 			must(t, err)
 			flags = append(slices.Clone(flags), "--join", token.Token)
 		}

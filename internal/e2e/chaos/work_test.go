@@ -105,7 +105,7 @@ func queues() []api.Object {
 		&api.Queue{Kind: api.KindQueue, Name: path.Dir(rankedQueue), Capability: api.Bounds{CPUs: new(rivalTasks * taskCPUs)}},
 		&api.Queue{Kind: api.KindQueue, Name: rankedQueue},
 		&api.Queue{Kind: api.KindQueue, Name: flatQueue},
-		&api.Queue{Kind: api.KindQueue, Name: resizingQueue, Reclaimable: new(false), Resize: &api.Resize{
+		&api.Queue{Kind: api.KindQueue, Name: resizingQueue, Reclaimable: new(false), Resize: &api.ResizePolicy{
 			Interval: api.Duration(time.Second), Window: api.Duration(2 * time.Second), CPU: api.ResizeDec, Mem: api.ResizeIncDec,
 		}},
 	}
@@ -256,7 +256,7 @@ func (c *client) cancel(s *submission, after time.Duration) {
 	c.clients.Go(func() {
 		time.Sleep(after)
 		s.Cancel = new(ask(via, func(ctx context.Context) error {
-			outcomes, err := via.Act(ctx, api.Cancel, action)
+			outcomes, err := via.ActOnJobs(ctx, api.Cancel, action)
 			if err == nil && (len(outcomes) != 1 || outcomes[0].Error != "") {
 				return api.Conflict.Errorf("%+v", outcomes)
 			}
@@ -275,7 +275,7 @@ func (c *client) resize(s *submission, after time.Duration, to api.Booking) {
 	c.clients.Go(func() {
 		time.Sleep(after)
 		ask(via, func(ctx context.Context) error {
-			_, err := via.Act(ctx, api.ResizeTasks, action)
+			_, err := via.ActOnJobs(ctx, api.ResizeTasks, action)
 			return err
 		})
 	})

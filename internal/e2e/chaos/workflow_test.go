@@ -71,7 +71,7 @@ func (p *pool) applyWorkflows(via *node) {
 func (c *client) trigger() {
 	t := trigger{Instance: api.InstanceRef{Workflow: triggeredWorkflow}}
 	t.request = ask(c.via, func(ctx context.Context) error {
-		changes, err := c.via.Trigger(ctx, triggeredWorkflow)
+		changes, err := c.via.TriggerWorkflow(ctx, triggeredWorkflow)
 		if err != nil {
 			return err
 		} else if len(changes.Changed) != 1 {

@@ -23,7 +23,7 @@ It works until it expires, or until the agent exits.`,
   muster dashboard --ttl 7d`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			link, err := a.client().Dashboard(cmd.Context(), req)
+			link, err := a.client().NewDashboardLink(cmd.Context(), req)
 			if err != nil {
 				return err
 			}

@@ -178,7 +178,7 @@ func (a *app) saveEdit(ctx context.Context, original api.Object, path string) er
 	}
 	var results []api.Applied
 	if isJob {
-		err = a.client().Replace(ctx, job)
+		err = a.client().ReplaceJob(ctx, job)
 	} else {
 		results, err = a.client().Apply(ctx, []api.Object{doc.Object}, false)
 	}

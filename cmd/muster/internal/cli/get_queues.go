@@ -35,7 +35,7 @@ func (f *getFlags) queuesView(s subject) (view, error) {
 }
 
 func queueColumns(tree bool, known []api.Queue) []column[api.Queue] {
-	resizes := map[string]*api.Resize{}
+	resizes := map[string]*api.ResizePolicy{}
 	for _, q := range known {
 		resizes[q.Name] = q.Resize
 	}
@@ -67,7 +67,7 @@ func queueColumns(tree bool, known []api.Queue) []column[api.Queue] {
 }
 
 // resizeOf is one word, such as cpu=inc-dec,mem=inc,every=10m, for a queue's own settings or else those of the nearest above it.
-func resizeOf(name string, resizes map[string]*api.Resize) string {
+func resizeOf(name string, resizes map[string]*api.ResizePolicy) string {
 	for resizes[name] == nil && strings.Contains(name, "/") {
 		name = path.Dir(name)
 	}

@@ -101,12 +101,12 @@ func taskColumns(gpus, roles bool) []column[api.Task] {
 		{"STARTED", true, func(t api.Task) string { return timestamp(t.Started) }},
 		{"TIME", false, func(t api.Task) string { return elapsed(t.Started, t.Ended) }},
 		{"CPUS", false, func(t api.Task) string { return ifKnown(t.Resources.CPUs > 0, t.Resources.CPUs.String()) }},
-		{"CPU-USED", false, func(t api.Task) string { return usedBy(t, func(u api.LoadUse) string { return roundedCPUs(u.CPUs) }) }},
+		{"CPU-USED", false, func(t api.Task) string { return usedBy(t, func(u api.LoadUsage) string { return roundedCPUs(u.CPUs) }) }},
 		{"DEMAND", false, func(t api.Task) string {
-			return ifKnown(t.Ended.IsZero(), usedBy(t, func(u api.LoadUse) string { return roundedCPUs(u.CPUDemand) }))
+			return ifKnown(t.Ended.IsZero(), usedBy(t, func(u api.LoadUsage) string { return roundedCPUs(u.CPUDemand) }))
 		}},
 		{"MEM", false, func(t api.Task) string { return ifKnown(t.Resources.Mem > 0, t.Resources.Mem.Rounded()) }},
-		{"MEM-USED", false, func(t api.Task) string { return usedBy(t, func(u api.LoadUse) string { return u.Mem.Rounded() }) }},
+		{"MEM-USED", false, func(t api.Task) string { return usedBy(t, func(u api.LoadUsage) string { return u.Mem.Rounded() }) }},
 		{"CPU-TIME", true, usage(func(u *api.Usage) string {
 			return api.Duration(time.Duration(u.CPUSeconds * float64(time.Second)).Round(10 * time.Millisecond)).String()
 		})},
@@ -121,15 +121,15 @@ func taskColumns(gpus, roles bool) []column[api.Task] {
 }
 
 // usedBy is a cell of what an attempt uses now or, once it has ended, of what it used on average.
-func usedBy(t api.Task, cell func(api.LoadUse) string) string {
+func usedBy(t api.Task, cell func(api.LoadUsage) string) string {
 	u := t.Usage
 	switch ran := t.Ended.Sub(t.Started).Seconds(); {
 	case u == nil:
 		return ""
 	case t.Ended.IsZero():
-		return cell(api.LoadUse{CPUs: u.CPUs, CPUDemand: u.CPUDemand, Mem: u.Mem})
+		return cell(api.LoadUsage{CPUs: u.CPUs, CPUDemand: u.CPUDemand, Mem: u.Mem})
 	case ran > 0:
-		return cell(api.LoadUse{CPUs: api.CPUs(u.CPUSeconds / ran * float64(api.CPU)), Mem: cmp.Or(u.MeanMem, u.PeakMem)})
+		return cell(api.LoadUsage{CPUs: api.CPUs(u.CPUSeconds / ran * float64(api.CPU)), Mem: cmp.Or(u.MeanMem, u.PeakMem)})
 	}
 	return ""
 }

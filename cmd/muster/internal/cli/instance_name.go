@@ -29,7 +29,7 @@ func parseWorkflowName(arg string) (string, error) {
 	name := strings.TrimPrefix(arg, "workflow/")
 	if namesInstance(name) {
 		return "", usagef("%q is an instance, and this takes a workflow: leave out the time, or see `muster instance --help`", arg)
-	} else if err := api.CheckWorkflowName(name); err != nil {
+	} else if err := api.ValidateWorkflowName(name); err != nil {
 		return "", usageError{err}
 	}
 	return name, nil
@@ -47,7 +47,7 @@ func parseInstanceName(arg string) (n instanceName, err error) {
 	case n.time != "last" && n.time != "next":
 		_, err = spelledTime(when)
 	}
-	if err = cmp.Or(api.CheckWorkflowName(name), err); err != nil {
+	if err = cmp.Or(api.ValidateWorkflowName(name), err); err != nil {
 		return n, usageError{err}
 	}
 	return n, nil

@@ -72,7 +72,7 @@ func (a *app) resize(ctx context.Context, action api.Action, args []string) (err
 			a.noticef("a replica of %s that starts later books what the service asks for: `muster edit service %[1]s` changes that", set)
 		}
 	}
-	outcomes, err := a.client().Act(ctx, api.ResizeTasks, action)
+	outcomes, err := a.client().ActOnJobs(ctx, api.ResizeTasks, action)
 	if err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func roundedCPUs(n api.CPUs) string {
 func describeUsage(u *api.JobUsage) []string {
 	return []string{
 		fmt.Sprintf("CPUs: booked %s; used %s on average and %s at the peak; demanded up to %s",
-			roundedCPUs(u.Booked.CPUs), roundedCPUs(u.MeanCPUs), roundedCPUs(u.PeakCPUs), roundedCPUs(u.CPUDemand)),
+			roundedCPUs(u.Booked.CPUs), roundedCPUs(u.MeanCPUs), roundedCPUs(u.PeakCPUs), roundedCPUs(u.PeakCPUDemand)),
 		fmt.Sprintf("memory: booked %s; used %s on average and %s at the peak", u.Booked.Mem.Rounded(), u.MeanMem.Rounded(), u.PeakMem.Rounded()),
 		fmt.Sprintf("next time: --cpus %s --mem %s", u.Next.CPUs, u.Next.Mem),
 	}

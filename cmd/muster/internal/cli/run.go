@@ -152,7 +152,7 @@ func (fg *foreground) cancel(ctx context.Context, sig syscall.Signal) {
 	fg.cancelled.Store(true)
 	action := api.Action{Selection: api.Selection{Jobs: []api.Target{{From: fg.id, To: fg.id}}}, Signal: int(sig)}
 	// The only outcome other than success is that the job has ended already.
-	if _, err := fg.client().Act(ctx, api.Cancel, action); err != nil {
+	if _, err := fg.client().ActOnJobs(ctx, api.Cancel, action); err != nil {
 		fg.abort(fmt.Errorf("cannot cancel job %d, which may still run: %w", fg.id, err))
 	}
 }

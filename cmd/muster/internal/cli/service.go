@@ -22,12 +22,12 @@ type replicaSet struct {
 // namesService tells a service from a job, whose id starts with a digit or is last.
 func namesService(arg string) bool {
 	name, _, _ := strings.Cut(arg, ".")
-	return strings.HasPrefix(name, "service/") || api.CheckServiceName(name) == nil
+	return strings.HasPrefix(name, "service/") || api.ValidateServiceName(name) == nil
 }
 
 func parseReplicas(arg string) (set replicaSet, err error) {
 	name, indexes, some := strings.Cut(strings.TrimPrefix(arg, "service/"), ".")
-	if err := api.CheckServiceName(name); err != nil {
+	if err := api.ValidateServiceName(name); err != nil {
 		return set, usageError{err}
 	}
 	if set.service = name; some {
@@ -90,14 +90,14 @@ removed by lowest deletion cost, and then from the lowest tier.`,
 		ValidArgsFunction: firstArgument(a.completeServices),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			name := strings.TrimPrefix(args[0], "service/")
-			if err := api.CheckServiceName(name); err != nil {
+			if err := api.ValidateServiceName(name); err != nil {
 				return usageError{err}
 			}
 			n, err := parseInt(args[1])
 			if err != nil || limit.CheckReplicas(n) != nil {
 				return usagef("%q is not a number of replicas, from 0 to %d", args[1], limit.Replicas)
 			}
-			return a.eachNamed(kindService, []string{name}, fmt.Sprint("scaled to ", n), func(name string) error { return a.client().Scale(cmd.Context(), name, n) })
+			return a.eachNamed(kindService, []string{name}, fmt.Sprint("scaled to ", n), func(name string) error { return a.client().ScaleService(cmd.Context(), name, n) })
 		},
 	}
 }
@@ -139,7 +139,7 @@ func (a *app) signalReplicas(ctx context.Context, args []string, action api.Acti
 	}
 	return a.eachReplica(args, "signalled", func(set replicaSet) ([]api.Task, error) { return a.runningReplicas(ctx, set) }, func(t api.Task) error {
 		action.Jobs = []api.Target{{From: t.Job, To: t.Job, Tasks: onlyIndex(t.Index)}}
-		outcomes, err := a.client().Act(ctx, api.Signal, action)
+		outcomes, err := a.client().ActOnJobs(ctx, api.Signal, action)
 		if err == nil && len(outcomes) > 0 && outcomes[0].Error != "" {
 			err = fmt.Errorf("%s: %s", replicaName(t), outcomes[0].Error)
 		}

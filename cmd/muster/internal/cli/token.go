@@ -22,7 +22,7 @@ func (a *app) tokenCommand() *cobra.Command {
 			if len(req.Users) > 0 && !req.Worker {
 				return usagef("--users needs --worker: a full member speaks for every user")
 			}
-			token, err := a.client().Token(cmd.Context(), req)
+			token, err := a.client().NewToken(cmd.Context(), req)
 			if err != nil {
 				return err
 			}

@@ -191,7 +191,7 @@ func loadColumns[T any](of func(T) (api.Load, string), names ...column[T]) []col
 			return cell(load)
 		}})
 	}
-	used := func(cell func(*api.LoadUse) string) func(api.Load) string {
+	used := func(cell func(*api.LoadUsage) string) func(api.Load) string {
 		return func(l api.Load) string {
 			if l.Usage == nil {
 				return ""
@@ -201,10 +201,10 @@ func loadColumns[T any](of func(T) (api.Load, string), names ...column[T]) []col
 	}
 	add("TASKS", false, func(l api.Load) string { return strconv.Itoa(l.Tasks) })
 	add("CPUS", false, func(l api.Load) string { return roundedCPUs(l.Booked.CPUs) })
-	add("CPU-USED", false, used(func(u *api.LoadUse) string { return roundedCPUs(u.CPUs) }))
-	add("DEMAND", false, used(func(u *api.LoadUse) string { return roundedCPUs(u.CPUDemand) }))
+	add("CPU-USED", false, used(func(u *api.LoadUsage) string { return roundedCPUs(u.CPUs) }))
+	add("DEMAND", false, used(func(u *api.LoadUsage) string { return roundedCPUs(u.CPUDemand) }))
 	add("MEM", false, func(l api.Load) string { return l.Booked.Mem.Rounded() })
-	add("MEM-USED", false, used(func(u *api.LoadUse) string { return u.Mem.Rounded() }))
+	add("MEM-USED", false, used(func(u *api.LoadUsage) string { return u.Mem.Rounded() }))
 	add("GPUS", true, func(l api.Load) string { return l.Booked.GPUs.String() })
 	add("MEASURED", true, func(l api.Load) string { return strconv.Itoa(l.Measured) })
 	return append(names, column[T]{"NOTES", false, func(row T) string {

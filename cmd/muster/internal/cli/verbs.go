@@ -13,7 +13,7 @@ import (
 
 // verb is a command that does one thing to a selection of jobs.
 type verb struct {
-	name api.Verb
+	name api.JobVerb
 	// done follows "job/ID" in the line for each job acted on.
 	done           string
 	short, example string
@@ -84,7 +84,7 @@ func (a *app) act(ctx context.Context, v verb, action api.Action, args []string)
 	if action.IsZero() {
 		return usagef("%s needs jobs: ids, ranges, last, --user, --queue, --name or --selector", v.name)
 	}
-	outcomes, err := a.client().Act(ctx, v.name, action)
+	outcomes, err := a.client().ActOnJobs(ctx, v.name, action)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (a *app) act(ctx context.Context, v verb, action api.Action, args []string)
 	return failure
 }
 
-func errNoMatch(v api.Verb) error {
+func errNoMatch(v api.JobVerb) error {
 	return fmt.Errorf("no job that matches is in a state to %s: see `muster get jobs --all`", v)
 }
 

@@ -93,7 +93,7 @@ func (a *app) steerCommand(s steering) *cobra.Command {
 }
 
 func (a *app) steer(ctx context.Context, name string, verb api.WorkflowVerb) error {
-	changes, err := a.client().Steer(ctx, name, verb)
+	changes, err := a.client().ActOnWorkflow(ctx, name, verb)
 	if n := len(changes.Changed); n == 1 {
 		a.noticef("%s, which waited, is cancelled", changes.Changed[0].InstanceRef)
 	} else if n > 1 {
@@ -125,7 +125,7 @@ that it may continue after, and else 1. Ctrl-C ends the wait, not the instance.`
 		if err != nil {
 			return err
 		}
-		changes, err := a.client().Trigger(cmd.Context(), name)
+		changes, err := a.client().TriggerWorkflow(cmd.Context(), name)
 		if err != nil {
 			return err
 		}
@@ -178,7 +178,7 @@ are frozen. One command takes at most 10,000 planned times.`,
 		if err := cmp.Or(errFrom, errTo, request.Validate()); err != nil {
 			return usageError{err}
 		}
-		changes, err := a.client().Backfill(cmd.Context(), name, request)
+		changes, err := a.client().BackfillWorkflow(cmd.Context(), name, request)
 		if err != nil {
 			return err
 		}

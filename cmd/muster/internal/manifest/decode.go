@@ -121,7 +121,7 @@ func zeroIsDefault(v reflect.Value, field, path string) bool {
 		return field == "weight"
 	case *api.Defaults, *api.Booking:
 		return true
-	case *api.Resize:
+	case *api.ResizePolicy:
 		return field == "interval" || field == "window"
 	case *api.PerUser:
 		return field == "jobs"

@@ -29,7 +29,7 @@ type partition struct {
 	hosts     []*host
 	maxTime   api.Duration
 	defaults  api.Defaults
-	resize    *api.Resize
+	resize    *api.ResizePolicy
 	// users is empty if everybody may submit.
 	users []string
 }

@@ -209,7 +209,7 @@ func (c *cancellation) send(how reach, refs []jobRef) error {
 }
 
 // act applies a verb to any number of jobs, the newest first, and calls refused for each to which nothing was done.
-func (s *session) act(verb api.Verb, action api.Action, refs []jobRef, refused func(jobRef, api.Outcome)) error {
+func (s *session) act(verb api.JobVerb, action api.Action, refs []jobRef, refused func(jobRef, api.Outcome)) error {
 	// A job that requeues itself, as submitit's do, would otherwise see this command die of the signal that it has asked for.
 	if verb == api.Requeue && slices.ContainsFunc(refs, func(ref jobRef) bool { return ref.job.String() == s.getenv("MUSTER_JOB_ID") }) {
 		signal.Ignore(syscall.SIGTERM)
@@ -226,7 +226,7 @@ func (s *session) act(verb api.Verb, action api.Action, refs []jobRef, refused f
 			}
 			named[ref.job] = ref
 		}
-		outcomes, err := s.client().Act(s.ctx, verb, action)
+		outcomes, err := s.client().ActOnJobs(s.ctx, verb, action)
 		if err != nil {
 			return err
 		}

@@ -82,7 +82,7 @@ func (c *control) steer(words []string, st steering) error {
 }
 
 // apply does one thing to one job.
-func (c *control) apply(verb api.Verb, action api.Action, ref jobRef) (err error) {
+func (c *control) apply(verb api.JobVerb, action api.Action, ref jobRef) (err error) {
 	failure := c.act(verb, action, []jobRef{ref}, func(_ jobRef, o api.Outcome) {
 		if err = o.Code.Errorf("%s", o.Error); o.Code == api.Forbidden {
 			err = verdict(accessDenied)
@@ -100,7 +100,7 @@ func reworded(err error) error {
 }
 
 // simple is a verb that does not apply to a job that has ended. check says why else not, or that there is nothing to do.
-func (c *control) simple(words []string, verb api.Verb, check func(*api.Job) (needed bool, err error)) error {
+func (c *control) simple(words []string, verb api.JobVerb, check func(*api.Job) (needed bool, err error)) error {
 	return c.steer(words, steering{do: func(ref jobRef, job *api.Job) error {
 		if job.Status.State.Ended() {
 			return verdict(jobFinished)

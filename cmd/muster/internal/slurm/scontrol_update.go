@@ -171,5 +171,5 @@ func (c *control) annotate(id api.JobID, edit func(*details)) error {
 	own := job.Annotations
 	job.Annotations, job.Status = d.annotations(), nil
 	maps.Copy(job.Annotations, own)
-	return c.client().Replace(c.ctx, job)
+	return c.client().ReplaceJob(c.ctx, job)
 }

@@ -67,7 +67,7 @@ func (c *control) updatePartition(name string, all []assignment) error {
 	if p == nil {
 		return c.refuse("slurm_update error: Invalid partition name specified")
 	}
-	q, resize := *p.queue, *cmp.Or(p.resize, &api.Resize{})
+	q, resize := *p.queue, *cmp.Or(p.resize, &api.ResizePolicy{})
 	var setState func() error
 	for _, a := range all {
 		hint, ok := "minutes, or [days-]hours:minutes:seconds", true
@@ -111,7 +111,7 @@ func (c *control) updatePartition(name string, all []assignment) error {
 }
 
 // setAdapt sets one of the fields of resizing. hint says what it takes, and is empty for any other field.
-func setAdapt(r *api.Resize, a assignment) (hint string, ok bool) {
+func setAdapt(r *api.ResizePolicy, a assignment) (hint string, ok bool) {
 	const modes = "INC_DEC, INC, DEC or NONE"
 	word := strings.ReplaceAll(strings.ToLower(a.value), "_", "-")
 	isMode := slices.Contains([]api.ResizeMode{api.ResizeIncDec, api.ResizeInc, api.ResizeDec, api.ResizeNone}, api.ResizeMode(word))
@@ -138,7 +138,7 @@ func setAdapt(r *api.Resize, a assignment) (hint string, ok bool) {
 }
 
 // adaptText shows the settings as [setAdapt] takes them.
-func adaptText(r *api.Resize) string {
+func adaptText(r *api.ResizePolicy) string {
 	const usualInterval = api.Duration(10 * time.Minute)
 	mode := func(m api.ResizeMode) string {
 		return strings.ToUpper(strings.ReplaceAll(string(cmp.Or(m, api.ResizeNone)), "-", "_"))

@@ -117,7 +117,7 @@ func (st *step) awaitStart() ([]jobNode, error) {
 }
 
 func (s *session) cancelJob(id api.JobID, sig syscall.Signal) error {
-	_, err := s.client().Act(s.ctx, api.Cancel, api.Action{Selection: api.Selection{Jobs: []api.Target{{From: id, To: id}}}, Signal: int(sig)})
+	_, err := s.client().ActOnJobs(s.ctx, api.Cancel, api.Action{Selection: api.Selection{Jobs: []api.Target{{From: id, To: id}}}, Signal: int(sig)})
 	if err != nil {
 		return fmt.Errorf("cannot cancel job %d, which may still run: %w", id, err)
 	}

@@ -21,7 +21,7 @@ func serviceName(name string) string {
 func (t *translator) deployment(o *object) []api.Object {
 	m, spec := o.needName(), o.need("spec")
 	name := serviceName(m.name)
-	if m.name == "" || !m.nameAt.check(api.CheckServiceName(name)) {
+	if m.name == "" || !m.nameAt.check(api.ValidateServiceName(name)) {
 		return nil
 	} else if name != m.name {
 		m.nameAt.warn("becomes %s, since a service's name starts with a letter and has no dot", name)

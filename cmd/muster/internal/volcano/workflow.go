@@ -11,7 +11,7 @@ import (
 
 // workflow is a new one, or nil if its name is taken.
 func (t *translator) workflow(m meta) *api.Workflow {
-	if m.name == "" || !m.nameAt.check(api.CheckWorkflowName(m.name)) {
+	if m.name == "" || !m.nameAt.check(api.ValidateWorkflowName(m.name)) {
 		return nil
 	}
 	old := ask(t.pool, func(p Pool, ctx context.Context) (*api.Workflow, error) { return p.Workflow(ctx, m.name) })
