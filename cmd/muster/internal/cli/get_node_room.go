@@ -53,13 +53,6 @@ func printSection[T any](w io.Writer, items []T, columns []column[T]) (err error
 	return err
 }
 
-func ifKnown(known bool, text string) string {
-	if !known {
-		return ""
-	}
-	return text
-}
-
 type countedRow struct{ name, booked string }
 
 func countedRows(s *api.NodeStatus) (rows []countedRow) {

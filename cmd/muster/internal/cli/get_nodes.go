@@ -92,11 +92,3 @@ func nodeNotes(s *api.NodeStatus) string {
 	}
 	return strings.Join(notes, "; ")
 }
-
-func firstFew(names []string) string {
-	const few = 3
-	if len(names) > few {
-		return strings.Join(names[:few], ",") + " and more"
-	}
-	return strings.Join(names, ",")
-}

@@ -7,21 +7,12 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"os"
-	"strconv"
 	"strings"
-	"time"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
-	"golang.org/x/text/width"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/cmd/muster/internal/caller"
 	"github.com/muster/muster/cmd/muster/internal/manifest"
-	"github.com/muster/muster/cmd/muster/internal/terminal"
 )
 
 // format is the value of -o.
@@ -130,20 +121,6 @@ func printTable[T any](w io.Writer, f format, columns []column[T], items iter.Se
 	return rows, out.Flush()
 }
 
-// displayWidth is how many columns of a terminal s fills, which text/tabwriter takes to be one for each rune.
-func displayWidth(s string) (n int) {
-	for _, r := range s {
-		switch kind := width.LookupRune(r).Kind(); {
-		case r >= utf8.RuneSelf && unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
-		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
-			n += 2
-		default:
-			n++
-		}
-	}
-	return n
-}
-
 // listing is what get prints of one kind.
 type listing[T any] struct {
 	items   iter.Seq2[T, error]
@@ -183,54 +160,4 @@ func all[T any](items []T) iter.Seq2[T, error] {
 			}
 		}
 	}
-}
-
-// printable writes control characters as escapes, so that one user's text cannot
-// move another's cursor, or forge a row of a table.
-func printable(s string) string { return terminal.Printable(s) }
-
-// shorten cuts s to at most width characters.
-func shorten(s string, width int) string {
-	if utf8.RuneCountInString(s) <= width {
-		return s
-	}
-	return fmt.Sprintf("%.*s…", width-1, s)
-}
-
-// elapsed is the time from start to end, or to now if end is zero.
-func elapsed(start, end time.Time) string {
-	if start.IsZero() {
-		return ""
-	}
-	if end.IsZero() {
-		end = time.Now()
-	}
-	return api.Duration(max(end.Sub(start), 0).Round(time.Second)).String()
-}
-
-func timestamp(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Local().Format("2006-01-02T15:04:05")
-}
-
-func optional(n *int) string {
-	if n == nil {
-		return ""
-	}
-	return strconv.Itoa(*n)
-}
-
-// terminalWidth is the number of columns of the terminal behind w, and 0 if there is none.
-func terminalWidth(w io.Writer) int {
-	f, ok := w.(*os.File)
-	if !ok {
-		return 0
-	}
-	width, _, err := term.GetSize(int(f.Fd()))
-	if err != nil {
-		return 0
-	}
-	return cmp.Or(width, caller.DefaultColumns)
 }

@@ -121,26 +121,3 @@ func resizedLine(name string, r *api.Resized) string {
 	}
 	return fmt.Sprintf("%s resized in %d running tasks: the first books %s", name, r.Running, size)
 }
-
-func cpusInWords(n api.CPUs) string {
-	if n == api.CPU {
-		return "1 CPU"
-	}
-	return n.String() + " CPUs"
-}
-
-// roundedCPUs is for what is measured, whose thousandths are noise.
-func roundedCPUs(n api.CPUs) string {
-	const step = api.CPU / 100
-	return ((n + step/2) / step * step).String()
-}
-
-// describeUsage sets what a finished job used beside what it booked.
-func describeUsage(u *api.JobUsage) []string {
-	return []string{
-		fmt.Sprintf("CPUs: booked %s; used %s on average and %s at the peak; demanded up to %s",
-			roundedCPUs(u.Booked.CPUs), roundedCPUs(u.MeanCPUs), roundedCPUs(u.PeakCPUs), roundedCPUs(u.PeakCPUDemand)),
-		fmt.Sprintf("memory: booked %s; used %s on average and %s at the peak", u.Booked.Mem.Rounded(), u.MeanMem.Rounded(), u.PeakMem.Rounded()),
-		fmt.Sprintf("next time: --cpus %s --mem %s", u.Next.CPUs, u.Next.Mem),
-	}
-}

@@ -129,12 +129,3 @@ func (f topFlags) frame(top *api.Top, at time.Time, trouble string, size *api.Te
 	}
 	return cursorHome + strings.Join(lines, clearLine+"\r\n") + clearBelow
 }
-
-func cutToWidth(s string, columns int) string {
-	for i, r := range s {
-		if columns -= displayWidth(string(r)); columns < 0 {
-			return s[:i]
-		}
-	}
-	return s
-}

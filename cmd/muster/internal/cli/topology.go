@@ -90,10 +90,3 @@ func summarizeCaches(caches []topology.Cache) string {
 	}
 	return strings.Join(sorts, ", ")
 }
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -44,7 +43,7 @@ is an attempt's mean times its duration. The use of GPUs is not measured.`,
 				return err
 			}
 			if start, end := q.Days(); !start.Equal(q.From) || !end.Equal(q.To) {
-				a.noticef("usage is kept by day of UTC, so this is from %s to %s", midnight(start, "the beginning"), midnight(end, "now"))
+				a.noticef("usage is kept by day of UTC, so this is from %s to %s", timeOr(start, "the beginning"), timeOr(end, "now"))
 			}
 			if f == formatCSV {
 				return printUsageCSV(a.stdout, q.By, rows)
@@ -72,7 +71,7 @@ func parsePast(s string) (time.Time, error) {
 	return manifest.ParseTime(s, time.UTC)
 }
 
-func midnight(t time.Time, unbounded string) string {
+func timeOr(t time.Time, unbounded string) string {
 	if t.IsZero() {
 		return unbounded
 	}
@@ -121,9 +120,6 @@ func hours(n float64) string {
 	}
 	return fmt.Sprintf("%.2f", n)
 }
-
-// decimal never writes an exponent.
-func decimal(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }
 
 func printUsageCSV(w io.Writer, by api.UsageBy, rows []api.UsageRow) error {
 	whose := whoseColumns(by)

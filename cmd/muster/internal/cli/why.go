@@ -194,50 +194,6 @@ func describeStart(at time.Time) string {
 	return fmt.Sprintf("expected start: %s, in %s", at.Local().Format(time.RFC3339), elapsed(time.Now(), at))
 }
 
-func (a *app) whyQueue(ctx context.Context, name string, f format) error {
-	why, err := a.client().WhyQueue(ctx, name)
-	if err != nil {
-		return err
-	}
-	if f.forPrograms() {
-		return printObject(a.stdout, f, why)
-	}
-	lines := []string{fmt.Sprintf("queue %s is %s", why.Queue, why.Status.State)}
-	for _, found := range why.Findings {
-		if lines = append(lines, fmt.Sprintf("%s: %s", found.Reason, found.Message)); found.Remedy != "" {
-			lines = append(lines, "  remedy: "+found.Remedy)
-		}
-	}
-	if err := a.resultLines(append(lines, "", "how its share was reached:")); err != nil {
-		return err
-	}
-	_, err = printTable(a.stdout, f, shareColumns(), all(why.Shares))
-	return err
-}
-
-func shareColumns() []column[api.Share] {
-	amount := func(field func(api.Share) float64) func(api.Share) string {
-		return func(s api.Share) string {
-			if s.Resource == "mem" {
-				return api.Size(field(s)).Rounded()
-			}
-			return decimal(field(s))
-		}
-	}
-	return []column[api.Share]{
-		{"RESOURCE", false, func(s api.Share) string { return s.Resource }},
-		{"QUEUE", false, func(s api.Share) string { return strings.Repeat("  ", strings.Count(s.Queue, "/")) + s.Queue }},
-		{"OF", false, amount(func(s api.Share) float64 { return s.Of })},
-		{"WEIGHT", false, func(s api.Share) string { return fmt.Sprint(s.Weight) }},
-		{"GUARANTEE", false, amount(func(s api.Share) float64 { return s.Guarantee })},
-		{"CEILING", false, amount(func(s api.Share) float64 { return s.Ceiling })},
-		{"DEMAND", false, amount(func(s api.Share) float64 { return s.Demand })},
-		{"DESERVED", false, amount(func(s api.Share) float64 { return s.Deserved })},
-		{"SET-BY", false, func(s api.Share) string { return s.SetBy }},
-		{"MESSAGE", true, func(s api.Share) string { return s.Message }},
-	}
-}
-
 func (a *app) resultLines(lines []string) error {
 	for _, line := range lines {
 		if err := a.resultf("%s", line); err != nil {
@@ -245,4 +201,14 @@ func (a *app) resultLines(lines []string) error {
 		}
 	}
 	return nil
+}
+
+// describeUsage sets what a finished job used beside what it booked.
+func describeUsage(u *api.JobUsage) []string {
+	return []string{
+		fmt.Sprintf("CPUs: booked %s; used %s on average and %s at the peak; demanded up to %s",
+			roundedCPUs(u.Booked.CPUs), roundedCPUs(u.MeanCPUs), roundedCPUs(u.PeakCPUs), roundedCPUs(u.PeakCPUDemand)),
+		fmt.Sprintf("memory: booked %s; used %s on average and %s at the peak", u.Booked.Mem.Rounded(), u.MeanMem.Rounded(), u.PeakMem.Rounded()),
+		fmt.Sprintf("next time: --cpus %s --mem %s", u.Next.CPUs, u.Next.Mem),
+	}
 }

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/muster/muster/api"
 )
 
 // scope says which commands have an option.
@@ -28,8 +26,6 @@ type knownOption struct {
 	scope scope
 	set   setter
 }
-
-type setter func(r *request, long, value string) error
 
 func knownOptions(command scope) (options []*knownOption) {
 	for _, o := range slices.Concat(honouredOptions(), idleOptions(), refusedOptions()) {
@@ -219,55 +215,3 @@ const (
 	// srunOwnVariables follow SRUN_.
 	srunOwnVariables = `CONTAINER CPUS_PER_TASK ERROR EXPORT_ENV=export INPUT OUTPUT TRES_PER_TASK`
 )
-
-func isAlwaysSo(*request, string, string) error { return nil }
-
-func setsText(field func(*request) *string) setter {
-	return func(r *request, _, value string) error { *field(r) = value; return nil }
-}
-
-func setsTrue(field func(*request) *bool) setter {
-	return func(r *request, _, _ string) error { *field(r) = true; return nil }
-}
-
-func setRequeue(r *request, long, _ string) error {
-	r.requeue = long == "requeue"
-	r.NoRequeue = !r.requeue
-	return nil
-}
-
-func setClusters(_ *request, _, value string) error { return checkClusters(value) }
-
-func checkClusters(list string) error {
-	if !allowsAny([]string{clusterName, "all", "-1"}, strings.Split(list, ",")) {
-		return rejectf("No cluster '%s' known by database: this one is called %s", list, clusterName)
-	}
-	return nil
-}
-
-func setKillOnInvalidDep(r *request, long, value string) error {
-	if strings.EqualFold(value, "no") {
-		r.warnf("--%s=no is ignored: a job whose dependency can never hold is cancelled", long)
-	} else if !strings.EqualFold(value, "yes") {
-		return invalidValue(long)
-	}
-	return nil
-}
-
-func setSignal(r *request, long, value string) (err error) {
-	value, before, hasTime := strings.Cut(value, "@")
-	flags, name, hasFlags := strings.Cut(value, ":")
-	if !hasFlags {
-		flags, name = "", value
-	}
-	seconds, ok := 60, true
-	if hasTime {
-		seconds, ok = wholeNumber(before)
-	}
-	flags = strings.ToUpper(flags)
-	r.warn = &api.Warn{Before: api.Duration(max(seconds, 1)) * api.Duration(time.Second), Execs: !strings.Contains(flags, "B")}
-	if r.warn.Signal, err = api.ParseSignal(name); err != nil || !ok || strings.Trim(flags, "BR") != "" {
-		return invalidValue(long)
-	}
-	return nil
-}

@@ -34,29 +34,6 @@ func readSpan(text string) (span, bool) {
 // maxCount bounds tasks, CPUs and GPUs, so that no product of them overflows.
 const maxCount = 1 << 20
 
-func setsCount(field func(*request) *int) setter {
-	return func(r *request, long, value string) error {
-		n, ok := wholeNumber(value)
-		if !ok || n == 0 {
-			return rejectf("Invalid numeric value %q for --%s.", value, long)
-		} else if n > maxCount {
-			return rejectf("--%s is %d; the limit is %d", long, n, maxCount)
-		}
-		*field(r) = n
-		return nil
-	}
-}
-
-func setsSeconds(field func(*request) *time.Duration) setter {
-	return func(r *request, long, value string) error {
-		n, ok := wholeNumber(cmp.Or(value, "1"))
-		if *field(r) = time.Duration(n) * time.Second; !ok {
-			return invalidValue(long)
-		}
-		return nil
-	}
-}
-
 func setRelative(r *request, long, value string) error {
 	var ok bool
 	if r.relative, ok = wholeNumber(value); !ok {
@@ -189,54 +166,6 @@ func setExclusive(r *request, long, value string) error {
 	return nil
 }
 
-func setDistribution(r *request, long, value string) error {
-	nodes := value[:strings.IndexAny(value+":", ":,=")]
-	switch r.distribution = strings.ToLower(nodes); r.distribution {
-	case "block", "cyclic", "*":
-	case "arbitrary", "plane":
-		return rejectf("--%s=%s is not supported: use block or cyclic", long, nodes)
-	case "pack", "nopack":
-		nodes, r.distribution = "", ""
-	default:
-		return invalidValue(long)
-	}
-	if nodes != value {
-		r.warnf("--%s=%s orders only the nodes, by block or cyclic; the rest is ignored", long, value)
-	}
-	return nil
-}
-
-func setCPUBind(r *request, long, value string) error {
-	for word := range strings.SplitSeq(strings.ToLower(value), ",") {
-		switch word {
-		case "q", "quiet":
-		case "no", "none":
-			r.bindCPUs, r.noCPUBind = false, true
-		case "core", "cores", "thread", "threads", "rank":
-			r.bindCPUs, r.noCPUBind = true, false
-		default:
-			r.warnf("--%s=%s is ignored in part: it takes none, cores, threads and rank", long, value)
-		}
-	}
-	return nil
-}
-
-func setGPUBind(r *request, long, value string) error {
-	kind, number, _ := strings.Cut(strings.TrimPrefix(value, "verbose,"), ":")
-	switch r.noGPUBind = kind == "none"; kind {
-	case "none":
-	case "closest", "verbose":
-		r.warnf("--%s=%s is ignored: use --gpus-per-task to give each task GPUs of its own", long, value)
-	case "single":
-		return setsCount(func(r *request) *int { return &r.gpus.tasksPerGPU })(r, long, number)
-	case "per_task":
-		return setsCount(func(r *request) *int { return &r.gpus.perTask })(r, long, number)
-	default:
-		return rejectf("--%s=%s is not supported: it takes none, single:N and per_task:N", long, kind)
-	}
-	return nil
-}
-
 func setPropagate(r *request, long, value string) error {
 	value = strings.ToUpper(value)
 	if r.noLimits = value == "NONE"; !slices.Contains([]string{"NONE", "STACK", "CORE", "STACK,CORE", "CORE,STACK"}, value) {
@@ -260,4 +189,46 @@ func readSmallFile(name string) ([]byte, error) {
 		return nil, rejectf("%s is larger than the limit, %s", name, api.Size(limit.Command))
 	}
 	return data, err
+}
+
+func setRequeue(r *request, long, _ string) error {
+	r.requeue = long == "requeue"
+	r.NoRequeue = !r.requeue
+	return nil
+}
+
+func setClusters(_ *request, _, value string) error { return checkClusters(value) }
+
+func checkClusters(list string) error {
+	if !allowsAny([]string{clusterName, "all", "-1"}, strings.Split(list, ",")) {
+		return rejectf("No cluster '%s' known by database: this one is called %s", list, clusterName)
+	}
+	return nil
+}
+
+func setKillOnInvalidDep(r *request, long, value string) error {
+	if strings.EqualFold(value, "no") {
+		r.warnf("--%s=no is ignored: a job whose dependency can never hold is cancelled", long)
+	} else if !strings.EqualFold(value, "yes") {
+		return invalidValue(long)
+	}
+	return nil
+}
+
+func setSignal(r *request, long, value string) (err error) {
+	value, before, hasTime := strings.Cut(value, "@")
+	flags, name, hasFlags := strings.Cut(value, ":")
+	if !hasFlags {
+		flags, name = "", value
+	}
+	seconds, ok := 60, true
+	if hasTime {
+		seconds, ok = wholeNumber(before)
+	}
+	flags = strings.ToUpper(flags)
+	r.warn = &api.Warn{Before: api.Duration(max(seconds, 1)) * api.Duration(time.Second), Execs: !strings.Contains(flags, "B")}
+	if r.warn.Signal, err = api.ParseSignal(name); err != nil || !ok || strings.Trim(flags, "BR") != "" {
+		return invalidValue(long)
+	}
+	return nil
 }
