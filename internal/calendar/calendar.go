@@ -91,11 +91,6 @@ func (s *Schedule) Has(t time.Time) bool {
 // Span is the times from First to Last, both included. The zero span is empty.
 type Span struct{ First, Last time.Time }
 
-// Has reports whether t lies in the span.
-func (s Span) Has(t time.Time) bool {
-	return !s.Last.IsZero() && !t.Before(s.First) && !t.After(s.Last)
-}
-
 func (s Span) interval() interval { return interval{ceil(s.First), s.Last.Unix()} }
 
 // In yields the planned times in a span, in order.

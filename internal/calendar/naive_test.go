@@ -346,12 +346,16 @@ func (c comparison) selections(d api.Dependency, cells map[string]int) {
 func (c comparison) inverse(d api.Dependency) {
 	within := Span{c.time(c.r.IntN(2 * minutesADay)), c.time(6*minutesADay + c.r.IntN(3*minutesADay))}
 	spans := map[int]Span{}
-	ours := keep(c.a.bounded, func(i int) bool { return within.Has(c.time(i)) })
+	ours := keep(c.a.bounded, func(i int) bool { return within.has(c.time(i)) })
 	for _, i := range ours {
 		spans[i] = c.a.Select(c.time(i), d, c.b.Schedule)
 	}
 	for _, j := range c.some(c.b.all) {
 		t, planned := c.time(j), slices.Contains(c.b.bounded, j)
-		c.same(slices.Collect(c.a.Selecting(within, d, c.b.Schedule, t)), keep(ours, func(i int) bool { return planned && spans[i].Has(t) }), "Selecting", d, t)
+		c.same(slices.Collect(c.a.Selecting(within, d, c.b.Schedule, t)), keep(ours, func(i int) bool { return planned && spans[i].has(t) }), "Selecting", d, t)
 	}
+}
+
+func (s Span) has(t time.Time) bool {
+	return !s.Last.IsZero() && !t.Before(s.First) && !t.After(s.Last)
 }

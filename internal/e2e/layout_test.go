@@ -21,6 +21,7 @@ var mayImport = map[string][]string{
 	"internal/imagetest":       {},
 	"internal/envelope":        {},
 	"internal/taskname":        {},
+	"internal/transcript":      {},
 	"internal/limit":           {},
 	"internal/workflowtest":    {"api"},
 	"agent/internal/image":     {"api", "internal/imagefetch"},

@@ -4,48 +4,31 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/fit"
 	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/transcript"
 )
-
-var rewrite = flag.Bool("rewrite", false, "write what happens into the transcripts")
 
 // A transcript is a command to a line, with what the pool did about it indented beneath.
 func TestTranscripts(t *testing.T) {
-	files, _ := filepath.Glob("testdata/*.txt")
-	if len(files) == 0 {
-		t.Fatal("no transcripts")
-	}
-	for _, file := range files {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			want, err := os.ReadFile(file)
-			s := &story{pool: newPool(t), states: map[api.JobID]api.State{}}
-			s.must(err)
-			s.logged = s.narrate
-			for line := range strings.Lines(string(want)) {
-				s.read(line)
-			}
-			if *rewrite {
-				s.must(os.WriteFile(file, []byte(s.out.String()), 0o644))
-			} else if diff := gocmp.Diff(string(want), s.out.String()); diff != "" {
-				t.Errorf("-want +got (run with -rewrite to accept):\n%s", diff)
-			}
-		})
-	}
+	transcript.Check(t, func(t *testing.T, text string) string {
+		s := &story{pool: newPool(t), states: map[api.JobID]api.State{}}
+		s.logged = s.narrate
+		for line := range strings.Lines(text) {
+			s.read(line)
+		}
+		return s.out.String()
+	})
 }
 
 type story struct {

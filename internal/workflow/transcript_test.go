@@ -4,49 +4,33 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	gocmp "github.com/google/go-cmp/cmp"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
+	"github.com/muster/muster/internal/transcript"
 )
-
-var rewrite = flag.Bool("rewrite", false, "write what happens into the transcripts")
 
 // A transcript is a command to a line, with what the pool did about it indented beneath. It begins
 // on Monday 1 March 2027 at 0:00:30 UTC. Times leave out that year and, on the hour or minute, their seconds.
 // A step takes a second. Its command is ok, fail, or hold, which runs until the transcript ends it.
 func TestTranscripts(t *testing.T) {
-	files, _ := filepath.Glob("testdata/*.txt")
-	if len(files) == 0 {
-		t.Fatal("no transcripts")
-	}
-	for _, file := range files {
-		t.Run(filepath.Base(file), func(t *testing.T) {
-			want, err := os.ReadFile(file)
-			s := &story{}
-			s.begin(t)
-			s.must(err)
-			for line := range strings.Lines(string(want)) {
-				s.read(line)
-			}
-			if s.restart(); *rewrite {
-				s.must(os.WriteFile(file, []byte(s.out.String()), 0o644))
-			} else if diff := gocmp.Diff(string(want), s.out.String()); diff != "" {
-				t.Errorf("-want +got (run with -rewrite to accept):\n%s", diff)
-			}
-		})
-	}
+	transcript.Check(t, func(t *testing.T, text string) string {
+		s := &story{}
+		s.begin(t)
+		for line := range strings.Lines(text) {
+			s.read(line)
+		}
+		s.restart()
+		return s.out.String()
+	})
 }
 
 type story struct {

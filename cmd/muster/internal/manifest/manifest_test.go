@@ -262,3 +262,23 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+// wantRoundTrip requires the same valid objects of a manifest, of how that prints, and of its JSON.
+func wantRoundTrip(t *testing.T, manifest, want string) {
+	t.Helper()
+	printed, err := Marshal(objects(t, manifest))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{manifest, string(printed), want} {
+		read := objects(t, text)
+		if got := asJSON(t, read); got != want {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+		for _, o := range read {
+			if err := o.Validate(); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+}

@@ -45,21 +45,7 @@ func TestPlacementSurvivesARoundTrip(t *testing.T) {
 		`{"kind":"Balancer","name":"cheap-first","weight":0,"targets":[{"queue":"web","name":"front","selector":"tier=edge"}],` +
 		`"tiers":[{"selector":"billing=prepaid","priority":100},{"selector":"!billing","priority":0}]},` +
 		`{"kind":"Policy","placement":"balance","numaWeight":0,"prefer":[{"selector":"pool=prepaid"}],"resources":{"licence":20}}]`
-	printed, err := Marshal(objects(t, placed))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, text := range []string{placed, string(printed), want} {
-		read := objects(t, text)
-		if got := asJSON(t, read); got != want {
-			t.Errorf("%s\n got %s\nwant %s", text, got, want)
-		}
-		for _, o := range read {
-			if err := o.Validate(); err != nil {
-				t.Error(err)
-			}
-		}
-	}
+	wantRoundTrip(t, placed, want)
 }
 
 func TestSlipsAreNotCountedResources(t *testing.T) {

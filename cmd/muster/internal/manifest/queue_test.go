@@ -47,21 +47,7 @@ func TestSharingKindsSurviveARoundTrip(t *testing.T) {
 		`"for":{"queues":["research/vision"]},"buffer":true},` +
 		`{"kind":"Policy","preempt":true,"backfill":"greedy","routes":[{"group":"eng","selector":"region=eu","queue":"eng/eu"}]},` +
 		`{"kind":"Job","command":["a"],"nodes":2,"launch":"first","preemptible":false,"onEvict":"fail","class":"batch"}]`
-	printed, err := Marshal(objects(t, sharing))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, text := range []string{sharing, string(printed), want} {
-		read := objects(t, text)
-		if got := asJSON(t, read); got != want {
-			t.Errorf("%s\n got %s\nwant %s", text, got, want)
-		}
-		for _, o := range read {
-			if err := o.Validate(); err != nil {
-				t.Error(err)
-			}
-		}
-	}
+	wantRoundTrip(t, sharing, want)
 }
 
 func TestSharingErrors(t *testing.T) {
