@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"sync"
-	"unsafe"
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
@@ -72,39 +70,6 @@ func (g Group) child(name string) Group {
 // isV2 reports whether dir, one of the group's paths, is in the unified tree.
 func (g Group) isV2(dir string) bool { return dir != "" && dir == g.Unified }
 
-// Entry says how a new process gets into the group. Clone it into unifiedDir
-// with [syscall.SysProcAttr.UseCgroupFD], unless that is "", and have it write
-// "0" to each file while it still has a single thread. Moving a process from
-// outside instead waits for an RCU grace period, 10 ms or more on an idle host.
-//
-// Where clone3 cannot name a cgroup (before Linux 5.7, or under some seccomp
-// filters), unifiedDir is "" and the unified tree is joined through a file too.
-// So it is for an [Idle] group, where a child could keep its parent waiting for the exec.
-//
-// Without root, only the keeper may have the right to start a process there.
-func (g Group) Entry() (unifiedDir string, v1TaskFiles []string) {
-	for _, dir := range g.dirs() {
-		switch {
-		case !g.isV2(dir):
-			v1TaskFiles = append(v1TaskFiles, filepath.Join(dir, "tasks"))
-		case canCloneInto() && (!g.Idle || dir != g.CPU):
-			unifiedDir = dir
-		default:
-			v1TaskFiles = append(v1TaskFiles, filepath.Join(dir, cgroups.CgroupProcesses))
-		}
-	}
-	return unifiedDir, v1TaskFiles
-}
-
-// canCloneInto offers clone3 a cgroup with flags that contradict each other, so
-// no process is made. Only a kernel that knows the cgroup field gets as far as
-// the flags; the others answer E2BIG or ENOSYS.
-var canCloneInto = sync.OnceValue(func() bool {
-	args := [11]uint64{0: unix.CLONE_INTO_CGROUP | unix.CLONE_SIGHAND, 10: 1} // struct clone_args
-	_, _, errno := unix.RawSyscall(unix.SYS_CLONE3, uintptr(unsafe.Pointer(&args)), unsafe.Sizeof(args), 0)
-	return errno == unix.EINVAL
-})
-
 // Remove deletes the group and those nested in it. A group that is already gone
 // is no error. One that still holds a process is, and is left whole.
 func (g Group) Remove() error {
@@ -113,7 +78,9 @@ func (g Group) Remove() error {
 		if err := unix.Rmdir(dir); err == nil || gone(err) {
 			continue
 		}
-		empty, err := g.emptyAt(dir)
+		var r counters
+		empty := g.emptyAt(&r, dir)
+		err := r.err
 		if err == nil && !empty {
 			err = fmt.Errorf("%s still has processes, kill them first: %w", dir, unix.EBUSY)
 		}

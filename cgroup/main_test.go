@@ -185,14 +185,12 @@ type task struct {
 // start runs script in g, entering it the way the keeper does.
 func start(t testing.TB, g Group, script string) *task {
 	t.Helper()
-	dir, files := g.Entry()
-	cmd := exec.Command("/bin/sh", append([]string{"-c", `for f; do echo 0 >"$f" || exit; done; echo in; ` + script, "sh"}, files...)...)
-	if dir != "" {
-		f, err := os.Open(dir)
-		must(t, err)
-		defer f.Close()
-		cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(f.Fd())}
-	}
+	h := g.Handle()
+	defer h.Close()
+	entrance, err := h.Entrance()
+	must(t, err)
+	cmd := exec.Command("/bin/sh", append([]string{"-c", `for f; do echo 0 >"$f" || exit; done; echo in; ` + script, "sh"}, entrance.Paths...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{UseCgroupFD: entrance.Dir != 0, CgroupFD: entrance.Dir}
 	in, err := cmd.StdinPipe()
 	must(t, err)
 	r, w, err := os.Pipe()
@@ -246,9 +244,15 @@ func waitEmpty(t testing.TB, g Group) {
 	eventually(t, "the group is empty", func() bool { return isEmpty(t, g) })
 }
 
+func usageOf(g Group) (Usage, error) {
+	h := g.Handle()
+	defer h.Close()
+	return h.Usage()
+}
+
 func usage(t testing.TB, g Group) Usage {
 	t.Helper()
-	u, err := g.Usage()
+	u, err := usageOf(g)
 	must(t, err)
 	return u
 }

@@ -6,7 +6,6 @@ import (
 	"syscall"
 
 	"github.com/opencontainers/cgroups"
-	"github.com/opencontainers/cgroups/fscommon"
 	"golang.org/x/sys/unix"
 )
 
@@ -118,25 +117,19 @@ func (g Group) killEach() error {
 // Empty reports whether no live process is left in the group or in those nested
 // in it. A group that no longer exists is empty.
 func (g Group) Empty() (bool, error) {
-	empty, err := g.emptyAt(g.tracker())
-	return empty, g.fail("read", err)
+	var r counters
+	empty := g.emptyAt(&r, g.tracker())
+	return empty, g.fail("read", r.err)
 }
 
-func (g Group) emptyAt(dir string) (empty bool, err error) {
+func (g Group) emptyAt(r *counters, dir string) bool {
 	switch {
 	case dir == "":
-		return true, nil
+		return true
 	case g.isV2(dir):
-		var populated uint64
-		populated, err = fscommon.GetValueByKey(dir, "cgroup.events", "populated")
-		empty = populated == 0
-	default:
-		var pids []int
-		pids, err = cgroups.GetAllPids(dir)
-		empty = len(pids) == 0
+		return r.keyed(dir, "cgroup.events", "populated") == 0 && r.err == nil
 	}
-	if gone(err) {
-		return true, nil
-	}
-	return empty && err == nil, err
+	pids, err := cgroups.GetAllPids(dir)
+	r.keep(0, err)
+	return len(pids) == 0 && r.err == nil
 }

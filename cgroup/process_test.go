@@ -120,8 +120,8 @@ func TestZeroGroupIsNone(t *testing.T) {
 	var g Group
 	wantNothingThere(t, g)
 	must(t, g.SetCPUs("0"))
-	if dir, files := g.Entry(); dir != "" || files != nil {
-		t.Errorf("Entry() = %q, %q, want nothing", dir, files)
+	if e, err := g.Handle().Entrance(); err != nil || e.Dir != 0 || e.Files != nil {
+		t.Errorf("Entrance() = %+v, %v, want nothing", e, err)
 	}
 	if err := g.Freeze(); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("Freeze() = %v, want ErrUnsupported", err)
@@ -134,8 +134,10 @@ func TestEntryWithoutClone3(t *testing.T) {
 	defer func() { canCloneInto = probe }()
 	onEachLayout(t, func(t *testing.T, tree *Tree) {
 		g := create(t, tree, "task", Limits{})
-		if dir, _ := g.Entry(); dir != "" {
-			t.Errorf("Entry offers %s to clone into", dir)
+		h := g.Handle()
+		defer h.Close()
+		if e, err := h.Entrance(); err != nil || e.Dir != 0 {
+			t.Errorf("Entrance() = %+v, %v, want no directory to clone into", e, err)
 		}
 		start(t, g, "read x")
 		if isEmpty(t, g) {

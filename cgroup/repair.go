@@ -113,12 +113,12 @@ func sameMemory(bytes int64) func(string) bool {
 
 // resetMemory sets the limit of a group that is in use.
 func (g Group) resetMemory(bytes int64) error {
-	usage, err := g.Usage()
+	used, err := g.workingSet()
 	if err != nil {
 		return err
 	}
-	if bytes != 0 && usage.Memory > bytes {
-		return fmt.Errorf("its memory limit has been raised, and it now uses %d bytes: setting the limit back to %d would kill it", usage.Memory, bytes)
+	if bytes != 0 && used > bytes {
+		return fmt.Errorf("its memory limit has been raised, and it now uses %d bytes: setting the limit back to %d would kill it", used, bytes)
 	}
 	limit := strconv.FormatInt(bytes, 10)
 	if g.isV2(g.Memory) {

@@ -83,7 +83,7 @@ func FuzzFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content string) {
 		must(t, os.WriteFile(shared, []byte(content), 0o600))
 		for _, g := range []Group{{Unified: dir, CPUSet: dir, CPU: dir, Memory: dir}, {CPUSet: dir, CPU: dir, Memory: dir, CPUAcct: dir}} {
-			if u, _ := g.Usage(); u.CPU < 0 || u.Memory < 0 || u.PeakMemory < 0 || u.OOMKills < 0 {
+			if u, _ := usageOf(g); u.CPU < 0 || u.Memory < 0 || u.PeakMemory < 0 || u.OOMKills < 0 {
 				t.Errorf("the usage is %+v", u)
 			}
 			if empty, err := g.Empty(); empty && err != nil {

@@ -34,10 +34,14 @@ func (g Group) Pressure() *Pressure {
 
 // IO reads the bytes that have gone between the group and block devices. They are known only on v2, with the io controller.
 func (g Group) IO() (read, written int64, known bool) {
+	return g.io(&counters{})
+}
+
+func (g Group) io(r *counters) (read, written int64, known bool) {
 	if !g.isV2(g.Memory) {
 		return 0, 0, false
 	}
-	content, err := cgroups.ReadFile(g.Unified, "io.stat")
+	content, err := r.read(file{g.Unified, "io.stat"})
 	totals := map[string]*int64{"rbytes": &read, "wbytes": &written}
 	for field := range strings.FieldsSeq(content) {
 		if key, value, _ := strings.Cut(field, "="); totals[key] != nil {

@@ -118,7 +118,7 @@ func cycle(tree *Tree, name string, l Limits) error {
 	if err != nil {
 		return err
 	}
-	_, usageErr := g.Usage()
+	_, usageErr := usageOf(g)
 	_, emptyErr := g.Empty()
 	return errors.Join(usageErr, emptyErr, g.Remove())
 }

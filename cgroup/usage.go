@@ -2,44 +2,30 @@ package cgroup
 
 import (
 	"math"
-	"slices"
-	"strings"
 	"time"
-
-	"github.com/opencontainers/cgroups"
-	"github.com/opencontainers/cgroups/fscommon"
 )
 
-// Usage is what a group and those nested in it have used. What the kernel does
-// not report is 0, as is everything once the group has been removed.
-type Usage struct {
-	CPU time.Duration
-	// Memory is the working set in bytes: all that is charged to the group, less
-	// the inactive page cache, with which any long read fills it to its limit.
-	Memory int64
-	// PeakMemory is the most that was ever charged, page cache included.
-	// On v2 it needs Linux 5.19.
-	PeakMemory int64
-	// Cache is the page cache that is charged to the group.
-	Cache    int64
-	OOMKills int
+func (g Group) charged(r *counters) int64 {
+	if g.isV2(g.Memory) {
+		return r.single(g.Memory, "memory.current")
+	}
+	return r.single(g.Memory, "memory.usage_in_bytes")
 }
 
-// Usage reads the group's counters.
-func (g Group) Usage() (Usage, error) {
-	var u Usage
-	var r counters
-	u.CPU = g.cpuTime(&r)
-	current, peak, prefix := "memory.usage_in_bytes", "memory.max_usage_in_bytes", "total_"
+func (g Group) cache(r *counters) (active, inactive int64) {
+	stat, prefix := r.content(g.Memory, "memory.stat"), "total_"
 	if g.isV2(g.Memory) {
-		current, peak, prefix = "memory.current", "memory.peak", ""
+		prefix = ""
 	}
-	stat := r.content(g.Memory, "memory.stat")
-	u.Memory = max(0, r.single(g.Memory, current)-r.sum(stat, prefix+"inactive_file"))
-	u.Cache = r.sum(stat, prefix+"inactive_file", prefix+"active_file")
-	u.PeakMemory = r.single(g.Memory, peak)
-	u.OOMKills = g.oomKills(&r)
-	return u, g.fail("read", r.err)
+	return r.sum(stat, prefix+"active_file"), r.sum(stat, prefix+"inactive_file")
+}
+
+// workingSet is the bytes that are charged to the group, less the inactive page cache.
+func (g Group) workingSet() (int64, error) {
+	var r counters
+	_, inactive := g.cache(&r)
+	bytes := max(0, g.charged(&r)-inactive)
+	return bytes, r.err
 }
 
 func (g Group) cpuTime(r *counters) time.Duration {
@@ -102,47 +88,4 @@ func (g Group) oomKills(r *counters) int {
 func (g Group) DiesWhole() bool {
 	var r counters
 	return g.isV2(g.Memory) && r.single(g.Memory, "memory.oom.group") == 1
-}
-
-// counters reads numbers, takes absent ones for 0, and keeps the first error.
-type counters struct{ err error }
-
-func (r *counters) single(dir, file string) int64 {
-	if dir == "" {
-		return 0
-	}
-	return r.keep(fscommon.GetCgroupParamUint(dir, file))
-}
-
-func (r *counters) keyed(dir, file, key string) int64 {
-	if dir == "" {
-		return 0
-	}
-	return r.keep(fscommon.GetValueByKey(dir, file, key))
-}
-
-func (r *counters) content(dir, file string) string {
-	if dir == "" {
-		return ""
-	}
-	content, err := cgroups.ReadFile(dir, file)
-	r.keep(0, err)
-	return content
-}
-
-// sum adds up the numbers that follow keys, each on a line of its own.
-func (r *counters) sum(content string, keys ...string) (total int64) {
-	for line := range strings.Lines(content) {
-		if key, value, _ := strings.Cut(strings.TrimSpace(line), " "); slices.Contains(keys, key) {
-			total += min(r.keep(fscommon.ParseUint(value, 10, 64)), math.MaxInt64-total)
-		}
-	}
-	return total
-}
-
-func (r *counters) keep(n uint64, err error) int64 {
-	if r.err == nil && !gone(err) {
-		r.err = err
-	}
-	return int64(min(n, math.MaxInt64))
 }

@@ -95,6 +95,9 @@ func (c *Client) Start(spec Spec) { c.commands.put(command{Start: &spec}) }
 // Steer changes what is wanted of a process.
 func (c *Client) Steer(name string, want Want) { c.commands.put(command{Steer: &steer{name, want}}) }
 
+// CloseLane drops the turns that are left in a process's lane.
+func (c *Client) CloseLane(name string) { c.commands.put(command{CloseLane: name}) }
+
 // Evict stops a process for want of memory. It may be repeated.
 func (c *Client) Evict(e Eviction) { c.commands.put(command{Evict: &e}) }
 
@@ -119,11 +122,12 @@ func (c *Client) Leave() {
 	time.AfterFunc(answerWait, func() { c.conn.Close() })
 }
 
-// Next waits until a process starts, gets stuck or ends. After an error the client is closed.
-func (c *Client) Next() (Status, error) {
+// Next waits until a process starts, gets stuck or ends, or until a lane is closed. That gives the
+// statuses of its processes in order. None has a label or a group. After an error the client is closed.
+func (c *Client) Next() ([]Status, error) {
 	e, err := wire.Receive[event](c.conn)
 	if err != nil {
 		c.conn.Close()
 	}
-	return e.Status, err
+	return e.Statuses, err
 }

@@ -6,6 +6,8 @@
 // output, enforces their time limits, and keeps each exit until the agent says
 // that the pool has it. It exits when it has neither a process nor an agent.
 //
+// A [Lane] lets it start a few short processes in turn without a word from the agent.
+//
 // It follows its agent to another binary by exec, so it keeps its pid and its children.
 //
 // Its folder holds:

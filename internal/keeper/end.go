@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"cmp"
 	"os"
 	"runtime"
 	"time"
@@ -11,8 +10,9 @@ import (
 	"github.com/muster/muster/internal/keeper/output"
 )
 
-// finish records and announces the end, once no process is left. It needs keeper.steps.
-func (p *process) finish(end End) {
+// finish records and announces the end, once no process is left. It needs keeper.steps,
+// which the caller keeps until it has launched next, if the process has handed its lane on.
+func (p *process) finish(end End) (next *process) {
 	k := p.keeper
 	p.mu.Lock()
 	p.exited, p.over = true, true
@@ -31,14 +31,24 @@ func (p *process) finish(end End) {
 	if p.child != nil && !p.isExec {
 		end.Usage = usageOf(p.child.used.Load())
 	}
-	if p.hasGroup() {
-		p.account(&end)
-	}
+	counted := p.account(&end)
 	want := p.want.Load()
 	end.Time, end.Stopped, end.StopReason = time.Now().UnixNano(), want.Stop != 0 && !p.isExec, want.StopReason
 	for _, file := range p.spec.Files {
 		os.Remove(file.Path)
 	}
+	if next = p.lane.handOn(p, end, counted); next == nil {
+		p.conclude(end)
+	}
+	k.ending.leave()
+	p.leaveParent()
+	p.linger()
+	return next
+}
+
+// conclude ends a process that leaves its cgroup to no other.
+func (p *process) conclude(end End) {
+	k := p.keeper
 	// Without its first entry there is no record to add to, and nothing has run.
 	if !p.offRecord {
 		if err := appendRecord(k.folder.record(p.name), record{End: &end}); err != nil && !p.isExec {
@@ -49,14 +59,13 @@ func (p *process) finish(end End) {
 		}
 	}
 	k.announce(p, func(s *Status) { s.End, s.Stuck = &end, "" })
+	p.lane.end()
+	p.handle.Close()
 	// The cgroup is empty, so its removal can go on while the pool commits the end.
 	if p.hasGroup() {
 		runtime.Gosched() // or the news would wait on this thread until the kernel is done
 		k.complain("remove a cgroup", p.spec.Group.Remove())
 	}
-	k.ending.leave()
-	p.leaveParent()
-	p.linger()
 }
 
 // linger looks after a process that has ended, until it is forgotten.
@@ -99,40 +108,3 @@ func (k *keeper) secure(name string) {
 	}
 	k.syncRecord(name)
 }
-
-// firstPressure is how long the kernel takes over its first average.
-const firstPressure = 2 * time.Second
-
-func usageOf(used *unix.Rusage) *Usage {
-	if used == nil {
-		return nil
-	}
-	const block = 512
-	return &Usage{CPU: time.Duration(used.Utime.Nano() + used.Stime.Nano()), Read: used.Inblock * block, Written: used.Oublock * block}
-}
-
-// account adds what the cgroup has counted. A shell may exit with 0 after its
-// child was killed for want of memory, so it is the count that tells.
-func (p *process) account(end *End) {
-	usage, err := p.spec.Group.Usage()
-	if err != nil {
-		p.keeper.complain("read a task's usage", err)
-		return
-	}
-	u := cmp.Or(end.Usage, &Usage{})
-	end.Usage, u.CPU, u.PeakMemory = u, cmp.Or(usage.CPU, u.CPU), max(usage.PeakMemory-usage.Cache, 0)
-	if read, written, known := p.spec.Group.IO(); known {
-		u.Read, u.Written = read, written
-	}
-	if p.course.Ran >= firstPressure {
-		u.Pressure = p.spec.Group.Pressure()
-	}
-	if usage.OOMKills > 0 && end.Cause != Lost && end.Cause != Evicted {
-		end.Cause = OutOfMemory
-		if end.Code == 0 {
-			end.Code = signalCode(unix.SIGKILL)
-		}
-	}
-}
-
-func signalCode(sig unix.Signal) int { return 128 + int(sig) }

@@ -40,7 +40,7 @@ func (p *process) signalAllLocked(sig unix.Signal) {
 	group := p.spec.Group
 	switch {
 	case !p.hasGroup():
-		_ = unix.Kill(-p.child.pid, sig) // The group may have emptied just now.
+		p.signalGroup(sig)
 		for exec := range p.execs {
 			exec.signalAll(sig)
 		}
@@ -49,10 +49,17 @@ func (p *process) signalAllLocked(sig unix.Signal) {
 		p.keeper.complain("kill a task", group.Kill())
 	default:
 		// A start stage that was not born in the cgroup may have yet to join it.
-		if bornIn, _ := group.Entry(); bornIn == "" && !p.outcome.known() {
+		if !p.bornIn && !p.outcome.known() {
 			p.keeper.children.signal(p.child, sig)
 		}
 		p.keeper.complain("signal a task", group.Signal(sig))
+	}
+}
+
+// signalGroup signals the first process's group, or the process itself if it has yet to begin one.
+func (p *process) signalGroup(sig unix.Signal) {
+	if errors.Is(unix.Kill(-p.child.pid, sig), unix.ESRCH) {
+		p.keeper.children.signal(p.child, sig)
 	}
 }
 
@@ -91,7 +98,7 @@ func (p *process) allGone(overdue bool) bool {
 	switch {
 	case len(p.execs) > 0:
 	case p.hasGroup():
-		p.over, _ = p.spec.Group.Empty() // After an error it is asked again.
+		p.over, _ = p.handle.Empty() // After an error it is asked again.
 	default:
 		p.over = errors.Is(unix.Kill(-p.child.pid, 0), unix.ESRCH) || overdue && !groupLives(p.child.pid)
 	}

@@ -50,7 +50,8 @@ type handedRunning struct {
 	Failure []byte        `cbor:"6,keyasint,omitempty"`
 	Streams handedStreams `cbor:"7,keyasint"`
 	// Init is the pid of an isolated task's init, unless that has been reaped.
-	Init int `cbor:"8,keyasint,omitempty"`
+	Init   int  `cbor:"8,keyasint,omitempty"`
+	BornIn bool `cbor:"9,keyasint,omitempty"`
 }
 
 type handedStreams struct {
@@ -142,7 +143,7 @@ func (p *process) hold() (release func()) {
 func (h *handover) describe(p *process) *handedRunning {
 	s := p.streams
 	r := &handedRunning{
-		Lost: p.lost.Load(), Exit: p.child.status(), Course: p.course, Failure: p.outcome.message,
+		Lost: p.lost.Load(), Exit: p.child.status(), Course: p.course, Stage: p.outcome.fd, Failure: p.outcome.message, BornIn: p.bornIn,
 		Streams: handedStreams{
 			Position: s.spool.writer.Position(), Attached: s.spool.attached, Read: s.spool.read,
 			Dropped: s.spool.dropped, Trouble: s.spool.trouble,
@@ -153,8 +154,8 @@ func (h *handover) describe(p *process) *handedRunning {
 	} else {
 		r.Init = p.initPID()
 	}
-	if !p.outcome.known() {
-		r.Stage = h.keep(p.outcome.file)
+	if r.Stage != 0 {
+		h.descriptors = append(h.descriptors, r.Stage)
 	}
 	for _, source := range s.sources {
 		r.Streams.Sources = append(r.Streams.Sources, h.keep(source))

@@ -45,7 +45,7 @@ func (k *keeper) feed(ctx context.Context, call *Input) *Refusal {
 	if call.Signal != 0 {
 		p.mu.Lock()
 		if !p.exited {
-			_ = unix.Kill(-p.child.pid, unix.Signal(call.Signal)) // It may have ended just now.
+			p.signalGroup(unix.Signal(call.Signal))
 		}
 		p.mu.Unlock()
 	}

@@ -1,10 +1,6 @@
 package keeper
 
-import (
-	"os"
-
-	"github.com/muster/muster/internal/keeper/stage"
-)
+import "os"
 
 // An isolated task has an init beside it. Its first process and its execs are still the keeper's own children.
 
@@ -14,7 +10,7 @@ func (p *process) isolate() (built *os.File, err error) {
 		return nil, nil
 	}
 	p.init, err = p.keeper.children.start(func() (pid int, err error) {
-		pid, built, err = stage.StartInit(p.spec.Plan.Isolation, p.keeper.null)
+		pid, built, err = p.keeper.starter.StartInit(p.spec.Plan.Isolation, p.keeper.null)
 		return pid, err
 	})
 	return built, err
@@ -34,6 +30,6 @@ func (p *process) initPID() int {
 // awaitNamespaces holds an exec up until the first process has passed through them, unless a pause keeps that from it.
 func (p *process) awaitNamespaces() {
 	if p.init != nil && p.outcome != nil && !p.want.Load().Paused {
-		<-p.outcome.done
+		p.outcome.await()
 	}
 }

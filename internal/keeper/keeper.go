@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/keeper/stage"
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 
 	// A start is refused while it would eat into the descriptors that are needed to end the others.
 	descriptorsPerProcess = 4
+	descriptorsPerLane    = 16
 	descriptorsInReserve  = 128
 )
 
@@ -32,15 +34,17 @@ type keeper struct {
 	log         *slog.Logger
 	bootID      string
 	descriptors uint64
-	null        *os.File
+	null        int
+	starter     stage.Starter
 	listener    *net.UnixListener
 	children    children
 	lock        int
 	leaseTimer  int
 
 	starting, ending gate
-	withStreams      atomic.Int64
-	syncing          sync.Mutex
+	// spoken counts the descriptors that processes may need.
+	spoken  atomic.Int64
+	syncing sync.Mutex
 	// serving is held for an agent's whole connection, so that the next agent learns of all that this one asked for.
 	serving sync.Mutex
 	// steps is shared for each step in a process's life, and held by an upgrade, which so finds
@@ -51,6 +55,8 @@ type keeper struct {
 	mu        sync.Mutex
 	processes map[string]*process
 	live      int
+	// lanes holds those that are open.
+	lanes     map[*lane]bool
 	agent     *outbox[event]
 	expecting bool
 	upgrading bool
@@ -82,13 +88,13 @@ func open(folder Folder, log *slog.Logger) (k *keeper, err error) {
 	k = &keeper{
 		folder: folder, log: log, descriptors: limit.Cur,
 		starting: make(gate, parallelism), ending: make(gate, parallelism),
-		idle: make(chan struct{}), processes: map[string]*process{}, unrecorded: map[string]bool{}, expecting: true,
+		idle: make(chan struct{}), processes: map[string]*process{}, lanes: map[*lane]bool{}, unrecorded: map[string]bool{}, expecting: true,
 	}
 	if k.bootID, err = BootID(); err != nil {
 		return nil, err
 	}
-	if k.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
-		return nil, err
+	if k.null, err = unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
+		return nil, fmt.Errorf("open %s: %w", os.DevNull, err)
 	}
 	if err := k.watchLease(); err != nil {
 		return nil, err
@@ -166,6 +172,9 @@ func (k *keeper) admit(p *process) bool {
 	}
 	k.processes[p.name] = p
 	k.live++
+	if l := p.lane; l != nil {
+		l.members, k.lanes[l] = append(l.members, p), true
+	}
 	return true
 }
 
@@ -178,13 +187,26 @@ func (k *keeper) announce(p *process, change func(*Status)) {
 		return
 	}
 	change(&p.status)
-	if k.agent != nil && !p.isExec {
-		k.agent.put(event{p.status})
+	if !p.isExec && !k.lanes[p.lane] {
+		k.tell(p)
 	}
 	if p.status.End != nil {
 		k.live--
 		k.leaveIfIdle()
 	}
+}
+
+// tell needs k.mu.
+func (k *keeper) tell(of ...*process) {
+	if k.agent == nil {
+		return
+	}
+	statuses := make([]Status, len(of))
+	for i, p := range of {
+		statuses[i] = p.status
+		statuses[i].Label, statuses[i].Group = nil, cgroup.Group{} // The agent gave them.
+	}
+	k.agent.put(event{statuses})
 }
 
 func (k *keeper) statusOf(p *process) Status {

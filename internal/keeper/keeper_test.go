@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 		patience = 300 * time.Millisecond
 		os.Exit(Main(os.Args[2:]))
 	}
-	if os.Args[0] == stageName {
+	if os.Args[0] == starterName {
 		os.Exit(reachedMain)
 	}
 	// Under the race detector each keeper would linger for a second.
@@ -85,10 +85,10 @@ func awaitEnd(t *testing.T, c *Client) End {
 		}
 	}
 	for {
-		status, err := c.Next()
+		news, err := c.Next()
 		must(t, err)
-		if status.End != nil {
-			return *status.End
+		if news[0].End != nil {
+			return *news[0].End
 		}
 	}
 }
@@ -241,16 +241,16 @@ func TestAbandonedExecIsKilledAndDiscarded(t *testing.T) {
 }
 
 const (
-	stageName   = "muster-start-stage"
+	starterName = "muster-starter"
 	reachedMain = 42
 )
 
-func TestStageIsInertWithoutAPlan(t *testing.T) {
-	notAPlan, err := os.Open("/proc/self/exe")
+func TestStarterIsInertWithoutASocket(t *testing.T) {
+	notASocket, err := os.Open("/proc/self/exe")
 	must(t, err)
-	defer notAPlan.Close()
-	for _, files := range [][]*os.File{nil, {notAPlan}} {
-		cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{stageName}, Env: []string{}, ExtraFiles: files}
+	defer notASocket.Close()
+	for _, files := range [][]*os.File{nil, {notASocket}} {
+		cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{starterName}, Env: []string{}, ExtraFiles: files}
 		wantError(t, cmd.Run(), "exit status 42")
 	}
 }

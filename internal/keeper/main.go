@@ -17,8 +17,8 @@ const Command = "keeper"
 // exitTaken is the exit code of a keeper that finds another in its folder.
 const exitTaken = 3
 
-// oomScore stops short of -1000 because a child inherits it until its start
-// stage runs, and one that cannot be killed would hang at a tiny memory limit.
+// oomScore stops short of -1000 because a start stage inherits it at
+// first, and one that cannot be killed would hang at a tiny memory limit.
 const oomScore = "-999"
 
 // Main runs a keeper in the folder that args names, and returns its exit code.
@@ -33,7 +33,7 @@ func Main(args []string) int {
 	}
 	k, err := open(Folder(args[0]), slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	if err == nil {
-		err = unix.Dup3(int(k.null.Fd()), unix.Stdout, 0)
+		err = unix.Dup3(k.null, unix.Stdout, 0)
 	}
 	if err != nil {
 		fmt.Println(explain(err))

@@ -2,7 +2,6 @@ package keeper
 
 import (
 	"errors"
-	"os"
 	"strings"
 	"sync"
 
@@ -10,53 +9,46 @@ import (
 )
 
 // An outcome is what a start stage says before it has become the program or has died.
+// Nothing waits for it as a rule, since each time that the keeper wakes adds a tenth to the cost of a short task.
 type outcome struct {
-	// mu is held across each read, so that a handover finds every byte in message or still in file.
+	// mu is held across each read, so that a handover finds every byte in message or still in fd.
 	mu      sync.Mutex
-	file    *os.File
+	fd      int // 0 once all has been read
 	message []byte
-	done    chan struct{}
 }
 
-// awaitOutcome reads the rest of message from file, which is nil if there is no more, and closes it.
-func awaitOutcome(file *os.File, message []byte) *outcome {
-	o := &outcome{file: file, message: message, done: make(chan struct{})}
-	go func() {
-		if raw, err := file.SyscallConn(); err == nil {
-			_ = raw.Read(o.read) // The exit code is still there if the message is not.
-		}
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		file.Close()
-		close(o.done)
-	}()
-	return o
-}
-
-func (o *outcome) read(fd uintptr) (over bool) {
+// known reads what has come, and reports whether that is all.
+func (o *outcome) known() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	var buffer [512]byte
-	for {
-		n, err := unix.Read(int(fd), buffer[:])
-		if n <= 0 {
-			return !errors.Is(err, unix.EAGAIN)
+	for o.fd != 0 {
+		switch n, err := unix.Read(o.fd, buffer[:]); {
+		case n > 0:
+			o.message = append(o.message, buffer[:n]...)
+		case errors.Is(err, unix.EAGAIN):
+			return false
+		default: // The exit code is still there if the message is not.
+			unix.Close(o.fd)
+			o.fd = 0
 		}
-		o.message = append(o.message, buffer[:n]...)
 	}
+	return true
 }
 
-func (o *outcome) known() bool {
-	select {
-	case <-o.done:
-		return true
-	default:
-		return false
+// await returns when the stage is over.
+func (o *outcome) await() {
+	for !o.known() {
+		o.mu.Lock()
+		fd := o.fd
+		o.mu.Unlock()
+		// The timeout covers a descriptor that another caller closes just now.
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(outcomeInterval.Milliseconds()))
 	}
 }
 
 // failure waits for the stage to be over, and returns why the program could not be started, or "".
 func (o *outcome) failure() string {
-	<-o.done
+	o.await()
 	return strings.ToValidUTF8(string(o.message), "?")
 }

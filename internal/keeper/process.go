@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/cgroup"
 	"github.com/muster/muster/internal/keeper/output"
 	"github.com/muster/muster/internal/keeper/stage"
 )
@@ -21,6 +23,9 @@ type process struct {
 	name   string
 	isExec bool
 	parent *process // of an exec
+	lane   *lane
+	// handle is on its cgroup, and passes on with a lane. It belongs to whoever launches it and then to its supervisor.
+	handle *cgroup.Handle
 
 	want atomic.Pointer[Want]
 	// lost is set, to the reason, once it is to be killed and end as [Lost].
@@ -42,6 +47,7 @@ type process struct {
 	outcome   *outcome
 	orphan    *orphan // set if it is a dead keeper's
 	offRecord bool    // set if its start could not be recorded
+	bornIn    bool    // set if it need not join its cgroup to be reached through that
 
 	course course // changed only by its supervisor, under keeper.steps
 
@@ -56,7 +62,7 @@ type process struct {
 
 func (k *keeper) newProcess(spec Spec) *process {
 	p := &process{
-		keeper: k, name: spec.Name, spec: spec,
+		keeper: k, name: spec.Name, spec: spec, handle: spec.Group.Handle(),
 		wake: make(chan struct{}, 1), launched: make(chan struct{}), execs: map[*process]bool{},
 		status: Status{Name: spec.Name, Label: spec.Label, Group: spec.Group},
 	}
@@ -86,12 +92,20 @@ var (
 	errNoLease = errors.New(NoLease)
 )
 
-// live sees the process through from the outcome of its launch to its end.
+// live sees the process through from the outcome of its launch to its end, and so each that follows it in a lane.
 // It releases keeper.steps, which has been held for it since before it was admitted.
 func (p *process) live(launchErr error) {
+	p.failIf(launchErr)
+	p.keeper.steps.RUnlock()
+	if launchErr == nil {
+		p.supervise()
+	}
+}
+
+// failIf ends a process whose launch has failed. It needs keeper.steps.
+func (p *process) failIf(launchErr error) {
 	switch {
 	case launchErr == nil:
-		defer p.supervise()
 	case errors.Is(launchErr, errStopped):
 		p.finish(End{})
 	case errors.Is(launchErr, errNoLease):
@@ -99,7 +113,6 @@ func (p *process) live(launchErr error) {
 	default:
 		p.finish(End{Cause: StartFailed, Code: stage.ExitOther, Message: launchErr.Error()})
 	}
-	p.keeper.steps.RUnlock()
 }
 
 func (p *process) launch() error {
@@ -136,32 +149,47 @@ func (p *process) launch() error {
 	if err != nil {
 		return err
 	}
-	var outcome *os.File
 	after := record{Started: time.Now().UnixNano()}
-	built, err := p.isolate()
-	if err == nil {
-		defer built.Close()
-		p.child, err = k.children.start(func() (pid int, err error) {
-			if p.checkLease(); p.lost.Load() != nil {
-				return 0, errNoLease
-			}
-			in := stage.Namespaces{Init: p.initPID(), Built: built}
-			if pid, outcome, err = stage.Start(spec.Plan, spec.Group, p.isExec, in, streams.theirs, streams.terminal != nil); err == nil {
-				after.PID, after.Ticks = pid, startTicks(pid)
-			}
-			return pid, err
-		})
-	}
+	status, err := p.fork(streams, &after)
 	streams.closeTheirs()
 	if err != nil {
 		streams.end()
 		return err
 	}
-	p.streams, p.outcome, p.course = streams, awaitOutcome(outcome, nil), course{Seen: SinceBoot(), KillAt: never}
+	p.streams, p.outcome, p.course = streams, &outcome{fd: status}, course{Seen: SinceBoot(), KillAt: never}
 	streams.begin()
 	k.complain("record a pid", appendRecord(k.folder.record(p.name), after))
 	k.announce(p, func(s *Status) { s.PID, s.Started = after.PID, after.Started })
 	return nil
+}
+
+// fork makes the first process, notes it in after, and returns the start stage's status.
+func (p *process) fork(streams *streams, after *record) (status int, err error) {
+	if p.lane == nil {
+		defer p.handle.Close()
+	}
+	entrance, err := p.handle.Entrance()
+	if err != nil {
+		return 0, err
+	}
+	p.bornIn = entrance.Dir != 0
+	built, err := p.isolate()
+	if err != nil {
+		return 0, err
+	}
+	defer built.Close()
+	p.child, err = p.keeper.children.start(func() (int, error) {
+		if p.checkLease(); p.lost.Load() != nil {
+			return 0, errNoLease
+		}
+		in := stage.Namespaces{Init: p.initPID(), Built: built}
+		after.PID, status, err = p.keeper.starter.Start(p.spec.Plan, entrance, in, streams.theirs, streams.terminal != nil)
+		if err == nil && (!p.bornIn || p.isExec) { // Otherwise a later keeper finds it by its cgroup.
+			after.Ticks = startTicks(after.PID)
+		}
+		return after.PID, err
+	})
+	return status, err
 }
 
 // startTicks returns 0 if there is no such process.
@@ -180,13 +208,13 @@ func (p *process) write(f File) error {
 		return err
 	}
 	_, err = file.WriteString(f.Content)
-	return errors.Join(err, p.handOver(file), file.Close())
+	return errors.Join(err, p.handOver(int(file.Fd())), file.Close())
 }
 
-// handOver makes file the property of the process's user.
-func (p *process) handOver(file *os.File) error {
+// handOver makes a file the property of the process's user.
+func (p *process) handOver(fd int) error {
 	if user := p.spec.Plan.User; user != nil {
-		return file.Chown(int(user.UID), -1)
+		return unix.Fchown(fd, int(user.UID), -1)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/cgroup"
 	"github.com/muster/muster/internal/keeper/stage"
+	"github.com/muster/muster/internal/wire"
 )
 
 // protocolVersion must be the same in the agent and in the keeper, which may be of an earlier release.
@@ -28,6 +29,33 @@ type Spec struct {
 	Attach      *Attach `cbor:"10,keyasint,omitempty"`
 	Want        Want    `cbor:"11,keyasint"`
 	Files       []File  `cbor:"12,keyasint,omitempty"`
+	Lane        *Lane   `cbor:"13,keyasint,omitempty"`
+}
+
+// A Lane is processes that follow a first one, each when the one before has succeeded, in its cgroup and with its [Spec]
+// but for what their turns say. It is closed, and the turns that are left are dropped, when its time is up, when a process
+// fails or leaves something behind, when any is steered, and when the agent goes. Only then does the agent hear of any of them.
+type Lane struct {
+	Turns []Turn        `cbor:"1,keyasint"`
+	For   time.Duration `cbor:"2,keyasint"`
+	// Scratch is the first process's folder. If that is left empty it is renamed for the next.
+	Scratch string `cbor:"3,keyasint"`
+	// Leftover is the most memory that may still be charged to the cgroup when it is passed on.
+	Leftover int64 `cbor:"4,keyasint"`
+}
+
+// A Turn is what sets a process of a lane apart.
+type Turn struct {
+	Name    string `cbor:"1,keyasint"`
+	Label   []byte `cbor:"2,keyasint,omitempty"`
+	Scratch string `cbor:"3,keyasint"`
+	Output  string `cbor:"4,keyasint"`
+	// Redirect is its [stage.Plan.Output].
+	Redirect string `cbor:"5,keyasint,omitempty"`
+	// Env overrides the first process's variables.
+	Env []string `cbor:"6,keyasint,omitempty"`
+	// Files has a path for each of [Spec.Files], which replaces the first process's among the arguments too.
+	Files []string `cbor:"7,keyasint,omitempty"`
 }
 
 // A File is written before the start, for the process's user alone, and removed at the end.
@@ -75,7 +103,7 @@ type Warn struct {
 type Status struct {
 	Name  string       `cbor:"1,keyasint"`
 	Label []byte       `cbor:"2,keyasint,omitempty"`
-	Group cgroup.Group `cbor:"3,keyasint"`
+	Group cgroup.Group `cbor:"3,keyasint,omitzero"`
 	// PID and Started are 0 until the process exists.
 	PID     int   `cbor:"4,keyasint,omitempty"`
 	Started int64 `cbor:"5,keyasint,omitempty"`
@@ -83,6 +111,8 @@ type Status struct {
 	End *End `cbor:"6,keyasint,omitempty"`
 	// Stuck says, until then, which processes have outlived SIGKILL.
 	Stuck string `cbor:"7,keyasint,omitempty"`
+	// Before is what Group had counted of those ahead of it in a lane.
+	Before Usage `cbor:"8,keyasint,omitzero"`
 }
 
 // End is how a process ended.
@@ -96,8 +126,9 @@ type End struct {
 	// Stopped is set if [Want.Stop] was.
 	Stopped bool `cbor:"6,keyasint,omitempty"`
 	// Written is the offset at which its output ends, whether or not all of that could be kept.
-	Written    int64  `cbor:"7,keyasint,omitempty"`
-	StopReason string `cbor:"8,keyasint,omitempty"`
+	Written    int64        `cbor:"7,keyasint,omitempty"`
+	StopReason string       `cbor:"8,keyasint,omitempty"`
+	Lane       wire.LaneEnd `cbor:"9,keyasint,omitempty"`
 }
 
 // Cause is what ended a process.
@@ -117,7 +148,8 @@ const (
 // Usage is what had been counted at the end. What no cgroup counts is that of the first process, and of those that it waited for.
 type Usage struct {
 	CPU time.Duration `cbor:"1,keyasint,omitempty"`
-	// PeakMemory is the cgroup's peak, less the page cache that it had at the end.
+	// PeakMemory is the cgroup's peak, less the page cache that it had at the end. A process of a
+	// lane that has stayed below the peak of those ahead of it has that of its largest resident set, if that is less.
 	PeakMemory int64            `cbor:"2,keyasint,omitempty"`
 	Read       int64            `cbor:"3,keyasint,omitempty"`
 	Written    int64            `cbor:"4,keyasint,omitempty"`
@@ -231,6 +263,8 @@ type command struct {
 	Lease   *time.Duration `cbor:"6,keyasint,omitempty"`
 	Relabel *relabel       `cbor:"7,keyasint,omitempty"`
 	Evict   *Eviction      `cbor:"8,keyasint,omitempty"`
+	// CloseLane names any of its processes.
+	CloseLane string `cbor:"9,keyasint,omitempty"`
 }
 
 type relabel struct {
@@ -243,6 +277,7 @@ type steer struct {
 	Want Want   `cbor:"2,keyasint"`
 }
 
+// An event is of one process, or of all that have had their turns in a lane.
 type event struct {
-	Status Status `cbor:"1,keyasint"`
+	Statuses []Status `cbor:"1,keyasint"`
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/fxamacker/cbor/v2"
+	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/cgroup"
 )
@@ -45,25 +46,32 @@ type record struct {
 
 // appendRecord does not sync: after a power failure the leader knows from the boot id that the process is gone.
 func appendRecord(path string, entry record) error {
-	flags := os.O_WRONLY | os.O_APPEND
+	flags := unix.O_WRONLY | unix.O_APPEND | unix.O_CLOEXEC
 	if entry.Version != 0 {
-		flags |= os.O_CREATE | os.O_TRUNC
+		flags |= unix.O_CREAT | unix.O_TRUNC
 	}
 	data, err := cbor.Marshal(entry)
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, flags, 0o600)
+	// An os.File would take three times the system calls.
+	fd, err := unix.Open(path, flags, 0o600)
 	if err != nil {
-		return err
+		return &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	n, err := file.Write(seal(data))
-	if err != nil {
-		if info, statErr := file.Stat(); statErr == nil {
-			_ = file.Truncate(info.Size() - int64(n)) // At worst the next keeper finds it damaged.
+	defer unix.Close(fd)
+	sealed := seal(data)
+	n, err := unix.Write(fd, sealed)
+	if err == nil && n < len(sealed) {
+		var st unix.Stat_t
+		if err = unix.ENOSPC; unix.Fstat(fd, &st) == nil {
+			_ = unix.Ftruncate(fd, st.Size-int64(n)) // At worst the next keeper finds it damaged.
 		}
 	}
-	return errors.Join(err, file.Close())
+	if err != nil {
+		return &fs.PathError{Op: "write", Path: path, Err: err}
+	}
+	return nil
 }
 
 // longRecord is the size from which a record is compacted. Each resize of a task adds a label.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/wire"
 )
 
 // recoverRecords takes over what earlier keepers left. It changes nothing if any record is too new.
@@ -45,8 +46,9 @@ func (k *keeper) recoverRecords() error {
 // An orphan is a task of a keeper that has died.
 type orphan struct {
 	// Leader is its process group, if that is known to be still the task's.
-	Leader  int    `cbor:"1,keyasint,omitempty"`
-	Message string `cbor:"2,keyasint"`
+	Leader  int          `cbor:"1,keyasint,omitempty"`
+	Message string       `cbor:"2,keyasint"`
+	Lane    wire.LaneEnd `cbor:"3,keyasint,omitempty"`
 }
 
 func (k *keeper) recoverProcess(name string, r record) {
@@ -61,6 +63,7 @@ func (k *keeper) recoverProcess(name string, r record) {
 	if r.damage != nil {
 		damage = fmt.Sprintf(", and %v", r.damage)
 	}
+	// What is missing from a record may have been the handing on of a lane.
 	switch {
 	case r.End != nil:
 		k.announce(p, func(s *Status) { s.End = r.End })
@@ -69,12 +72,15 @@ func (k *keeper) recoverProcess(name string, r record) {
 		}
 	case r.Version == 0:
 		k.announce(p, func(s *Status) {
-			s.End = &End{Time: time.Now().UnixNano(), Cause: Lost, Message: "the node's keeper has restarted" + damage}
+			s.End = &End{Time: time.Now().UnixNano(), Cause: Lost, Message: "the node's keeper has restarted" + damage, Lane: wire.LaneUnknown}
 		})
 	case r.BootID != k.bootID:
-		p.finish(End{Cause: Lost, Message: "the node restarted while it ran" + damage})
+		p.finish(End{Cause: Lost, Message: "the node restarted while it ran" + damage, Lane: wire.LaneUnknown})
 	default:
 		p.orphan = &orphan{Message: "the node's keeper died while it ran" + damage}
+		if r.damage != nil {
+			p.orphan.Lane = wire.LaneUnknown
+		}
 		// To kill, 1 would stand for every process there is.
 		if r.PID > 1 && r.Ticks != 0 && startTicks(r.PID) == r.Ticks {
 			p.orphan.Leader = r.PID
@@ -108,5 +114,5 @@ func (p *process) killOrphans() {
 	}
 	k.steps.RLock()
 	defer k.steps.RUnlock()
-	p.finish(End{Cause: Lost, Message: p.orphan.Message})
+	p.finish(End{Cause: Lost, Message: p.orphan.Message, Lane: p.orphan.Lane})
 }

@@ -103,15 +103,17 @@ func (k *keeper) restore(entry handed) {
 		if r.Init != 0 {
 			p.init = k.children.adopt(r.Init, nil)
 		}
-		p.paused, p.exited = r.Course.Frozen, r.Exit != nil
-		p.outcome = awaitOutcome(inherited(r.Stage), r.Failure)
+		p.paused, p.exited, p.bornIn = r.Course.Frozen, r.Exit != nil, r.BornIn
+		if p.outcome = (&outcome{fd: r.Stage, message: r.Failure}); r.Stage != 0 {
+			unix.CloseOnExec(r.Stage)
+		}
 		p.restoreStreams(r.Streams)
 		go p.supervise()
 	}
 }
 
 func (p *process) restoreStreams(from handedStreams) {
-	p.keeper.withStreams.Add(1)
+	p.keeper.spoken.Add(descriptorsPerProcess)
 	s := &streams{process: p, spool: newSpool(&p.spec, &p.changed)}
 	s.spool.writer = output.ResumeWriter(p.spec.Output, from.Position)
 	s.spool.written.Store(from.Position.End)

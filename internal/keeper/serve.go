@@ -99,6 +99,8 @@ func (k *keeper) serveAgent(conn *wire.Conn) {
 		}
 		k.obey(c)
 	}
+	k.closeLanes()
+	k.starter.Close() // The next agent may move this process to another cgroup.
 	k.mu.Lock()
 	k.agent = nil
 	k.leaveIfIdle()
@@ -129,24 +131,30 @@ func (k *keeper) welcome(events *outbox[event]) (reply, bool) {
 func (k *keeper) obey(c command) {
 	switch {
 	case c.Start != nil:
-		if p := k.newProcess(*c.Start); k.admit(p) {
+		p := k.newProcess(*c.Start)
+		if p.lane = k.newLane(&p.spec); k.admit(p) {
 			k.steps.RLock() // No upgrade comes between while an agent is served.
 			p.checkLease()
+			p.lane.begin()
 			go func() { p.live(p.launch()) }()
+		} else {
+			p.lane.end()
 		}
+	case c.CloseLane != "":
+		k.closeLaneOf(c.CloseLane)
 	case c.Steer != nil:
-		if p := k.find(c.Steer.Name); p != nil {
+		if p := k.closeLaneOf(c.Steer.Name); p != nil {
 			p.steer(c.Steer.Want)
 		}
 	case c.Evict != nil:
-		if p := k.find(c.Evict.Name); p != nil {
+		if p := k.closeLaneOf(c.Evict.Name); p != nil {
 			p.eviction.Store(c.Evict)
 			p.nudge()
 		}
 	case c.Lease != nil:
 		k.renew(*c.Lease)
 	case c.Relabel != nil:
-		if p := k.find(c.Relabel.Name); p != nil {
+		if p := k.closeLaneOf(c.Relabel.Name); p != nil {
 			k.relabel(p, c.Relabel.Label)
 		}
 	case c.Root != nil:

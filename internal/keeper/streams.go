@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,7 +18,7 @@ import (
 type streams struct {
 	process *process
 	// theirs are the child's ends, until it has started.
-	theirs [3]*os.File
+	theirs [3]int
 	// sources are read for stdout and stderr. A terminal is the only source, and the input too.
 	sources  []*os.File
 	terminal *os.File
@@ -26,14 +27,22 @@ type streams struct {
 	pumps    sync.WaitGroup
 }
 
+// speakFor sets descriptors aside, if there are that many.
+func (k *keeper) speakFor(descriptors int64) bool {
+	if uint64(k.spoken.Add(descriptors))+descriptorsInReserve > k.descriptors {
+		k.spoken.Add(-descriptors)
+		return false
+	}
+	return true
+}
+
 func (p *process) openStreams() (*streams, error) {
 	k := p.keeper
-	if open := uint64(k.withStreams.Add(1)); open*descriptorsPerProcess+descriptorsInReserve > k.descriptors {
-		k.withStreams.Add(-1)
+	if !k.speakFor(descriptorsPerProcess) {
 		return nil, fmt.Errorf("too many open files: the node's limit of %d allows %d tasks at once; raise the agent's (ulimit -n, LimitNOFILE)",
 			k.descriptors, (max(k.descriptors, descriptorsInReserve)-descriptorsInReserve)/descriptorsPerProcess)
 	}
-	s := &streams{process: p, theirs: [3]*os.File{k.null, k.null, k.null}, spool: newSpool(&p.spec, &p.changed)}
+	s := &streams{process: p, theirs: [3]int{k.null, k.null, k.null}, spool: newSpool(&p.spec, &p.changed)}
 	var err error
 	if attach := p.spec.Attach; attach != nil && attach.Terminal != nil {
 		err = s.openTerminal(*attach.Terminal)
@@ -71,20 +80,21 @@ func (s *streams) openPipes() error {
 
 // openPipe connects the child's descriptor fd, and returns the keeper's end.
 func (s *streams) openPipe(fd int) (*os.File, error) {
-	ours, theirs, err := os.Pipe()
-	if err != nil {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return nil, err
 	}
+	ours, theirs := ends[0], ends[1]
 	if fd == unix.Stdin {
 		ours, theirs = theirs, ours
 	}
 	s.theirs[fd] = theirs
 	// Only its owner can open a pipe again, as /dev/stdout does.
-	if err := s.process.handOver(theirs); err != nil {
-		ours.Close()
+	if err := errors.Join(s.process.handOver(theirs), unix.SetNonblock(ours, true)); err != nil {
+		unix.Close(ours)
 		return nil, err
 	}
-	return ours, nil
+	return os.NewFile(uintptr(ours), "pipe"), nil
 }
 
 func (s *streams) openTerminal(size Terminal) error {
@@ -93,7 +103,12 @@ func (s *streams) openTerminal(size Terminal) error {
 		return err
 	}
 	defer master.Close()
-	s.theirs = [3]*os.File{slave, slave, slave}
+	defer slave.Close()
+	theirs, err := unix.FcntlInt(slave.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	s.theirs = [3]int{theirs, theirs, theirs}
 	// The library's file blocks, and so would heed neither a deadline nor Close.
 	fd, err := unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
@@ -102,7 +117,7 @@ func (s *streams) openTerminal(size Terminal) error {
 	err = unix.SetNonblock(fd, true)
 	s.terminal = os.NewFile(uintptr(fd), "terminal")
 	s.sources, s.input = []*os.File{s.terminal}, newInput(s.terminal, true)
-	return errors.Join(err, s.resize(size), s.process.handOver(slave))
+	return errors.Join(err, s.resize(size), s.process.handOver(theirs))
 }
 
 func (s *streams) resize(size Terminal) error {
@@ -117,9 +132,9 @@ func (s *streams) resize(size Terminal) error {
 }
 
 func (s *streams) closeTheirs() {
-	for _, file := range s.theirs {
-		if file != s.process.keeper.null {
-			file.Close()
+	for _, fd := range slices.Compact(s.theirs[:]) {
+		if fd != s.process.keeper.null {
+			unix.Close(fd)
 		}
 	}
 }
@@ -160,7 +175,7 @@ func (s *streams) end() string {
 	if s.input != nil {
 		s.input.file.Close()
 	}
-	s.process.keeper.withStreams.Add(-1)
+	s.process.keeper.spoken.Add(-descriptorsPerProcess)
 	return s.spool.close()
 }
 

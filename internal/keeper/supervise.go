@@ -20,6 +20,8 @@ const (
 	// wakes the supervisor. For the others it looks again, less and less often.
 	firstRecheck = 200 * time.Microsecond
 	lastRecheck  = 500 * time.Millisecond
+	// outcomeInterval is how often a start stage is asked whether it is over, which frees a descriptor.
+	outcomeInterval = 100 * time.Millisecond
 )
 
 // A course is what has been done to a running process so far. Its instants are those of [SinceBoot].
@@ -50,13 +52,21 @@ type supervisor struct {
 	*course
 	watchOOM bool
 	stuck    bool
+	// next is set at its end if the next process of its lane has been launched.
+	next *process
 }
 
-// supervise returns when the process and all its descendants are gone, and the end has been announced.
+// supervise returns when the process and all its descendants are gone, and the end has been announced. It goes on with the rest of a lane.
 func (p *process) supervise() {
+	for p != nil {
+		p = p.superviseOne()
+	}
+}
+
+func (p *process) superviseOne() (next *process) {
 	s := supervisor{process: p, course: &p.course, stuck: p.keeper.statusOf(p).Stuck != ""}
 	s.watchOOM = p.spec.MemoryLimited && p.hasGroup() && !p.spec.Group.DiesWhole()
-	for recheck := firstRecheck; ; {
+	for recheck, first := firstRecheck, true; ; first = false {
 		exited, news := p.child.status() != nil, (<-chan struct{})(p.child.reaped)
 		if exited {
 			news = p.keeper.children.reaped.next()
@@ -64,11 +74,13 @@ func (p *process) supervise() {
 		sleep, over := s.step(exited)
 		switch {
 		case over:
-			return
+			return s.next
 		case exited && s.stuck:
 			news, sleep = nil, stuckRecheck
 		case exited:
 			sleep = min(sleep, recheck)
+		case first || !p.outcome.known():
+			sleep = min(sleep, outcomeInterval)
 		}
 		select {
 		case <-time.After(sleep):
@@ -91,7 +103,13 @@ func (s *supervisor) step(exited bool) (sleep time.Duration, over bool) {
 		s.Stopping, s.KillAt = true, SinceBoot()
 	}
 	if exited && s.allGone(SinceBoot()-s.KillAt > lastRecheck) {
-		s.finish(s.end())
+		if next := s.finish(s.end()); next != nil {
+			if err := next.launch(); err != nil {
+				next.failIf(err)
+			} else {
+				s.next = next
+			}
+		}
 		return 0, true
 	}
 	return s.enforce(), false

@@ -158,7 +158,7 @@ func (k *keeper) probe(binary *os.File) error {
 	defer answer.Close()
 	probe, err := k.children.start(func() (int, error) {
 		return syscall.ForkExec("/proc/self/fd/3", []string{os.Args[0], Command, probeArg, strconv.Itoa(handoverVersion)},
-			&syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{k.null.Fd(), theirs.Fd(), theirs.Fd(), binary.Fd()}})
+			&syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{uintptr(k.null), theirs.Fd(), theirs.Fd(), binary.Fd()}})
 	})
 	theirs.Close()
 	if err != nil {

@@ -30,6 +30,7 @@ type End struct {
 	At Time `cbor:"7,keyasint,omitempty"`
 	// Used is nil where the node has measured nothing.
 	Used *Measurement `cbor:"8,keyasint,omitempty"`
+	Lane LaneEnd      `cbor:"9,keyasint,omitempty"`
 }
 
 func (c *End) apply(s *State) error {
@@ -39,7 +40,17 @@ func (c *End) apply(s *State) error {
 	}
 	t.LeaseEnd = 0 // its node has seen it go
 	s.extendStreak(t, c)
-	s.endAttempt(s.editJob(c.Job), t, c.Outcome, c.Stopped, cmp.Or(c.At, s.Now), c.Used)
+	j, at := s.editJob(c.Job), cmp.Or(c.At, s.Now)
+	end := func(t Task) { s.endAttempt(j, t, c.Outcome, c.Stopped, at, c.Used) }
+	switch {
+	case c.Lane == LanePassed && t.Lane.Len() > 0:
+		s.passLane(j, t, at, end)
+	case c.Lane == LaneLost:
+		s.loseLane(j, t, "node "+s.Node(t.Node).Name+" has lost its record", end)
+	default:
+		s.closeLane(j, &t)
+		end(t)
+	}
 	return nil
 }
 

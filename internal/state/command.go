@@ -35,7 +35,7 @@ var commands = [Format][]func() Command{{
 	kind[AddReplica], kind[StopReplica], kind[RankReplica], kind[ReplicaUp], kind[Want], kind[Resize],
 	kind[SetWorkflow], kind[SteerWorkflow], kind[DeleteWorkflows], kind[Tell], kind[AddInstances], kind[BeginInstance], kind[MarkInstance], kind[MarkLate],
 	kind[StartStep], kind[MarkStep], kind[PassOver], kind[PruneInstances], kind[Record],
-	kind[Requeue], kind[Document], kind[DeleteDocument],
+	kind[Requeue], kind[Document], kind[DeleteDocument], kind[OpenLane], kind[CloseLane],
 }}
 
 func kind[C any, P interface {

@@ -43,15 +43,16 @@ func (c *NewEpoch) apply(s *State) error {
 	s.Epoch, s.Gaps = c.Epoch, append(slices.Clip(s.Gaps), Gap{from, s.LastJob, s.Now})
 	for _, j := range slices.Collect(s.Unfinished()) {
 		j = s.editJob(j.ID)
+		for _, t := range slices.Collect(j.Tasks(api.Running)) {
+			t.Inherited = true
+			s.closeLane(j, &t) // its tasks are held below, like all others that may have run
+			s.setTask(j, t)
+		}
 		if (j.HasPending() || j.Spec.Retries > 0) && j.Spec.Service == "" {
 			j.Held, j.HeldByRestore = true, true
 		}
 		if j.Spec.Fence {
 			j.FencedUntil = s.leaseEnd().Add(fenceMargin)
-		}
-		for _, t := range slices.Collect(j.Tasks(api.Running)) {
-			t.Inherited = true
-			s.setTask(j, t)
 		}
 	}
 	s.pauseWorkflows()

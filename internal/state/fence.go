@@ -27,7 +27,7 @@ func (s *State) loseTasks(id NodeID, message string, leaseEnd Time) {
 				other.FencedUntil = max(other.FencedUntil, t.LeaseEnd)
 			}
 		}
-		s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now, nil)
+		s.loseLane(j, t, message, func(t Task) { s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now, nil) })
 	}
 }
 

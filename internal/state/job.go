@@ -29,7 +29,7 @@ type Attach struct {
 	Cols     uint16 `cbor:"3,keyasint,omitempty"`
 }
 
-// Job is a spec and how far its tasks have come. Each task is in one of five
+// Job is a spec and how far its tasks have come. Each task is in one of six
 // sets, or has a record that says it is running or waiting to be tried again.
 type Job struct {
 	ID     api.JobID `cbor:"1,keyasint"`
@@ -87,7 +87,8 @@ type Job struct {
 	// Seats are those of a gang's run, by position and attempt. The list is never changed in place.
 	Seats []Seat `cbor:"40,keyasint,omitempty"`
 	// Startable is since, or from, when it has had a task to start and nothing of its own in the way; else 0.
-	Startable Time `cbor:"41,keyasint,omitempty"`
+	Startable Time  `cbor:"41,keyasint,omitempty"`
+	Lanes     Lanes `cbor:"42,keyasint,omitzero"`
 
 	// A record in tasks is never changed in place.
 	tasks  btree.Map[int, *Task]
@@ -154,6 +155,9 @@ type Task struct {
 	Mean    Resources `cbor:"28,keyasint,omitzero"`
 	Resized Time      `cbor:"29,keyasint,omitempty"`
 	Resizes int       `cbor:"30,keyasint,omitempty"`
+
+	// Lane is the positions that its node may run after it, in the same room.
+	Lane Run `cbor:"31,keyasint,omitzero"`
 }
 
 // Size is what the attempt may use, booked or not.
@@ -163,6 +167,7 @@ func (j *Job) clone() *Job {
 	c := *j
 	c.Waiting, c.Gated = slices.Clone(j.Waiting), slices.Clone(j.Gated)
 	c.Succeeded, c.Cancelled, c.Failed = slices.Clone(j.Succeeded), slices.Clone(j.Cancelled), slices.Clone(j.Failed)
+	c.Lanes.Tasks, c.Lanes.Withdrawn = slices.Clone(j.Lanes.Tasks), slices.Clone(j.Lanes.Withdrawn)
 	c.Nodes = slices.Clip(j.Nodes) // an insertion then copies
 	// Copy marks its receiver too, so it is called on the copy: other states may be reading j.
 	c.tasks = *c.tasks.Copy()
@@ -217,7 +222,7 @@ func (j *Job) Title() string {
 	return "job " + j.ID.String()
 }
 
-// HasPending reports whether any task is still to start.
+// HasPending reports whether any task is still to be placed.
 func (j *Job) HasPending() bool { return len(j.Waiting) > 0 || len(j.Gated) > 0 || j.Retrying > 0 }
 
 // Pending is the tasks that are still to start.
@@ -228,7 +233,7 @@ func (j *Job) Pending() Positions {
 			again.Add(t.Position)
 		}
 	}
-	return union(j.Waiting, j.Gated, again)
+	return union(j.Waiting, j.Gated, j.Lanes.Tasks, again)
 }
 
 // State is the job's state.
@@ -262,7 +267,7 @@ func (j *Job) Outcome() Outcome {
 // Counts is the job's tasks by state.
 func (j *Job) Counts() api.Counts {
 	c := api.Counts{
-		Pending: j.Waiting.Len() + j.Gated.Len() + j.Retrying, Running: j.Running,
+		Pending: j.Waiting.Len() + j.Gated.Len() + j.Lanes.Tasks.Len() + j.Retrying, Running: j.Running,
 		Succeeded: j.Succeeded.Len(), Failed: j.Failed.Len(), Cancelled: j.Cancelled.Len(),
 	}
 	if j.Paused {

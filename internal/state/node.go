@@ -165,6 +165,11 @@ func (c *DrainNode) apply(s *State) error {
 		if n.Drain = c.Drain; c.Drain == nil {
 			n.Streak = Streak{}
 		}
+		for _, ref := range s.TasksOn(n.ID) {
+			if t, _ := s.Job(ref.Job).Task(ref.Position); t.Lane.Len() > 0 { // to hear of it again closes its lane
+				s.changes.Tasks = append(s.changes.Tasks, ref)
+			}
+		}
 	})
 }
 

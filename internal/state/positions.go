@@ -17,6 +17,9 @@ type Run struct {
 	From, To int
 }
 
+// Len is the number of positions.
+func (r Run) Len() int { return r.To - r.From }
+
 // firstEndingAfter is the index of the first run that holds p or lies beyond it.
 func (s Positions) firstEndingAfter(p int) int {
 	return sort.Search(len(s), func(i int) bool { return s[i].To > p })

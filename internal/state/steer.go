@@ -19,13 +19,14 @@ func (c *Hold) apply(s *State) error {
 	switch {
 	case err != nil:
 		return err
-	case c.On && !j.HasPending():
+	case c.On && !j.HasPending() && len(j.Lanes.Tasks) == 0:
 		return api.Conflict.Errorf("job %d has no task left to start; pause freezes a running one", j.ID)
 	case !c.On && !j.Held:
 		return api.Conflict.Errorf("job %d is not held", j.ID)
 	}
 	j = s.editJob(j.ID)
 	j.Held, j.HeldByRestore = c.On, j.HeldByRestore && c.On
+	s.recallLanes(j)
 	return nil
 }
 
@@ -110,6 +111,7 @@ func (s *State) cancelTasks(j *Job, which Positions, why Outcome, signal int) {
 	j.Waiting.removeAll(ended)
 	j.Gated.removeAll(ended)
 	j.Cancelled.addAll(ended)
+	s.withdraw(j, which, why, signal)
 	var retries Positions
 	for _, t := range slices.AppendSeq(slices.Collect(j.Tasks(api.Running)), j.Tasks(api.Pending)) {
 		if !which.Has(t.Position) {

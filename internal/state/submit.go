@@ -119,6 +119,7 @@ func (c *Update) apply(s *State) error {
 	if old.Time != spec.Time || old.Warn != spec.Warn || roomChanged || !maps.Equal(old.Labels, spec.Labels) {
 		s.touchRunning(j)
 	}
+	s.recallLanes(j)
 	if old.Mem != spec.Mem { // a limit that the user names overrules one that has grown
 		for _, t := range slices.AppendSeq(slices.Collect(j.Tasks(api.Pending)), j.Tasks(api.Running)) {
 			if t.GrownMem != 0 {

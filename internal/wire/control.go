@@ -107,7 +107,21 @@ type Attempt struct {
 	StopReason string `cbor:"12,keyasint,omitempty"`
 	// Pulling says, until the start, what the node does to get the image, as in "looks up image debian".
 	Pulling string `cbor:"11,keyasint,omitempty"`
+	// Lane says what has become of the attempt's [Assignment.Lane]. Neither it nor Brief is kept in a history.
+	Lane LaneEnd `cbor:"13,keyasint,omitempty"`
+	// Brief says that it has succeeded, and was so short that its like would gain by a lane.
+	Brief bool `cbor:"14,keyasint,omitempty"`
 }
+
+// LaneEnd is what has become of the tasks that were to follow an attempt in its room.
+type LaneEnd uint8
+
+// The ends of a lane.
+const (
+	LaneBack    LaneEnd = iota // none of them has been started, or will be
+	LanePassed                 // the first has taken the room, and the rest follow that one
+	LaneUnknown                // a record is missing, so any may have run
+)
 
 // Usage is what an attempt has been measured to use. CPUs are in thousandths, and memory leaves out what the kernel can reclaim.
 type Usage struct {
@@ -213,6 +227,10 @@ type Assignment struct {
 	Warn  Warn   `cbor:"13,keyasint,omitzero"`
 	// StopReason goes with Stop. The node only keeps it in the attempt's history, which outlasts the pool's record.
 	StopReason string `cbor:"14,keyasint,omitempty"`
+	// Lane lists indexes of the same job, whose first attempts the node may run in this room, one after the other, when this one has
+	// succeeded. It counts only in the first Assignment of an attempt, and any later one closes the lane. The node reports the ends
+	// in order, with [Attempt.Lane]. To report that an attempt has started gives back what is left of its lane.
+	Lane []int `cbor:"15,keyasint,omitempty"`
 }
 
 // Warn is a signal that an attempt gets once, Before its time limit: its first process or, with Execs, those started beside that.

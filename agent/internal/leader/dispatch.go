@@ -120,7 +120,7 @@ func (l *Leader) assignment(j *state.Job, t state.Task) wire.Assignment {
 		Room:      l.roomOf(j, t),
 		TimeLimit: int64(j.Spec.Time), Grace: int64(l.head.Policy.Grace), Paused: j.Paused && t.Stop == 0, Stop: t.Stop,
 		Fenced: j.Spec.Fence, Inherited: t.Inherited, Resize: l.head.ResizeOf(j.Spec), Protected: !j.Spec.Evictable(), Queue: j.Spec.Queue,
-		Warn: warnOf(j, t), StopReason: string(t.Outcome.Reason),
+		Warn: warnOf(j, t), StopReason: string(t.Outcome.Reason), Lane: l.laneOf(j, t),
 	}
 }
 

@@ -53,6 +53,7 @@ type Leader struct {
 	controller *controller.Controller
 	workflows  *workflow.Engine
 	silence    silence
+	paces      paces
 	// lostAfter is what leases and silence have last been reckoned by.
 	lostAfter time.Duration
 	round     round
@@ -83,7 +84,7 @@ func New(node *consensus.Node, pool *consensus.Leadership, store *Store, log *sl
 	l := &Leader{
 		Pool: pool, Store: store, Self: node.Self().ID, poolID: node.Pool(), log: log, inbox: make(chan work, maxWork),
 		sessions: map[state.NodeID]*session{}, head: store.fork(), silence: silence{since: map[state.NodeID]time.Time{}},
-		counts: Counts{Queues: map[string]QueueCounts{}},
+		paces: paces{}, counts: Counts{Queues: map[string]QueueCounts{}},
 	}
 	l.scheduler = scheduler.New(l.head, l.Connected)
 	l.controller = controller.New(l.head, l.scheduler.MakeWay)
@@ -181,6 +182,9 @@ func (l *Leader) observe() {
 	l.counts.observe(l.head, changes)
 	l.round.jobs = append(l.round.jobs, changes.Jobs...)
 	l.round.tasks = append(l.round.tasks, changes.Tasks...)
+	for _, j := range changes.Forgotten {
+		delete(l.paces, j.ID)
+	}
 	l.round.forgotten = append(l.round.forgotten, changes.Forgotten...)
 }
 
@@ -198,8 +202,11 @@ func (l *Leader) decide() (state.Time, error) {
 	if err := l.workflows.Pass(l.round.Now); err != nil {
 		return 0, err
 	}
-	began := time.Now()
+	began, before := time.Now(), len(l.round.Commands)
 	nextPass, err := l.scheduler.Pass(l.round.Now, maxStarts, l.apply)
+	if err == nil {
+		err = l.openLanes(l.round.Commands[before:])
+	}
 	if len(l.round.Commands) > 0 { // rounds that only grant a lease or take a look would hide the others
 		l.counts.Passes.add(&LatencyBounds, time.Since(began))
 	}

@@ -36,9 +36,6 @@ func (l *Leader) record(s *session, report wire.Report) {
 		s.request = leaseRequest{report.AskLease, time.Now()}
 		l.grant(s)
 	}
-	for _, key := range report.Started {
-		l.began(s, key)
-	}
 	for _, w := range report.Wants {
 		l.recordWant(s, w)
 	}
@@ -61,10 +58,16 @@ func (l *Leader) record(s *session, report wire.Report) {
 		if a.Started != 0 && a.Cause != wire.StartFailed {
 			l.began(s, a.Key)
 		}
+		l.paces.note(j, t, a)
 		l.applyChecked(&state.End{
 			Job: j.ID, Position: t.Position, Attempt: t.Attempt, Node: s.node,
-			Outcome: Outcome(a, j.Spec), Stopped: a.Stopped, At: state.Time(a.Ended), Used: l.measured(t, a.Usage),
+			Outcome: Outcome(a, j.Spec), Stopped: a.Stopped, At: state.Time(a.Ended), Used: l.measured(t, a.Usage), Lane: laneEnds[a.Lane],
 		})
+	}
+	// The ends before it are what makes the last of a lane known.
+	for _, key := range report.Started {
+		l.began(s, key)
+		l.closeLane(s, key)
 	}
 }
 

@@ -31,7 +31,7 @@ func backlogsOf(s *state.State, now state.Time) map[string]*backlog {
 		default:
 			b.pendingJobs++
 		}
-		b.pendingTasks += j.Waiting.Len() + j.Gated.Len() + j.Retrying
+		b.pendingTasks += j.Counts().Pending
 		b.runningTasks += j.Running
 		b.longestWait = max(b.longestWait, j.LongestWait(now))
 	}

@@ -51,6 +51,11 @@ type attempt struct {
 	evicted *eviction
 	// oomScore is what its processes were last given.
 	oomScore int
+	// lane is those that may follow it in its room, until it has begun.
+	lane      []*attempt
+	suitsLane bool
+	// before is the CPU time that its cgroup had counted when it started.
+	before time.Duration
 }
 
 // attemptName names an attempt to the keeper, and names its cgroup.
@@ -81,7 +86,7 @@ func (a *attempt) over() bool {
 }
 
 func (a *attempt) markBegun() {
-	a.program, a.roster = nil, nil
+	a.program, a.roster, a.lane = nil, nil, nil
 	select {
 	case <-a.begun:
 	default:
@@ -99,7 +104,7 @@ func withStatus(record wire.Attempt, status keeper.Status) wire.Attempt {
 	record.PID, record.Started = status.PID, status.Started
 	if end := status.End; end != nil {
 		record.Ended, record.Cause, record.ExitCode = end.Time, causes[end.Cause], end.Code
-		record.Message, record.Stopped, record.StopReason = end.Message, end.Stopped, end.StopReason
+		record.Message, record.Stopped, record.StopReason, record.Lane = end.Message, end.Stopped, end.StopReason, end.Lane
 	}
 	return record
 }
@@ -111,9 +116,13 @@ func (r *Runner) update(a *attempt, status keeper.Status) {
 		return
 	}
 	started := a.record.Started == 0 && status.Started != 0
-	a.record = withStatus(a.record, status)
-	if status.End != nil {
-		a.written, a.record.Usage = status.End.Written, r.finalUsage(a, status.End.Usage)
+	a.record, a.before = withStatus(a.record, status), status.Before.CPU
+	if end := status.End; end != nil {
+		a.written, a.record.Usage = end.Written, r.finalUsage(a, end.Usage)
+		a.record.Brief = a.suitsLane && end.Cause == keeper.Exited && end.Code == 0 && time.Duration(end.Time-status.Started) < brief
+		if end.Lane == wire.LanePassed {
+			a.scratch = "" // It has gone to the next.
+		}
 	}
 	r.progressed(a, started)
 	if a.amended {
@@ -143,7 +152,9 @@ func (r *Runner) progressed(a *attempt, started bool) {
 	a.markBegun()
 	if a.ended() {
 		close(a.done)
-		r.spawn(func() { r.complain("give back a task's CPUs", r.cpus.release(a)) })
+		if a.record.Lane != wire.LanePassed {
+			r.spawn(func() { r.complain("give back a task's CPUs", r.cpus.release(a)) })
+		}
 		if isLatency(a.record.Room) {
 			r.spawn(r.protectMemory)
 		}
@@ -161,7 +172,7 @@ func (r *Runner) progressed(a *attempt, started bool) {
 
 // reportOn needs r.mu.
 func (r *Runner) reportOn(a *attempt, started bool) {
-	if started {
+	if started && a.record.Lane != wire.LanePassed { // or the leader would take its lane back
 		r.report.Started = append(r.report.Started, a.key)
 	}
 	if a.over() {

@@ -25,6 +25,9 @@ func (r *Runner) Control(ctx context.Context, conn *wire.Conn, link wire.Stamp, 
 	defer context.AfterFunc(r.ctx, func() { cancel(errClosed) })()
 	context.AfterFunc(ctx, func() { conn.Close() })
 
+	if err := r.closeLanes(ctx); err != nil {
+		return err
+	}
 	hello, err := r.hello(link, host)
 	if err != nil {
 		return err
@@ -66,6 +69,7 @@ func (r *Runner) hello(link wire.Stamp, host wire.Host) (wire.Hello, error) {
 		}
 	}
 	hello.Report, r.report = r.report, wire.Report{}
+	slices.SortFunc(hello.Report.Ended, func(a, b wire.Attempt) int { return a.Key.Index - b.Key.Index }) // the order of any lane
 	slices.Sort(jobs)
 	hello.Jobs = slices.Compact(jobs)
 	return hello, nil
@@ -151,10 +155,10 @@ func (r *Runner) apply(orders wire.Orders, listed map[wire.Key]bool) error {
 		if i := assignment.Roster - 1; i >= 0 && i < len(orders.Rosters) {
 			roster = &orders.Rosters[i]
 		}
-		r.assign(assignment, programs[assignment.Key.Job], roster)
-		if listed != nil {
-			listed[assignment.Key] = true
+		if listed != nil { // A task that a lane had started by the end of the list would be killed for not being in it.
+			listed[assignment.Key], assignment.Lane = true, nil
 		}
+		r.assign(assignment, programs[assignment.Key.Job], roster)
 	}
 	if orders.Complete && listed != nil {
 		r.killUnlisted(listed)
@@ -174,6 +178,7 @@ func (r *Runner) assign(assignment wire.Assignment, program *wire.Program, roste
 		if a.fenced = assignment.Fenced; a.stamp.Epoch < r.stamp.Epoch {
 			r.adopt(a, assignment.Inherited)
 		}
+		r.closeLane(a)
 		r.steer(a, want)
 		r.amend(a, assignment)
 		return
@@ -186,6 +191,9 @@ func (r *Runner) assign(assignment wire.Assignment, program *wire.Program, roste
 	a.want, a.program, a.roster, a.fenced = &want, program, roster, assignment.Fenced
 	a.terms = termsOf(assignment)
 	a.replica = program != nil && program.Service != ""
+	if a.suitsLane = suitsLane(a, program); a.suitsLane {
+		a.lane = r.followers(a, assignment.Lane)
+	}
 	r.attempts[a.name] = a
 	if assignment.Inherited {
 		r.recall(a)

@@ -106,6 +106,20 @@ func (l *cpuLedger) adopt(a *attempt, own []int, group cgroup.Group) {
 	l.owned = l.owned.Union(l.owners[a].held)
 }
 
+// pass gives what an attempt has to one that has followed it in a lane.
+func (l *cpuLedger) pass(from, to *attempt) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if o := l.owners[from]; o != nil {
+		l.owners[to] = o
+	}
+	if s := l.shared[from]; s != nil {
+		l.shared[to] = s
+	}
+	delete(l.owners, from)
+	delete(l.shared, from)
+}
+
 // repair finishes a change that an agent's death, or an error, cut short.
 func (l *cpuLedger) repair() error {
 	l.mu.Lock()

@@ -16,10 +16,11 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 // variables is a task's environment.
 type variables map[string]string
 
-// environment is a task's variables. hostfile is a path, if the task is a gang's.
-func (r *Runner) environment(l launch, home, dir, hostfile string) []string {
+// variables returns a task's. hostfile is a path, if the task is a gang's.
+func (r *Runner) variables(l launch, home, dir, hostfile string) variables {
 	name, key := l.program.User.Name, l.attempt.key
-	v := variables{"PATH": defaultPath, "HOME": home, "USER": name, "LOGNAME": name}
+	v := make(variables, len(l.program.Env)+16)
+	v["PATH"], v["HOME"], v["USER"], v["LOGNAME"] = defaultPath, home, name, name
 	for _, variable := range l.program.Env {
 		if name, value, ok := strings.Cut(variable, "="); ok {
 			v[name] = value
@@ -48,6 +49,10 @@ func (r *Runner) environment(l launch, home, dir, hostfile string) []string {
 		v.showGPUs(l)
 	}
 	v.copy(l.program.EnvCopy)
+	return v
+}
+
+func (v variables) list() []string {
 	env := make([]string, 0, len(v))
 	for _, name := range slices.Sorted(maps.Keys(v)) {
 		env = append(env, name+"="+v[name])
@@ -65,8 +70,9 @@ func (v variables) disinherit() {
 	if v["MUSTER_HOSTFILE"] != "" {
 		given = append(given, "MASTER_ADDR", "MASTER_PORT", "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
 	}
+	hosts := taskname.HostsVariable("")
 	maps.DeleteFunc(v, func(name, _ string) bool {
-		return slices.Contains(given, name) || strings.HasPrefix(name, taskname.HostsVariable(""))
+		return strings.HasPrefix(name, hosts) || slices.Contains(given, name)
 	})
 }
 

@@ -19,10 +19,12 @@ import (
 type family struct {
 	group  cgroup.Group
 	leader int
+	// before is the CPU time of those that had the cgroup earlier.
+	before time.Duration
 }
 
 // family needs Runner.mu.
-func (a *attempt) family() family { return family{a.group, a.record.PID} }
+func (a *attempt) family() family { return family{a.group, a.record.PID, a.before} }
 
 // A census sorts the host's processes by session when it is first asked, so that one pass serves many families.
 type census struct{ sessions map[int][]int }
@@ -68,6 +70,7 @@ const clockTick = 10 * time.Millisecond
 // taken is [cgroup.Group.Taken], with procfs for what no cgroup counts. There a page that processes share counts once for each.
 func (f family) taken(host *census) (cpu time.Duration, mem int64, err error) {
 	cpu, mem, err = f.group.Taken()
+	cpu = max(cpu-f.before, 0)
 	hasCPU, hasMem := f.group.Unified != "" || f.group.CPUAcct != "", f.group.Memory != ""
 	if err != nil || hasCPU && hasMem {
 		return cpu, mem, err

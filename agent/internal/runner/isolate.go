@@ -51,9 +51,9 @@ func (r *Runner) layOutIsolated(ctx context.Context, l launch, user account) (ke
 	}
 	socket := r.socketMount()
 	l.scratch, l.socket = isolate.Shown+"/scratch", isolate.Shown+"/agent/"+filepath.Base(r.cfg.Socket)
-	spec := r.describe(l, user, func(name string) (onNode, seen string) { return folder.shown(name), isolate.Shown + "/" + name })
+	spec, variables := r.describe(l, user, func(name string) (onNode, seen string) { return folder.shown(name), isolate.Shown + "/" + name })
 	plan := &spec.Plan
-	plan.Isolation, view.Mounts = view, []isolate.Mount{socket}
+	plan.Env, plan.Isolation, view.Mounts = variables.list(), view, []isolate.Mount{socket}
 
 	var asked []api.Mount
 	for _, m := range l.program.Mounts {

@@ -24,15 +24,20 @@ func (r *Runner) layOut(ctx context.Context, l launch, user account) (keeper.Spe
 	if err != nil {
 		return keeper.Spec{}, err
 	}
-	spec := r.describe(l, user, func(string) (onNode, seen string) {
+	place := func(string) (onNode, seen string) {
 		path := filepath.Join(temp, fmt.Sprintf("muster-%d-%s", l.attempt.key.Job, rand.Text()))
 		return path, path
-	})
+	}
+	spec, variables := r.describe(l, user, place)
+	spec.Plan.Env, spec.Lane = variables.list(), r.layOutLane(l, user, spec, place)
 	return spec, r.makeScratch(ctx, l.scratch, user)
 }
 
-// describe turns a program into what the keeper is to run. place says where the script and the hostfile go.
-func (r *Runner) describe(l launch, user account, place func(name string) (onNode, seen string)) keeper.Spec {
+// A placer says where the script or the hostfile goes.
+type placer func(name string) (onNode, seen string)
+
+// describe turns a program into what the keeper is to run, and the variables for that.
+func (r *Runner) describe(l launch, user account, place placer) (keeper.Spec, variables) {
 	program, key := l.program, l.attempt.key
 	spec := keeper.Spec{
 		Name: l.attempt.name, MemoryLimited: l.room.Limit > 0,
@@ -54,11 +59,11 @@ func (r *Runner) describe(l launch, user account, place func(name string) (onNod
 	if l.roster != nil {
 		hostfile = addFile("hostfile", l.roster.Hostfile)
 	}
-	spec.Plan.Env = r.environment(l, user.home, spec.Plan.Dir, hostfile)
+	variables := r.variables(l, user.home, spec.Plan.Dir, hostfile)
 	switch {
 	case program.FirstOnly && key.Index > 0:
 		spec.Plan.Hold = true
-		return spec
+		return spec, variables
 	case program.Script != "":
 		spec.Plan.Args = slices.Concat(interpreter(program.Script), []string{addFile("script", program.Script)}, program.Command)
 	default:
@@ -72,7 +77,7 @@ func (r *Runner) describe(l launch, user account, place func(name string) (onNod
 		path, perTask := expandOutput(program, key, r.cfg.Node)
 		spec.Plan.Output, spec.Plan.Truncate = path, key.Attempt == 1 && (perTask || program.Tasks == 1 || program.FirstOnly)
 	}
-	return spec
+	return spec, variables
 }
 
 // ownBinary spells [api.SelfProgram] out. The start stage is that binary, even once an upgrade has replaced the file.

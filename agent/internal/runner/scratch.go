@@ -173,6 +173,9 @@ func (r *Runner) sweepScratch() {
 		r.mu.Lock()
 		for _, a := range r.attempts {
 			inUse[filepath.Base(a.scratch)] = true
+			for _, next := range a.lane {
+				inUse[filepath.Base(next.scratch)] = true
+			}
 		}
 		r.mu.Unlock()
 		for _, name := range names {

@@ -21,6 +21,7 @@ type launch struct {
 	room        wire.Room
 	program     *wire.Program
 	roster      *wire.Roster // nil unless it is a gang's
+	lane        []*attempt
 	enforcement enforcement
 	// scratch and socket are paths as the task sees them.
 	scratch  string
@@ -42,7 +43,7 @@ func (r *Runner) start(a *attempt) {
 	}
 	a.oomScore = r.oomScore(a)
 	l := launch{
-		attempt: a, stamp: a.stamp, room: a.record.Room, program: a.program.For(a.key.Index), roster: a.roster,
+		attempt: a, stamp: a.stamp, room: a.record.Room, program: a.program.For(a.key.Index), roster: a.roster, lane: a.lane,
 		enforcement: r.enforcement, scratch: a.scratch, socket: r.cfg.Socket, oomScore: a.oomScore,
 	}
 	r.spawn(func() {
@@ -80,6 +81,9 @@ func (r *Runner) handOver(ctx context.Context, a *attempt, spec keeper.Spec) boo
 		return false
 	}
 	a.abort, a.group, spec.Want, spec.Label = nil, spec.Group, *a.want, a.label()
+	if a.lane == nil {
+		spec.Lane = nil
+	}
 	r.keeper.Start(spec)
 	r.watchDrift()
 	r.watchUse()

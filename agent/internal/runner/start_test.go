@@ -112,7 +112,7 @@ func TestFailuresToStart(t *testing.T) {
 		{"cannot open envFile nonesuch", 125, func(tk *task) { tk.EnvFile = "nonesuch" }},
 		{"cannot open output file /dev/null/x", 125, func(tk *task) { tk.Output = "/dev/null/x" }},
 		// That is where the stage reports to the keeper, which a task could flood or hold open.
-		{"cannot open output file /proc/self/fd/4", 125, func(tk *task) { tk.Output = "/proc/self/fd/4" }},
+		{"cannot open output file /proc/self/fd/3", 125, func(tk *task) { tk.Output = "/proc/self/fd/3" }},
 		{"NUL byte", 125, func(tk *task) { tk.Env = []string{"A=\x00"} }},
 		{"no command", 125, func(tk *task) { tk.Command = nil }},
 		{"has no account on this node", 125, func(tk *task) { tk.User.Name = "nonesuch" }},

@@ -12,7 +12,7 @@ import (
 // A stray is a task whose record was damaged or deleted before its keeper died. The next keeper
 // cannot kill it, but its cgroup lies in this node's own tree, and has the attempt's name.
 
-var recordGone = keeper.End{Cause: keeper.Lost, Message: "the node's keeper died, and its record of the task is gone"}
+var recordGone = keeper.End{Cause: keeper.Lost, Message: "the node's keeper died, and its record of the task is gone", Lane: wire.LaneUnknown}
 
 const sweepInterval = 250 * time.Millisecond
 
@@ -30,11 +30,18 @@ func (r *Runner) attemptNamed(name string) *attempt {
 func (r *Runner) sweepStrays(tree *cgroup.Tree, known map[string]*attempt, ends map[string]keeper.End) {
 	groups, err := tree.Groups()
 	r.complain("list the tasks' cgroups", err)
+	// In a lane a group keeps the name of its first attempt.
+	inUse := map[string]bool{}
+	for _, a := range r.attempts {
+		if !a.ended() && (known[a.name] != nil || a.abort != nil) {
+			inUse[a.name], inUse[a.group.Name] = true, true
+		}
+	}
 	for _, group := range groups {
-		a := r.attempts[group.Name]
-		if a != nil && !a.ended() && (known[a.name] != nil || a.abort != nil) {
+		if inUse[group.Name] {
 			continue
 		}
+		a := r.attempts[group.Name]
 		if empty, err := group.Empty(); empty || err != nil {
 			r.complain("remove a stale cgroup", group.Remove())
 			continue

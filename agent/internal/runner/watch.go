@@ -3,9 +3,11 @@ package runner
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/keeper"
+	"github.com/muster/muster/internal/wire"
 )
 
 // The wait before another try at starting a keeper doubles between these.
@@ -69,10 +71,11 @@ func (r *Runner) takeOver(client *keeper.Client, enforcement enforcement) error 
 	if r.lease.until != 0 { // Otherwise the keeper's own is the newest.
 		client.Renew(r.lease.until)
 	}
-	for _, status := range client.Known {
-		if a := known[status.Name]; a != nil {
-			r.resume(a, status)
-		}
+	// The ends of a lane are reported in its order.
+	statuses := slices.DeleteFunc(slices.Clone(client.Known), func(s keeper.Status) bool { return known[s.Name] == nil })
+	slices.SortFunc(statuses, func(a, b keeper.Status) int { return known[a.Name].key.Index - known[b.Name].key.Index })
+	for _, status := range statuses {
+		r.resume(known[status.Name], status)
 	}
 	for name, end := range damaged {
 		r.log.Warn("the keeper found a damaged record", "name", name, "error", end.Message)
@@ -92,6 +95,7 @@ func (r *Runner) takeOver(client *keeper.Client, enforcement enforcement) error 
 			r.endHere(a, end)
 		case a.program != nil:
 			// The keeper records a start before it makes it, so this one never was.
+			a.lane = nil
 			r.start(a)
 		default:
 			r.endHere(a, recordGone)
@@ -126,6 +130,9 @@ func (r *Runner) resume(found *attempt, status keeper.Status) {
 	case a.want != nil && !a.ended():
 		r.keeper.Steer(a.name, *a.want)
 	}
+	if status.End != nil && status.End.Lane == wire.LanePassed { // The next, if it has started, is taken over in its own right.
+		r.complain("give back a task's CPUs", r.cpus.release(a))
+	}
 	r.update(a, status)
 }
 
@@ -133,15 +140,13 @@ func (r *Runner) resume(found *attempt, status keeper.Status) {
 func (r *Runner) watch(client *keeper.Client) {
 	defer close(r.watched)
 	for client != nil {
-		status, err := client.Next()
+		news, err := client.Next()
 		if err != nil {
 			client = r.reconnect(err)
 			continue
 		}
 		r.mu.Lock()
-		if a := r.attempts[status.Name]; a != nil {
-			r.update(a, status)
-		}
+		r.hear(news)
 		r.mu.Unlock()
 	}
 }

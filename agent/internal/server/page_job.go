@@ -81,7 +81,7 @@ func runsIn(j *state.Job, wanted api.State) (runs []state.Run) {
 	case wanted.Ended():
 		return map[api.State]state.Positions{api.Succeeded: j.Succeeded, api.Failed: j.Failed, api.Cancelled: j.Cancelled}[wanted]
 	case wanted == api.Pending:
-		runs, recorded = slices.Concat(j.Waiting, j.Gated), []api.State{api.Pending}
+		runs, recorded = slices.Concat(j.Waiting, j.Gated, j.Lanes.Tasks), []api.State{api.Pending}
 	default:
 		recorded = []api.State{api.Running}
 	}

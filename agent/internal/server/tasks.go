@@ -107,7 +107,7 @@ func listTasks(c *call) error {
 		switch {
 		case j.Gated.Has(p):
 			latest.Reason = api.ReasonDependency
-		case j.Waiting.Has(p):
+		case j.Waiting.Has(p) || j.Lanes.Tasks.Has(p):
 			latest.Reason = waits
 		}
 		tasks = append(tasks, withEarlier(view, j, latest, history, q.Attempts)...)

@@ -39,6 +39,12 @@ var workKinds = []workKind{
 		c.expect(err)
 		c.submit(api.Job{Array: array, Retries: c.dice.IntN(2)}, script{Lasts: c.upTo(2 * time.Second)})
 	}},
+	// These come to run in lanes.
+	{"brief", 1, func(c *client) {
+		array, err := api.ParseArray("1-40%1")
+		c.expect(err)
+		c.submit(api.Job{Array: array, Retries: c.dice.IntN(2)}, script{})
+	}},
 	{"chain", 1, func(c *client) {
 		var after []api.After
 		for range 3 {

@@ -72,7 +72,7 @@ static void build(const char *helper_name)
 // It has no handler, so the kernel gives it no signal from inside. It keeps root's capabilities, so the task cannot trace it.
 void stage_be_init(const char *helper_name)
 {
-	prctl(PR_SET_NAME, "muster-init");
+	stage_be_called("muster-init");
 	fcntl(PEER_FD, F_SETFD, FD_CLOEXEC);
 	build(helper_name);
 	signal(SIGCHLD, SIG_IGN); // The kernel then reaps the orphans.

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
-	"syscall"
 
 	"github.com/fxamacker/cbor/v2"
 	"golang.org/x/sys/unix"
@@ -18,7 +16,7 @@ import (
 
 // Namespaces are those of an isolated task.
 type Namespaces struct {
-	// Init is the pid that [StartInit] returned. It must not be reaped during [Start].
+	// Init is the pid that [Starter.StartInit] returned. It must not be reaped during [Starter.Start].
 	Init int
 	// Built is for the task's first process, which waits on it. Start others only once that one's status has ended.
 	Built *os.File
@@ -27,7 +25,7 @@ type Namespaces struct {
 // StartInit starts the first process of a new process namespace, which has the task's other namespaces built and then holds them.
 // It stays outside the task's cgroup, so that it gets none of its signals and takes none of its memory. It ends with the caller,
 // or when it is killed, and takes all processes of the task and all its mounts along. The caller reaps it, and closes built.
-func StartInit(spec *isolate.Spec, null *os.File) (pid int, built *os.File, err error) {
+func (s *Starter) StartInit(spec *isolate.Spec, null int) (pid int, built *os.File, err error) {
 	encoded, err := cbor.Marshal(spec)
 	if err != nil {
 		return 0, nil, err
@@ -37,12 +35,7 @@ func StartInit(spec *isolate.Spec, null *os.File) (pid int, built *os.File, err 
 		return 0, nil, err
 	}
 	defer specFile.Close()
-	planFile, err := memoryFile(fmt.Appendf(nil, "%c%s\x00%c%s\x00", C.TAG_MAGIC, C.STAGE_NAME, C.TAG_HELPER, isolate.HelperName))
-	if err != nil {
-		return 0, nil, err
-	}
-	defer planFile.Close()
-	// A signal on the parent's death would also come when an upgrade ends the thread that forked.
+	// A signal on the parent's death would also come when an upgrade ends the thread that counts as the parent.
 	self, err := unix.PidfdOpen(os.Getpid(), 0)
 	if err != nil {
 		return 0, nil, fmt.Errorf("cannot isolate the task, which takes Linux 5.12 or later: %w", err)
@@ -53,8 +46,9 @@ func StartInit(spec *isolate.Spec, null *os.File) (pid int, built *os.File, err 
 		return 0, nil, err
 	}
 	defer report.Close()
-	files := []uintptr{specFile.Fd(), null.Fd(), null.Fd(), C.PLAN_FD: planFile.Fd(), C.STATUS_FD: report.Fd(), C.PEER_FD: uintptr(self)}
-	if pid, err = fork(files, &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID}); err != nil {
+	r := request{plan: fmt.Appendf(nil, "%c%s\x00", C.TAG_HELPER, isolate.HelperName), fds: []int{int(specFile.Fd()), null, null, int(report.Fd())}}
+	r.peer, r.is_init = r.add(self), flag(true)
+	if pid, err = s.fork(r); err != nil {
 		built.Close()
 		if errors.Is(err, unix.EPERM) {
 			err = fmt.Errorf("%w: the agent needs CAP_SYS_ADMIN", err)
@@ -64,27 +58,32 @@ func StartInit(spec *isolate.Spec, null *os.File) (pid int, built *os.File, err 
 	return pid, built, nil
 }
 
-// fork starts a stage in the process namespace, if there is one, as the caller's own child: no process has to pass signals or the exit on.
-func (n Namespaces) fork(files []uintptr, sys *syscall.SysProcAttr) (pid int, err error) {
+// forkIn starts a stage in the process namespace, if there is one.
+func (s *Starter) forkIn(n Namespaces, r request) (pid int, err error) {
 	if n.Init == 0 {
-		return fork(files, sys)
+		return s.fork(r)
 	}
 	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/pid", n.Init))
 	if err != nil {
 		return 0, err
 	}
 	defer namespace.Close()
-	if n.Built != nil {
-		files = append(files, n.Built.Fd())
+	if r.namespace = r.add(int(namespace.Fd())); n.Built != nil {
+		r.peer = r.add(int(n.Built.Fd()))
 	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread() // for good: the thread ends with the goroutine
-		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWPID); err == nil {
-			pid, err = fork(files, sys)
-		}
-	}()
-	<-done
-	return pid, err
+	return s.fork(r)
+}
+
+// memoryFile returns a file that is read from its start.
+func memoryFile(content []byte) (*os.File, error) {
+	fd, err := unix.MemfdCreate("isolation", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("make a file in memory: %w", err)
+	}
+	file := os.NewFile(uintptr(fd), "isolation")
+	if _, err := file.WriteAt(content, 0); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
 }

@@ -1,4 +1,4 @@
-// The start stage, from the keeper's fork to the program's exec. Memory is never
+// The start stage, from the starter's fork to the program's exec. Memory is never
 // freed, since every path ends in exec or exit.
 
 #include "stage.h"
@@ -14,8 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -68,21 +67,13 @@ static unsigned number(enum tag tag, size_t i)
 	return strtoul(plan[tag].items[i], NULL, 10);
 }
 
-// read_plan returns 0 if there is none.
-static int read_plan(void)
+static void read_plan(char *data, size_t size)
 {
-	struct stat st;
-	if (fstat(PLAN_FD, &st) || !S_ISREG(st.st_mode) || st.st_size <= (off_t)sizeof STAGE_NAME)
-		return 0;
-	char *data = allocated(calloc(st.st_size + 1, 1));
-	if (pread(PLAN_FD, data, st.st_size, 0) != st.st_size || data[0] != TAG_MAGIC || strcmp(data + 1, STAGE_NAME))
-		return 0;
-	for (char *entry = data; entry < data + st.st_size; entry += strlen(entry) + 1)
+	for (char *entry = data; entry < data + size; entry += strlen(entry) + 1)
 		if (*entry && (unsigned char)*entry < TAG_COUNT)
 			stage_add(&plan[(unsigned char)*entry], entry + 1);
 	if (!text(TAG_HELPER) && (!text(TAG_DIR) || !text(TAG_UMASK) || !text(TAG_OOM_SCORE) || (text(TAG_UID) && !text(TAG_GID))))
 		stage_fail(EXIT_OTHER, "the keeper's plan for the start is incomplete");
-	return 1;
 }
 
 int stage_write_file(const char *path, const char *value)
@@ -93,44 +84,41 @@ int stage_write_file(const char *path, const char *value)
 	return close(fd);
 }
 
-// Ignored and blocked signals survive exec, and the keeper's are not the task's business.
-static void reset_signals(void)
+static void take_descriptors(const struct stage_request *request, const int *fds)
 {
-	// glibc refuses to touch its own two signals, one of which posix_spawn leaves
-	// ignored. To the kernel an action of all zeros is the default, in any layout.
-	static const unsigned long zeros[8];
-	for (int sig = 1; sig < NSIG; sig++)
-		syscall(SYS_rt_sigaction, sig, zeros, NULL, NSIG / 8);
-	sigset_t none;
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
+	dup3(fds[STATUS_FD], STATUS_FD, O_CLOEXEC);
+	for (int fd = 0; fd < STATUS_FD; fd++)
+		dup2(fds[fd], fd);
+	if (request->peer)
+		dup2(fds[request->peer], PEER_FD);
+	else
+		close(PEER_FD);
+	if (setsid() < 0 || (request->has_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0)))
+		stage_fail(EXIT_OTHER, "cannot begin a session: %m");
 }
 
-static void close_descriptors(int last_kept)
+static void close_the_rest(void)
 {
-	close(PLAN_FD);
-	fcntl(STATUS_FD, F_SETFD, FD_CLOEXEC);
 #ifdef SYS_close_range
-	if (syscall(SYS_close_range, last_kept + 1, ~0U, 0) == 0)
+	if (syscall(SYS_close_range, PEER_FD + 1, ~0U, 0) == 0)
 		return;
 #endif
 	DIR *open_now = opendir("/proc/self/fd");
 	if (!open_now)
 		stage_fail(EXIT_OTHER, "cannot list /proc/self/fd: %m");
 	for (struct dirent *entry; (entry = readdir(open_now));)
-		if (atoi(entry->d_name) > last_kept)
-			fcntl(atoi(entry->d_name), F_SETFD, FD_CLOEXEC);
+		if (atoi(entry->d_name) > PEER_FD && atoi(entry->d_name) != dirfd(open_now))
+			close(atoi(entry->d_name));
 	closedir(open_now);
 }
 
-static void confine(void)
+static void confine(const int *joins)
 {
-	// Both may be refused without privilege, and the task runs well enough without them.
+	// It may be refused without privilege, and the task runs well enough without it.
 	stage_write_file("/proc/self/oom_score_adj", text(TAG_OOM_SCORE));
-	setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
 
 	for (size_t i = 0; i < plan[TAG_JOIN].count; i++)
-		if (stage_write_file(plan[TAG_JOIN].items[i], "0"))
+		if (write(joins[i], "0", 1) < 0)
 			stage_fail(EXIT_OTHER, "cannot join cgroup %s: %m", plan[TAG_JOIN].items[i]);
 
 	// Where a sandbox refuses these, the cgroup's own priority remains.
@@ -247,23 +235,22 @@ __attribute__((noreturn)) static void hold(void)
 	for (int sig = 1; sig < NSIG; sig++)
 		if (sig != SIGTERM)
 			signal(sig, SIG_IGN);
-	prctl(PR_SET_NAME, "muster-holder");
+	stage_be_called("muster-holder");
 	close(STATUS_FD);
 	for (;;)
 		pause();
 }
 
-// glibc passes constructors the arguments of main.
-__attribute__((constructor)) static void stage(int argc, char **argv, char **envp)
+void stage_run(const struct stage_request *request, const int *fds, char *data)
 {
-	if (argc != 1 || envp[0] || strcmp(argv[0], STAGE_NAME) || !read_plan())
-		return;
-	reset_signals();
+	take_descriptors(request, fds);
+	read_plan(data, request->size);
 	char *init = text(TAG_INIT), *helper = text(TAG_HELPER);
-	close_descriptors(init || helper ? PEER_FD : STATUS_FD);
+	if (!helper)
+		confine(fds + request->joins);
+	close_the_rest();
 	if (helper)
 		stage_be_init(helper);
-	confine();
 	if (init)
 		stage_await_namespaces(init);
 	become_user();

@@ -2,23 +2,19 @@
 // opens the paths that the user named, and execs.
 //
 // That work happens in a process of its own, because a path on a hung mount
-// would stall the keeper, and its rights would be root's. The process is this
-// same binary, in which a C constructor takes over before the Go runtime starts:
-// that saves milliseconds, and leaves it the single thread that cgroup v1 needs.
+// would stall the keeper, and its rights would be root's. That process is a fork of
+// the [Starter], and so has the single thread that cgroup v1 needs.
 package stage
 
-// #cgo CFLAGS: -Wall -Wextra -D_GNU_SOURCE
+// #cgo CFLAGS: -Wall -Wextra -D_GNU_SOURCE -fno-plt
 // #include "stage.h"
 import "C"
 
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -64,66 +60,38 @@ type User struct {
 	Groups []uint32 `cbor:"3,keyasint,omitempty"`
 }
 
-// Start starts a child in group, as leader of a new session, and returns without
-// waiting for it to exec. If terminal is set, stdio[0] becomes its controlling
-// terminal. The caller reaps the child, and closes status. That ends when the child has
-// become the program, or holds why it could not.
-//
-// Set inUse if group already has processes. Until its exec a child shares the
-// caller's memory and blocks its thread, so if it were born there the caller
-// would freeze, be throttled and be killed for want of memory with them.
-func Start(plan Plan, group cgroup.Group, inUse bool, in Namespaces, stdio [3]*os.File, terminal bool) (pid int, status *os.File, err error) {
+// Start starts a child of this process in group, as leader of a new session, and returns without waiting for it to
+// begin that, or to exec. If terminal is set, stdio[0] becomes its controlling terminal. The caller reaps the child,
+// and closes status. That does not block, and ends when the child has become the program, or holds why it could not.
+func (s *Starter) Start(plan Plan, group *cgroup.Entrance, in Namespaces, stdio [3]int, terminal bool) (pid, status int, err error) {
 	if plan.Isolation != nil && in.Init == 0 {
-		return 0, nil, errors.New("the task's namespaces have gone")
+		return 0, 0, errors.New("the task's namespaces have gone")
 	}
-	unified, joins := group.Entry()
-	if inUse && unified != "" {
-		unified, joins = "", append(joins, filepath.Join(unified, "cgroup.procs"))
-	}
-	planFile, err := plan.file(joins, in.Init)
+	text, err := plan.text(group.Paths, in.Init)
 	if err != nil {
-		return 0, nil, err
+		return 0, 0, err
 	}
-	defer planFile.Close()
-	sys := &syscall.SysProcAttr{Setsid: true, Setctty: terminal}
-	if unified != "" {
-		fd, err := unix.Open(unified, unix.O_PATH|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return 0, nil, fmt.Errorf("open cgroup %s: %w", unified, err)
-		}
-		defer unix.Close(fd)
-		sys.UseCgroupFD, sys.CgroupFD = true, fd
-	}
-	status, report, err := statusChannel()
+	// It is no pipe, which a task could keep by naming /proc/self/fd/3 as its output. The stage's one message always fits.
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
-		return 0, nil, err
+		return 0, 0, fmt.Errorf("make a socket pair: %w", err)
 	}
-	defer report.Close()
-	files := []uintptr{stdio[0].Fd(), stdio[1].Fd(), stdio[2].Fd(), C.PLAN_FD: planFile.Fd(), C.STATUS_FD: report.Fd()}
-	if pid, err = in.fork(files, sys); err != nil {
-		status.Close()
-		return 0, nil, fmt.Errorf("make a process: %w", err)
+	defer unix.Close(pair[1])
+	r := request{plan: text, fds: append(stdio[:], pair[1])}
+	r.joins, r.has_terminal = r.add(group.Files...), flag(terminal)
+	if group.Dir != 0 {
+		r.cgroup = r.add(group.Dir)
 	}
-	return pid, status, nil
+	if pid, err = s.forkIn(in, r); err != nil {
+		unix.Close(pair[0])
+		return 0, 0, fmt.Errorf("make a process: %w", err)
+	}
+	return pid, pair[0], nil
 }
 
-func fork(files []uintptr, sys *syscall.SysProcAttr) (pid int, err error) {
-	return syscall.ForkExec("/proc/self/exe", []string{C.STAGE_NAME}, &syscall.ProcAttr{Files: files, Sys: sys})
-}
-
-// statusChannel is no pipe, which a task could keep by naming /proc/self/fd/4 as its output.
-func statusChannel() (status, report *os.File, err error) {
-	// Neither end blocks: the keeper's is polled, and the stage's one message always fits.
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return nil, nil, fmt.Errorf("make a socket pair: %w", err)
-	}
-	return os.NewFile(uintptr(fds[0]), "status"), os.NewFile(uintptr(fds[1]), "report"), nil
-}
-
-// file writes the plan as stage.h describes it. Both ends are the same binary, so the format has no version.
-func (p Plan) file(joins []string, initPID int) (*os.File, error) {
-	var text []byte
+// text writes the plan as stage.h describes it. Both ends are the same binary, so the format has no version.
+func (p Plan) text(joins []string, initPID int) ([]byte, error) {
+	text := make([]byte, 0, 4096)
 	var err error
 	add := func(tag byte, values ...string) {
 		for _, value := range values {
@@ -134,7 +102,6 @@ func (p Plan) file(joins []string, initPID int) (*os.File, error) {
 		}
 	}
 	number := func(tag byte, n int64) { add(tag, strconv.FormatInt(n, 10)) }
-	add(C.TAG_MAGIC, C.STAGE_NAME)
 	add(C.TAG_JOIN, joins...)
 	add(C.TAG_ARG, p.Args...)
 	add(C.TAG_ENV, p.Env...)
@@ -169,22 +136,5 @@ func (p Plan) file(joins []string, initPID int) (*os.File, error) {
 			number(C.TAG_GROUP, int64(gid))
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return memoryFile(text)
-}
-
-// memoryFile returns a file that is read from its start.
-func memoryFile(content []byte) (*os.File, error) {
-	fd, err := unix.MemfdCreate("plan", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, fmt.Errorf("make a file in memory: %w", err)
-	}
-	file := os.NewFile(uintptr(fd), "plan")
-	if _, err := file.WriteAt(content, 0); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
+	return text, err
 }

@@ -2,14 +2,25 @@
 #define MUSTER_STAGE_H
 
 #include <stddef.h>
+#include <stdint.h>
 
-// The stage runs only under this name, with no arguments, no environment and a plan.
-#define STAGE_NAME "muster-start-stage"
+// The starter runs only under this name, with no arguments, no environment and a socket.
+#define STARTER_NAME "muster-starter"
 
-#define PLAN_FD 3
-#define STATUS_FD 4
+#define STATUS_FD 3
 // An init has the keeper's pidfd here, and the first process of its task the other end of its STATUS_FD.
-#define PEER_FD 5
+#define PEER_FD 4
+
+#define MAX_FDS 32
+
+// A request comes with descriptors, of which the first are the stage's own from 0 to STATUS_FD. Its plan follows.
+// The answer is a pid_t, or else an errno below 0.
+struct stage_request {
+	uint32_t size;
+	// Each of these is a place among the descriptors, or 0 for none. joins is the first of one for each TAG_JOIN.
+	uint8_t peer, cgroup, namespace, joins;
+	uint8_t is_init, has_terminal;
+};
 
 #define EXIT_OTHER 125
 #define EXIT_CANNOT_RUN 126
@@ -17,8 +28,7 @@
 
 // A plan is a series of entries: a tag, a text, and a NUL. A list repeats its tag.
 enum tag {
-	TAG_MAGIC = 1,
-	TAG_JOIN,
+	TAG_JOIN = 1,
 	TAG_ARG,
 	TAG_ENV,
 	TAG_ENV_FILE,
@@ -48,6 +58,12 @@ void stage_add(struct stage_list *list, char *item);
 
 // stage_fail tells the keeper why the program was not started, and exits.
 __attribute__((noreturn, format(printf, 2, 3))) void stage_fail(int code, const char *format, ...);
+
+// stage_run makes a child of the starter what the plan says.
+__attribute__((noreturn)) void stage_run(const struct stage_request *request, const int *fds, char *plan);
+
+// stage_be_called renames the process for ps. The name is no longer than the starter's.
+void stage_be_called(const char *name);
 
 int stage_write_file(const char *path, const char *value);
 

@@ -2,6 +2,8 @@ package stage
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -10,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 func must(t testing.TB, err error) {
@@ -20,28 +24,49 @@ func must(t testing.TB, err error) {
 }
 
 // runStage gives the real stage a plan, and returns what the program printed, or why it was not started.
-// STAGE_TEST_BINARY may name the C files built by themselves, as with a sanitizer.
-func runStage(t *testing.T, plan *os.File) (stdout, failure string) {
-	defer plan.Close()
-	status, report, err := statusChannel()
-	must(t, err)
+func runStage(t *testing.T, starter *Starter, plan []byte) (stdout, failure string) {
+	pipe := func() (ours, theirs *os.File) {
+		ours, theirs, err := os.Pipe()
+		must(t, err)
+		return ours, theirs
+	}
+	out, theirOut := pipe()
+	defer out.Close()
+	status, report := pipe()
 	defer status.Close()
-	var out, complaints bytes.Buffer
-	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{"muster-start-stage"}, Env: []string{},
-		Stdout: &out, Stderr: &complaints, ExtraFiles: []*os.File{plan, report},
-	}
-	if other := os.Getenv("STAGE_TEST_BINARY"); other != "" {
-		cmd.Path = other
-	}
-	err = cmd.Run()
-	report.Close()
+	fd := int(theirOut.Fd())
+	pid, err := starter.fork(request{plan: plan, fds: []int{fd, fd, fd, int(report.Fd())}})
+	must(t, errors.Join(err, theirOut.Close(), report.Close()))
+	printed, _ := io.ReadAll(out)
 	message, _ := io.ReadAll(status)
-	refused := slices.Contains([]int{ExitOther, ExitCannotRun, ExitNotFound}, cmd.ProcessState.ExitCode())
-	if err != nil && !refused || refused != (len(message) > 0) {
-		t.Fatalf("the stage ended with %v, and said %q and %q", err, message, &complaints)
+	process, err := os.FindProcess(pid)
+	must(t, err)
+	end, err := process.Wait()
+	must(t, err)
+	refused := slices.Contains([]int{ExitOther, ExitCannotRun, ExitNotFound}, end.ExitCode())
+	if !end.Success() && !refused || refused != (len(message) > 0) {
+		t.Fatalf("the stage ended with %v, and said %q and %q", end, message, printed)
 	}
-	return out.String(), string(message)
+	return string(printed), string(message)
+}
+
+func newStarter(t testing.TB) *Starter {
+	s := &Starter{}
+	t.Cleanup(s.Close)
+	return s
+}
+
+func TestStarterThatHasDiedIsReplaced(t *testing.T) {
+	starter := newStarter(t)
+	// A plan of many times a socket's buffer.
+	plan, err := Plan{Args: []string{"/bin/sh", "-c", "echo $PPID ${#LONG}"}, Env: slices.Repeat([]string{"LONG=" + strings.Repeat("x", 100_000)}, 9), Dir: "/"}.text(nil, 0)
+	must(t, err)
+	for range 2 {
+		if out, _ := runStage(t, starter, plan); out != fmt.Sprintln(os.Getpid(), 100_000) {
+			t.Fatalf("its parent and its variable's length are %q", out)
+		}
+		must(t, unix.Shutdown(starter.socket, unix.SHUT_RDWR))
+	}
 }
 
 var (
@@ -57,15 +82,15 @@ func FuzzEnvFile(f *testing.F) {
 	}
 	env, err := exec.LookPath("env")
 	must(f, err)
-	dir := f.TempDir()
+	dir, starter := f.TempDir(), newStarter(f)
 	f.Fuzz(func(t *testing.T, content []byte) {
 		must(t, os.WriteFile(filepath.Join(dir, "vars"), content, 0o600))
 		if bytes.Contains(content, []byte("LD_")) {
 			return // These would steer the program's loader.
 		}
-		plan, err := Plan{Args: []string{env, "-0"}, Env: []string{"MUSTER_NODE=here"}, EnvFile: "vars", Dir: dir}.file(nil, 0)
+		plan, err := Plan{Args: []string{env, "-0"}, Env: []string{"MUSTER_NODE=here"}, EnvFile: "vars", Dir: dir}.text(nil, 0)
 		must(t, err)
-		out, failure := runStage(t, plan)
+		out, failure := runStage(t, starter, plan)
 		if failure != "" {
 			if !complaint.MatchString(failure) {
 				t.Fatalf("it failed with %q", failure)
@@ -83,23 +108,20 @@ func FuzzEnvFile(f *testing.F) {
 	})
 }
 
-// FuzzPlan leaves out the entries that name a file to open or a program to run.
+// FuzzPlan leaves out the entries that name a file to open, a program to run or something to wait for.
 func FuzzPlan(f *testing.F) {
-	const join, arg, envFile, output = 2, 3, 5, 9
+	const join, arg, envFile, output, hold, helper, namespaces = 1, 2, 4, 8, 14, 16, 17
 	for _, seed := range []string{
-		"", "\x06/\x00\x0718\x00\x080\x00\x04A=b\x00", "\x06/\x00\x070\x00\x080\x00\x0b99999999999\x00", "\x06/\x00\x070\x00\x080\x00\x0c1\x00", "\x00\xff\x06/",
+		"", "\x05/\x00\x0618\x00\x070\x00\x03A=b\x00", "\x05/\x00\x060\x00\x070\x00\x0a99999999999\x00", "\x05/\x00\x060\x00\x070\x00\x0b1\x00", "\x00\xff\x05/",
 	} {
 		f.Add([]byte(seed))
 	}
-	path := filepath.Join(f.TempDir(), "plan")
+	starter := newStarter(f)
 	f.Fuzz(func(t *testing.T, entries []byte) {
 		kept := slices.DeleteFunc(bytes.Split(entries, []byte{0}), func(entry []byte) bool {
-			return len(entry) > 0 && slices.Contains([]byte{join, arg, envFile, output}, entry[0])
+			return len(entry) > 0 && slices.Contains([]byte{join, arg, envFile, output, hold, helper, namespaces}, entry[0])
 		})
-		must(t, os.WriteFile(path, append([]byte("\x01muster-start-stage\x00"), bytes.Join(kept, []byte{0})...), 0o600))
-		plan, err := os.Open(path)
-		must(t, err)
-		if _, failure := runStage(t, plan); failure == "" {
+		if _, failure := runStage(t, starter, bytes.Join(kept, []byte{0})); failure == "" {
 			t.Fatal("a plan without a command did not fail")
 		}
 	})
