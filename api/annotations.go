@@ -2,8 +2,6 @@ package api
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/muster/muster/internal/limit"
 )
@@ -16,7 +14,7 @@ func (a Annotations) validate() error {
 		return fmt.Errorf("there are %d annotations; the limit is %d", len(a), limit.Labels)
 	}
 	size := 0
-	for _, key := range slices.Sorted(maps.Keys(a)) {
+	for _, key := range sortedKeys(a) {
 		if len(key) > maxLabel || !validKey().MatchString(key) {
 			return fmt.Errorf("annotations: key %s must be letters and digits, with . _ - or / between them", quote(key))
 		} else if err := checkText("annotation "+key, a[key], limit.Annotations); err != nil {

@@ -24,6 +24,9 @@ var (
 
 // ParseDuration reads a [Duration].
 func ParseDuration(s string) (Duration, error) {
+	if d, err := time.ParseDuration(s); err == nil && d > 0 && d <= maxDuration && s[0] != '+' {
+		return Duration(d), nil
+	}
 	text := strings.ToLower(strings.Join(strings.Fields(s), ""))
 	switch {
 	case decimal().MatchString(text):

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"path"
 	"slices"
@@ -86,7 +85,7 @@ func (j *Job) validateProgram() error {
 		return err
 	}
 	used, err := checkEnv(j.Env, 0)
-	for _, name := range slices.Sorted(maps.Keys(j.EnvCopy)) {
+	for _, name := range sortedKeys(j.EnvCopy) {
 		if other := j.EnvCopy[name]; err == nil && (!isVariable(name) || !isVariable(other) || strings.HasPrefix(name, "MUSTER_")) {
 			err = fmt.Errorf("envCopy: %s and %s must be names of variables, and the first none of the pool's", quote(name), quote(other))
 		}
@@ -104,7 +103,7 @@ func isVariable(name string) bool {
 
 // checkEnv adds the size of some variables to what is used already.
 func checkEnv(env map[string]string, used int) (int, error) {
-	for _, key := range slices.Sorted(maps.Keys(env)) {
+	for _, key := range sortedKeys(env) {
 		if key == "" || strings.Contains(key, "=") {
 			return 0, fmt.Errorf("env: %s is not the name of a variable", quote(key))
 		}

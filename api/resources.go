@@ -3,7 +3,6 @@ package api
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,7 +80,7 @@ func (r *Resources) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	r.Counted = nil
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+	for _, name := range sortedKeys(fields) {
 		if slices.Contains(builtInResources, strings.ToLower(name)) {
 			continue
 		}
@@ -110,7 +109,7 @@ func (c Counted) Validate() error {
 	if len(c) > limit.Counted {
 		return fmt.Errorf("%d counted resources are too many; the limit is %d", len(c), limit.Counted)
 	}
-	for _, name := range slices.Sorted(maps.Keys(c)) {
+	for _, name := range sortedKeys(c) {
 		switch meant := mistakenResources[strings.ToLower(name)]; {
 		case meant != "":
 			return fmt.Errorf("%s cannot name a counted resource: %s has a field of its own", quote(name), meant)
@@ -146,6 +145,6 @@ func (r Resources) onlyDivided() error {
 	if r.Scratch == 0 && len(r.Counted) == 0 {
 		return nil
 	}
-	names := append(slices.Sorted(maps.Keys(r.Counted)), "scratch")
+	names := append(sortedKeys(r.Counted), "scratch")
 	return fmt.Errorf("%s cannot be set aside: only cpus, mem and gpus can", quote(names[0]))
 }

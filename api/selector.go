@@ -2,7 +2,6 @@ package api
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -32,7 +31,7 @@ func (l Labels) Validate() error {
 	if len(l) > limit.Labels {
 		return fmt.Errorf("%d labels are too many; the limit is %d", len(l), limit.Labels)
 	}
-	for _, key := range slices.Sorted(maps.Keys(l)) {
+	for _, key := range sortedKeys(l) {
 		if len(key) > maxLabel || !validKey().MatchString(key) {
 			return fmt.Errorf("label key %s must be up to %d letters and digits, with . _ - or / between them", quote(key), maxLabel)
 		}

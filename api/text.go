@@ -4,7 +4,9 @@ import (
 	"encoding"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -69,4 +71,12 @@ func marshalScalar(s string) ([]byte, error) {
 		return json.Marshal(n)
 	}
 	return json.Marshal(s)
+}
+
+// sortedKeys allocates nothing for an empty map, as most of a job's are.
+func sortedKeys[V any](m map[string]V) []string {
+	if len(m) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(m))
 }

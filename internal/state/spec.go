@@ -135,13 +135,16 @@ func (s *Spec) Evictable() bool { return !s.Protected && s.Class != api.ClassCri
 func NewSpec(j *api.Job) (*Spec, []string) {
 	env := entries(j.Env)
 	s := &Spec{
-		Name: cmp.Or(j.Name, defaultName(j)), Queue: cmp.Or(j.Queue, api.DefaultQueue), Labels: j.Labels,
+		Name: j.Name, Queue: cmp.Or(j.Queue, api.DefaultQueue), Labels: j.Labels,
 		Program: newProgram(j, env), Annotations: j.Annotations,
 		CPUs: cmp.Or(j.Resources.CPUs, api.CPU), Mem: j.Resources.Mem, Require: Selector{j.Require},
 		Time: time.Duration(j.Time), Priority: j.Priority, Array: Array{j.Array}, Begin: At(j.Begin),
 		Retries: j.Retries, RetryDelay: defaultRetryDelay, OOMGrowth: j.OOMGrowth, Fence: j.Fence,
 		GPUs: j.Resources.GPUs, Protected: j.Preemptible != nil && !*j.Preemptible, FailOnEvict: j.OnEvict == api.EvictFail, Reservation: j.Reservation,
 		Counted: asked(j.Resources), Placing: newPlacing(j),
+	}
+	if s.Name == "" {
+		s.Name = defaultName(j)
 	}
 	if w := j.Warn; w != nil {
 		s.Warn = Warn{int(w.Signal), time.Duration(w.Before), w.Execs}
