@@ -63,7 +63,7 @@ func (c *Client) Jobs(ctx context.Context, q JobQuery) ([]Job, error) {
 	setText(query, "user", q.User)
 	setText(query, "queue", q.Queue)
 	setText(query, "name", q.Name)
-	setText(query, "labels", q.Labels.String())
+	setText(query, "selector", q.Selector.String())
 	setFlag(query, "all", q.All)
 	setTime(query, "since", q.Since)
 	setFlag(query, "services", q.Services)

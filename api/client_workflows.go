@@ -81,14 +81,6 @@ type InstanceQuery struct {
 	Limit int
 }
 
-// InstanceStates lists all ten.
-func InstanceStates() []InstanceState {
-	return []InstanceState{
-		InstanceWaiting, InstanceRunning, InstanceSucceeded, InstanceForceSucceeded, InstanceSucceededWithFailures,
-		InstanceSuspended, InstancePaused, InstanceCancelled, InstanceFrozen, InstanceFailed,
-	}
-}
-
 // Validate checks the times, the state and the limit.
 func (q InstanceQuery) Validate() error {
 	if !q.To.IsZero() && !q.From.Before(q.To) {
@@ -107,9 +99,7 @@ func (c *Client) Instances(ctx context.Context, q InstanceQuery) ([]Instance, er
 	setTime(query, "to", q.To)
 	setText(query, "state", string(q.State))
 	setNumber(query, "limit", q.Limit)
-	if q.Brief {
-		query.Set("waitsFor", "false")
-	}
+	setFlag(query, "brief", q.Brief)
 	return call[[]Instance](ctx, c, get("/instances", query))
 }
 
@@ -129,7 +119,7 @@ func (c *Client) WaitInstance(ctx context.Context, ref InstanceRef, meanwhile fu
 	if err != nil {
 		return nil, err
 	}
-	r := get(path, url.Values{"waitsFor": {"false"}})
+	r := get(path, url.Values{"brief": {"true"}})
 	r.patience = followPatience
 	for pause := firstPause; ; pause = min(pause*3/2, longestPause) {
 		i, err := call[*Instance](ctx, c, r)

@@ -28,6 +28,14 @@ const (
 	InstanceFailed                InstanceState = "failed"
 )
 
+// InstanceStates lists them all.
+func InstanceStates() []InstanceState {
+	return []InstanceState{
+		InstanceWaiting, InstanceRunning, InstanceSucceeded, InstanceForceSucceeded, InstanceSucceededWithFailures,
+		InstanceSuspended, InstancePaused, InstanceCancelled, InstanceFrozen, InstanceFailed,
+	}
+}
+
 // Succeeded reports whether it has, in any of the three ways.
 func (s InstanceState) Succeeded() bool {
 	return s == InstanceSucceeded || s == InstanceForceSucceeded || s == InstanceSucceededWithFailures

@@ -7,6 +7,26 @@ import (
 	"strings"
 )
 
+// Object is something that can be applied to a pool: a [*Job], [*Service], [*Workflow], [*Queue], [*Reservation], [*Balancer], [*Document], [*Node] or [*Policy].
+type Object interface {
+	// Validate checks what can be checked without a pool.
+	Validate() error
+	kind() string
+}
+
+// The kinds of object, as the kind field of a manifest spells them.
+const (
+	KindBalancer    = "Balancer"
+	KindDocument    = "Document"
+	KindService     = "Service"
+	KindJob         = "Job"
+	KindNode        = "Node"
+	KindPolicy      = "Policy"
+	KindQueue       = "Queue"
+	KindReservation = "Reservation"
+	KindWorkflow    = "Workflow"
+)
+
 // NewObject returns an empty object of a kind, whose letter case does not matter.
 func NewObject(kind string) (Object, error) {
 	for _, o := range []Object{

@@ -77,11 +77,11 @@ type Selection struct {
 	User  string   `json:"user,omitempty"`
 	Queue string   `json:"queue,omitempty"`
 	Name  string   `json:"name,omitempty"`
-	// Labels selects by the jobs' labels.
-	Labels Selector `json:"labels,omitzero"`
+	// Selector is matched against the jobs' labels.
+	Selector Selector `json:"selector,omitzero"`
 }
 
 // IsZero reports whether nothing narrows the selection.
 func (s Selection) IsZero() bool {
-	return len(s.Jobs) == 0 && s.User == "" && s.Queue == "" && s.Name == "" && s.Labels.IsZero()
+	return len(s.Jobs) == 0 && s.User == "" && s.Queue == "" && s.Name == "" && s.Selector.IsZero()
 }

@@ -83,5 +83,5 @@ func (r reach) choose(s *state.State, sel api.Selection, who caller) (chosen []c
 
 func matches(sel api.Selection, j *state.Job) bool {
 	return (sel.User == "" || sel.User == j.Owner.Name) && (sel.Queue == "" || state.Within(j.Spec.Queue, sel.Queue)) &&
-		(sel.Name == "" || sel.Name == j.Spec.Name) && sel.Labels.Matches(j.Spec.Labels)
+		(sel.Name == "" || sel.Name == j.Spec.Name) && sel.Selector.Matches(j.Spec.Labels)
 }

@@ -32,14 +32,9 @@ func (c *call) instance(view *workflow.View) (*state.Workflow, state.Time, error
 	return w, key.Planned, err
 }
 
-// wantsUpstream reads the one switch that is on unless it is given.
-func (c *call) wantsUpstream() bool {
-	return !c.query.values.Has("waitsFor") || c.query.flag("waitsFor")
-}
-
-func describeInstance(view *workflow.View, w *state.Workflow, t state.Time, upstream bool) api.Instance {
+func describeInstance(view *workflow.View, w *state.Workflow, t state.Time, brief bool) api.Instance {
 	i := view.Instance(w, t)
-	if upstream {
+	if !brief {
 		i.WaitsFor = view.WaitsFor(w, t)
 	}
 	return i
@@ -47,12 +42,12 @@ func describeInstance(view *workflow.View, w *state.Workflow, t state.Time, upst
 
 func getInstance(c *call) error {
 	_, view := c.workflows()
-	upstream := c.wantsUpstream()
+	brief := c.query.flag("brief")
 	w, t, err := c.instance(view)
 	if err != nil {
 		return err
 	}
-	return reply(c, describeInstance(view, w, t, upstream))
+	return reply(c, describeInstance(view, w, t, brief))
 }
 
 func whyInstance(c *call) error {
@@ -87,7 +82,7 @@ func actOnInstance(c *call) error {
 
 func listInstances(c *call) error {
 	q := api.InstanceQuery{
-		Workflow: c.query.text("workflow"), State: api.InstanceState(c.query.text("state")), Brief: !c.wantsUpstream(), Limit: c.query.number("limit", 31),
+		Workflow: c.query.text("workflow"), State: api.InstanceState(c.query.text("state")), Brief: c.query.flag("brief"), Limit: c.query.number("limit", 31),
 	}
 	c.query.parse("from", &q.From)
 	c.query.parse("to", &q.To)
@@ -103,7 +98,7 @@ func listInstances(c *call) error {
 	}
 	instances, parts := make([]api.Instance, len(keys)), 0
 	for at, key := range keys {
-		i := describeInstance(view, s.Workflow(key.Workflow), key.Planned, !q.Brief)
+		i := describeInstance(view, s.Workflow(key.Workflow), key.Planned, q.Brief)
 		if instances[at], parts = i, parts+len(i.Steps)+len(i.WaitsFor); parts > limit.InstanceParts {
 			return api.TooLarge.Errorf("these %d instances have more than %d steps and upstream instances together: ask for fewer, by a limit or a period", len(keys), limit.InstanceParts)
 		} else if c.ctx.Err() != nil {

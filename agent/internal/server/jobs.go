@@ -14,7 +14,7 @@ import (
 func listJobs(c *call) error {
 	q := &c.query
 	selection := api.Selection{User: q.text("user"), Queue: q.text("queue"), Name: q.text("name")}
-	q.parse("labels", &selection.Labels)
+	q.parse("selector", &selection.Selector)
 	for _, text := range q.all("job") {
 		target, err := api.ParseTarget(text)
 		q.fail("job", err)

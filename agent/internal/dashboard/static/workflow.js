@@ -16,7 +16,7 @@ export async function load({workflow: name = '-', at, before}) {
   const planned = at ?? (workflow.instances.findLast(i => i.started) ?? workflow.instances.at(-1))?.planned;
   if (!planned) return {workflow};
   const path = `instances/${encodeURIComponent(name)}/${encodeURIComponent(planned)}`;
-  const instance = workflow.instances.find(i => time(i.planned) === time(planned)) ?? await get(path, {waitsFor: 'false'});
+  const instance = workflow.instances.find(i => time(i.planned) === time(planned)) ?? await get(path, {brief: 'true'});
   return {workflow, instance, why: instance.reason && (await optional(get(`${path}/why`))).value};
 }
 

@@ -16,7 +16,7 @@ func (f *getFlags) nodesView(s subject) (view, error) {
 		if err != nil {
 			return err
 		}
-		nodes = slices.DeleteFunc(nodes, func(n api.Node) bool { return !f.selection.Labels.Matches(n.Labels) })
+		nodes = slices.DeleteFunc(nodes, func(n api.Node) bool { return !f.selection.Selector.Matches(n.Labels) })
 		gpus := slices.ContainsFunc(nodes, func(n api.Node) bool { return len(n.Status.GPUs) > 0 })
 		err = listing[api.Node]{items: all(nodes), columns: nodeColumns(gpus), single: len(s.names) == 1, none: "no node matches"}.print(a, *f.format)
 		if err != nil || len(s.names) != 1 || len(nodes) == 0 || f.format.forPrograms() {

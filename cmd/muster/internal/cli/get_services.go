@@ -20,7 +20,7 @@ func (f *getFlags) servicesView(s subject) (view, error) {
 		}
 		services = slices.DeleteFunc(services, func(v api.Service) bool {
 			inQueue := sel.Queue == "" || strings.HasPrefix(v.Queue+"/", sel.Queue+"/")
-			return !inQueue || cmp.Or(sel.User, v.User) != v.User || !sel.Labels.Matches(v.Labels)
+			return !inQueue || cmp.Or(sel.User, v.User) != v.User || !sel.Selector.Matches(v.Labels)
 		})
 		l := listing[api.Service]{items: all(services), columns: serviceColumns(), single: len(s.names) == 1, none: "no services"}
 		if !sel.IsZero() {

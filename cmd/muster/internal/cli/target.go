@@ -189,5 +189,5 @@ func selectionFlags(flags *pflag.FlagSet, s *api.Selection) {
 	flags.Func("user", "only the jobs of this `user`", into(&s.User, parseWord))
 	flags.Func("queue", "only the jobs in this `queue`, or beneath it", into(&s.Queue, parseWord))
 	flags.Func("name", "only the jobs with this `name`", into(&s.Name, parseWord))
-	flags.FuncP("selector", "l", "only those whose labels match this `selector`", into(&s.Labels, parseFilter))
+	flags.FuncP("selector", "l", "only those whose labels match this `selector`", into(&s.Selector, parseFilter))
 }
