@@ -1,7 +1,6 @@
 // Package agent runs one node of a muster pool.
 //
-// The node starts its keeper, and asks NVIDIA's driver, by running its own binary again,
-// so [Run] works only in a program whose main hands those calls on, as the muster command does.
+// A node runs its own binary again for its keeper and other children, so a program that calls [Run] must begin with [ServeAsChild].
 package agent
 
 import (
