@@ -3,6 +3,11 @@ package taskname
 
 import "strings"
 
+// RendezvousVariables are those of a gang's members that lack the prefix MUSTER_, since PyTorch has named them.
+func RendezvousVariables() []string {
+	return []string{"MASTER_ADDR", "MASTER_PORT", "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"}
+}
+
 // HostsVariable names the variable that tells a gang's members the hosts of a role.
 func HostsVariable(role string) string {
 	return "MUSTER_HOSTS_" + strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(role))

@@ -68,7 +68,7 @@ func (v variables) disinherit() {
 		given = append(given, "CUDA_VISIBLE_DEVICES")
 	}
 	if v["MUSTER_HOSTFILE"] != "" {
-		given = append(given, "MASTER_ADDR", "MASTER_PORT", "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE")
+		given = append(given, taskname.RendezvousVariables()...)
 	}
 	hosts := taskname.HostsVariable("")
 	maps.DeleteFunc(v, func(name, _ string) bool {

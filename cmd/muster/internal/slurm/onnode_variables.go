@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/taskname"
 )
 
 // isOfNode reports whether the pool sets a variable for each node anew.
@@ -23,7 +24,7 @@ func (l *launch) dropVariables() {
 	}
 	maps.DeleteFunc(l.env, func(name, _ string) bool {
 		if l.keep == nil {
-			return isGang && slices.Contains(gangVariables(), name)
+			return isGang && slices.Contains(taskname.RendezvousVariables(), name)
 		}
 		return !kept[name] && !isOfNode(name) && !strings.HasPrefix(name, "SLURM_")
 	})

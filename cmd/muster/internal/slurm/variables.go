@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/caller"
 	"github.com/muster/muster/internal/limit"
+	"github.com/muster/muster/internal/taskname"
 )
 
 // environment is variables by name.
@@ -161,11 +162,6 @@ func (d *draft) addVariables() error {
 	return nil
 }
 
-// gangVariables are given by the pool to each member. They count nodes, and would mislead a program that asks for its rank among Slurm's tasks.
-func gangVariables() []string {
-	return []string{"MASTER_ADDR", "MASTER_PORT", "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE"}
-}
-
 // wrapper is the words that put [runProgram] before a program. Stored jobs keep them, so their meaning must never change.
 func (r *request) wrapper(options ...string) []string {
 	words := append([]string{api.SelfProgram, Word, runHelper}, options...)
@@ -194,7 +190,8 @@ func (d *draft) wrapScript() {
 			options = append(options, streamOption(fd, pattern))
 		}
 	}
-	for _, name := range gangVariables() {
+	// These count nodes, and would mislead a program that asks for its rank among Slurm's tasks.
+	for _, name := range taskname.RendezvousVariables() {
 		if value, own := job.Env[name]; own && job.IsGang() {
 			options = append(options, "--set="+name+"="+value)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/limit"
+	"github.com/muster/muster/internal/taskname"
 )
 
 // variable is one of a container's, and the place that sets it.
@@ -78,7 +79,7 @@ func (p *pod) setVariables(values map[string]phrase, places map[string]field, ga
 	for _, name := range sortedKeys(values) {
 		value := values[name]
 		switch text, known := value.static(); {
-		case known && gang && slices.Contains(gangVariables(), name):
+		case known && gang && slices.Contains(taskname.RendezvousVariables(), name):
 			places[name].warn("not carried over: the pool sets %s for the members of a gang", name)
 		case known && p.role.Env == nil:
 			p.role.Env = map[string]string{name: text}
@@ -94,10 +95,6 @@ func (p *pod) setVariables(values map[string]phrase, places map[string]field, ga
 		}
 	}
 	return script
-}
-
-func gangVariables() []string {
-	return []string{"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"}
 }
 
 // checkHostNames warns of a pod that is named as Kubernetes' DNS would.
