@@ -8,14 +8,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/agent/internal/image"
 	"github.com/muster/muster/agent/internal/metrics"
@@ -49,11 +44,11 @@ func runAs(ctx context.Context, cfg Config, socket *server.Socket, port *server.
 	if err != nil {
 		return err
 	}
-	lock, err := lockDir(cfg.DataDir)
+	unlock, err := lockDir(cfg.DataDir)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer unlock()
 	local := server.Agent{Describe: a.describe, Replica: a.replica, Join: a.join, Restore: a.restore, Recover: a.recover, Checkup: a.checkup}
 	if a.server, err = server.Listen(socket, cfg.Socket, local, cfg.Logger); err != nil {
 		return err
@@ -86,22 +81,6 @@ func runAs(ctx context.Context, cfg Config, socket *server.Socket, port *server.
 	return err
 }
 
-// lockDir makes the data directory, and keeps other agents out of it until the file is closed.
-func lockDir(dir string) (*os.File, error) {
-	if err := os.MkdirAll(dir, 0o755); err != nil { // what is private lies in folders of its own
-		return nil, fmt.Errorf("cannot make the data directory (%w): give another --data-dir", err)
-	}
-	lock, err := os.OpenFile(filepath.Join(dir, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the data directory (%w): give another --data-dir", err)
-	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		lock.Close()
-		return nil, fmt.Errorf("cannot lock %s (%w): another agent is using it; stop that, or give another --data-dir", dir, err)
-	}
-	return lock, nil
-}
-
 func (a *agent) openRunner(gpuDevices [][]string, scratchDir string) (err error) {
 	cpus := make([]int, len(a.host.CPUs))
 	for i, c := range a.host.CPUs {
@@ -129,53 +108,6 @@ func (a *agent) openRunner(gpuDevices [][]string, scratchDir string) (err error)
 		a.cfg.Logger.Warn("the agent is not root, so this node runs only its own user's jobs", "user", u.Name)
 	}
 	return nil
-}
-
-// A move changes what the data directory holds, between one membership and the next.
-type move struct {
-	// check may refuse while the membership still runs, or find that there is nothing to do.
-	check func(*membership) (needed bool, refusal error)
-	// change is given the membership that has just ended.
-	change func(*membership) error
-	answer chan error
-}
-
-func (a *agent) request(ctx context.Context, mv move) error {
-	mv.answer = make(chan error, 1)
-	select {
-	case a.moves <- mv:
-		return <-mv.answer
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// serve goes from one membership to the next, as joins, restores and new epochs call for.
-func (a *agent) serve(ctx context.Context) error {
-	m, err := a.firstMembership(ctx)
-	if err == nil {
-		defer a.reassureSystemd(ctx)()
-	}
-	for err == nil {
-		select {
-		case <-ctx.Done():
-			return m.close()
-		case <-m.ended:
-			if err = m.close(); err == nil {
-				m, err = a.open()
-			}
-		case mv := <-a.moves:
-			needed, refusal := mv.check(m)
-			if needed && refusal == nil {
-				if err = m.close(); err == nil {
-					refusal = mv.change(m)
-					m, err = a.open()
-				}
-			}
-			mv.answer <- errors.Join(refusal, err)
-		}
-	}
-	return err
 }
 
 func (a *agent) describe() api.Agent {

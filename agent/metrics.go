@@ -3,18 +3,12 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/agent/internal/metrics"
-	"github.com/muster/muster/api"
 )
-
-// leastDisk is the free space below which a node counts as unable to keep its records.
-const leastDisk = api.MiB
 
 func (a *agent) newMeters() *metrics.Metrics {
 	return metrics.New(metrics.Source{Node: a.nodeFigures, Pool: a.poolFigures}, a.cfg.Logger)
@@ -55,21 +49,4 @@ func (a *agent) health() error {
 		return errors.New("this node cannot reach a leader: a majority of the pool's voters must be up and in touch")
 	}
 	return a.runner.Unfit()
-}
-
-func (a *agent) checkDataDir() error {
-	var disk unix.Statfs_t
-	if err := unix.Statfs(a.cfg.DataDir, &disk); err != nil {
-		return fmt.Errorf("cannot use the data directory: %w", err)
-	}
-	if os.Geteuid() == 0 {
-		disk.Bavail = disk.Bfree // with the blocks that are kept for root
-	}
-	switch {
-	case disk.Flags&unix.ST_RDONLY != 0:
-		return errors.New("the data directory has become read-only: look for faults of its disk in the kernel's log")
-	case disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < uint64(leastDisk):
-		return errors.New("the disk of the data directory is full: free some space")
-	}
-	return nil
 }

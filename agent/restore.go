@@ -116,11 +116,11 @@ func whileStopped(cfg Config, revive func(Config) (api.Revival, error)) (api.Rev
 			return api.Revival{}, fmt.Errorf("%s belongs to uid %d, whose agent could not read what this would write: run it as that user", cfg.DataDir, owner)
 		}
 	}
-	lock, err := lockDir(cfg.DataDir)
+	unlock, err := lockDir(cfg.DataDir)
 	if err != nil {
 		return api.Revival{}, err
 	}
-	defer lock.Close()
+	defer unlock()
 	return revive(cfg)
 }
 
