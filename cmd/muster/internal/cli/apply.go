@@ -21,11 +21,12 @@ func (a *app) applyCommand() *cobra.Command {
 		Short: "Add or replace the objects of manifests",
 		Long: `Add or replace the objects of YAML or JSON manifests: all of them, or none.
 
-A job is always added as a new one. It runs in the caller's folder unless it
-names another or an image, and gets no environment from the caller. So does a
-service, whose replicas are replaced a few at a time if what they run changes,
-and for the steps of a workflow, whose instances that have begun go on as they
-were. Of a workflow, stderr says what its next instance will wait for.
+Jobs, services and the steps of workflows run in the caller's folder unless they
+name another or an image, and get no environment from the caller.
+
+A job is always added as a new one. A service's replicas are replaced a few at a
+time if what they run changes. A workflow's instances that have begun go on as
+they were, and stderr says what its next one will wait for.
 
 Volcano's manifests are taken too, as "muster convert" shows them.`,
 		Example: `  muster apply -f pipeline.yaml
