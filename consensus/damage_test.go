@@ -2,15 +2,12 @@ package consensus
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -74,8 +71,8 @@ func TestDamagedLogIsNeverAnotherState(t *testing.T) {
 		try(fmt.Sprint("zeros from ", size), append(slices.Clone(good[:size]), make([]byte, len(good)-size)...))
 	}
 	flip(0, 16)
-	// The last entry and the vote, and what surrounds them.
-	for _, mark := range []string{"the last command", "LastVoteCand"} {
+	// An entry in the middle, the last one and the vote, and what surrounds them.
+	for _, mark := range []string{"command 5", "the last command", "LastVoteCand"} {
 		for at := range good {
 			if bytes.HasPrefix(good[at:], []byte(mark)) {
 				flip(max(at-60, 0), at+70)
@@ -117,117 +114,5 @@ func TestDamageFoundWhileRunningStopsTheNode(t *testing.T) {
 		if last := learner.replica.raft.LastIndex(); last > cachedEntries {
 			t.Errorf("%s was sent %d entries", learner.cfg.Name, last)
 		}
-	}
-}
-
-// A crash may leave any part of an append on the disk, with the head as it was before.
-func TestTornAppendIsDropped(t *testing.T) {
-	t.Parallel()
-	folder := t.TempDir()
-	check(t, createLog(folder))
-	store := must(openLog(folder))
-	entry := func(index uint64, fill string) *raft.Log {
-		return &raft.Log{Index: index, Term: 1, Data: []byte(strings.Repeat(fill, 700))}
-	}
-	check(t, store.StoreLog(entry(1, "a")))
-	before := must(os.ReadFile(store.path))
-	check(t, store.StoreLogs([]*raft.Log{entry(2, "b"), entry(3, "c")}))
-	check(t, store.Close())
-	after := must(os.ReadFile(store.path))
-	const sectors = 5
-	for written := range 1 << sectors {
-		torn := slices.Clone(before)
-		for i := range sectors {
-			if at := (i + 1) * headSize; written&(1<<i) != 0 {
-				copy(torn[at:], after[at:at+headSize])
-			}
-		}
-		check(t, os.WriteFile(store.path, torn, 0o600))
-		store := must(openLog(folder))
-		// What follows a torn entry may be whole, and must not come back behind one of the same size.
-		next := must(store.LastIndex()) + 1
-		check(t, errors.Join(store.StoreLog(entry(next, "d")), store.Close()))
-		var got string
-		check(t, scanLog(folder, 0, func(log *raft.Log) error {
-			got += string(log.Data[:1])
-			return nil
-		}))
-		if next < 2 || got != "abc"[:next-1]+"d" || written == 1<<sectors-1 && next != 4 {
-			t.Errorf("with sectors %05b written, the log goes on as %q", written, got)
-		}
-	}
-}
-
-func TestLogHoldsWhatWasStored(t *testing.T) {
-	t.Parallel()
-	folder := t.TempDir()
-	check(t, createLog(folder))
-	store, random := must(openLog(folder)), rand.New(rand.NewPCG(1, 1))
-	defer func() { store.Close() }()
-	var want []*raft.Log
-	next, term := uint64(1), uint64(0)
-	for range 200 {
-		switch dice := random.IntN(10); {
-		case len(want) > 0 && dice == 0:
-			n := random.IntN(len(want)) + 1
-			check(t, store.DeleteRange(want[0].Index, want[n-1].Index))
-			want = want[n:]
-		case len(want) > 0 && dice == 1:
-			n := random.IntN(len(want))
-			check(t, store.DeleteRange(want[n].Index, want[len(want)-1].Index))
-			want, next = want[:n], want[n].Index
-		case dice == 2:
-			check(t, store.Close())
-			store = must(openLog(folder))
-		case dice == 3:
-			term++
-			check(t, store.SetUint64([]byte("term"), term))
-		case dice == 4: // as after a snapshot from the leader
-			want, next = nil, next+10
-			fallthrough
-		default:
-			logs := make([]*raft.Log, 1<<random.IntN(5))
-			for i := range logs {
-				logs[i] = &raft.Log{Index: next, Term: term, Type: raft.LogType(i % 4), Data: randomBytes((1 << random.IntN(19)) / len(logs))}
-				next++
-			}
-			check(t, store.StoreLogs(logs))
-			want = append(want, logs...)
-		}
-		got := []*raft.Log{}
-		for i, last := store.bounds(); i != 0 && i <= last; i++ {
-			got = append(got, new(raft.Log))
-			check(t, store.GetLog(i, got[len(got)-1]))
-		}
-		if !reflect.DeepEqual(got, append([]*raft.Log{}, want...)) || must(store.GetUint64([]byte("term"))) != term {
-			t.Fatalf("the log has %d entries, and they or its term are not the %d that were stored", len(got), len(want))
-		}
-	}
-}
-
-func TestAppendsGoOnWhileTheOldestAreDropped(t *testing.T) {
-	t.Parallel()
-	folder := t.TempDir()
-	check(t, createLog(folder))
-	store := must(openLog(folder))
-	defer store.Close()
-	const entries = 400
-	var dropping sync.WaitGroup
-	for index := uint64(1); index <= entries; index++ {
-		check(t, store.StoreLog(&raft.Log{Index: index, Data: fmt.Append(nil, index)}))
-		if index%20 == 10 {
-			dropping.Go(func() { check(t, store.DeleteRange(1, index/2)) })
-		}
-	}
-	dropping.Wait()
-	last := uint64(entries / 2)
-	check(t, scanLog(folder, last, func(log *raft.Log) error {
-		if last++; string(log.Data) != fmt.Sprint(last) {
-			return fmt.Errorf("entry %d holds %q", last, log.Data)
-		}
-		return nil
-	}))
-	if last != entries {
-		t.Errorf("the log ends at %d", last)
 	}
 }

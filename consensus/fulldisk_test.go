@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/hashicorp/raft"
 	"golang.org/x/sys/unix"
 )
 
@@ -126,6 +127,23 @@ func TestFullDiskFailsASnapshot(t *testing.T) {
 		d.free()
 		d.open().awaitJournal(want...)
 	}
+}
+
+func TestFullDiskFailsToDropTheOldestEntries(t *testing.T) {
+	if !inMountNamespace(t) {
+		return
+	}
+	d := newSmallDisk(t, "n0")
+	check(t, os.Mkdir(d.cfg.Dir, 0o700))
+	store := filledLog(t, d.cfg.Dir, 10, 20<<10)
+	d.fill(40 << 10)
+	wantError(t, store.DeleteRange(1, 2), store.path, "no space left")
+	wantError(t, store.StoreLog(&raft.Log{Index: 11}), "no space left")
+	check(t, store.Close())
+	if left := must(os.ReadDir(d.cfg.Dir)); len(left) != 1 {
+		t.Errorf("the folder holds %v", left)
+	}
+	wantBounds(t, d.cfg.Dir, 1, 10)
 }
 
 func TestFullDiskFailsSmallFilesAndRestore(t *testing.T) {

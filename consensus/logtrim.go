@@ -2,6 +2,7 @@ package consensus
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -17,8 +18,10 @@ func (s *logStore) DeleteRange(from, to uint64) error {
 		return nil
 	case from <= first:
 		return s.dropOldest(int(min(to, last) - first + 1))
-	default:
+	case to >= last:
 		return s.write(func() error { return s.keepOldest(int(from - first)) })
+	default:
+		return fmt.Errorf("entries %d to %d lie in the middle of the log", from, to)
 	}
 }
 
