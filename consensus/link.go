@@ -3,9 +3,11 @@ package consensus
 import (
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,17 +37,36 @@ func newLink(ctx context.Context, conn net.Conn, leaderEnd bool, peer Member, r 
 	if leaderEnd {
 		start = yamux.Server
 	}
-	closer := &closeHook{Conn: conn, release: context.AfterFunc(ctx, func() { conn.Close() })}
-	return &Link{session: must(start(closer, config)), peer: peer, reign: r, heard: watched.heard}
+	framed := &linkConn{Conn: conn, release: context.AfterFunc(ctx, func() { conn.Close() })}
+	return &Link{session: must(start(framed, config)), peer: peer, reign: r, heard: watched.heard}
 }
 
-// closeHook stops a context from holding on to a connection that is closed.
-type closeHook struct {
+// linkConn is what yamux runs on.
+type linkConn struct {
 	net.Conn
+	// release stops a context from holding on to a connection that is closed.
 	release func() bool
+	// header is that of a frame of data whose body is still to come.
+	header []byte
 }
 
-func (c *closeHook) Close() error {
+// Write holds the header of a frame back for its body, which yamux writes next. That halves the system calls at both ends.
+func (c *linkConn) Write(p []byte) (int, error) {
+	const typeAt, lengthAt, headerSize, typeData = 1, 8, 12, 0
+	frame := p
+	if len(c.header) > 0 {
+		frame, c.header = slices.Concat(c.header, p), c.header[:0]
+	} else if len(p) == headerSize && p[typeAt] == typeData && binary.BigEndian.Uint32(p[lengthAt:]) > 0 {
+		c.header = append(c.header, p...)
+		return len(p), nil
+	}
+	if _, err := c.Conn.Write(frame); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+func (c *linkConn) Close() error {
 	c.release()
 	return c.Conn.Close()
 }

@@ -1,12 +1,15 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"sync"
 	"time"
 
 	"github.com/muster/muster/agent/internal/leader"
@@ -116,7 +119,7 @@ func (s *Server) toLeader(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	(&httputil.ReverseProxy{
-		Transport: up.http,
+		Transport: inOnePiece{up.http}, BufferPool: &copyBuffers,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host = "http", "leader"
 			p.Out.Header.Set(callerHeader, string(claim)) // in place of any that the caller sent
@@ -125,6 +128,29 @@ func (s *Server) toLeader(w http.ResponseWriter, r *http.Request) {
 		ErrorLog:     slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}).ServeHTTP(w, r)
 }
+
+// inOnePiece reads a small body first. net/http then sends it in one write with the header.
+type inOnePiece struct{ next http.RoundTripper }
+
+func (t inOnePiece) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.ContentLength > 0 && r.ContentLength <= copyBufferSize {
+		body := make([]byte, r.ContentLength)
+		if _, err := io.ReadFull(r.Body, body); err != nil {
+			return nil, err
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body)) // the request is the proxy's own copy
+	}
+	return t.next.RoundTrip(r)
+}
+
+const copyBufferSize = 32 << 10
+
+type bufferPool struct{ pool sync.Pool }
+
+var copyBuffers = bufferPool{sync.Pool{New: func() any { return new([copyBufferSize]byte) }}}
+
+func (b *bufferPool) Get() []byte    { return b.pool.Get().(*[copyBufferSize]byte)[:] }
+func (b *bufferPool) Put(buf []byte) { b.pool.Put((*[copyBufferSize]byte)(buf)) }
 
 // Lead serves the links of all nodes, this one's included, until the leadership ends.
 func (s *Server) Lead(l *leader.Leader) {
