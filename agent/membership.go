@@ -55,7 +55,7 @@ func (a *agent) open() (*membership, error) {
 	loops.Go(func() error { return a.follow(ctx, m) })
 	loops.Go(func() error { return a.lead(ctx, m) })
 	a.cfg.Logger.Info("agent is running", "node", a.cfg.Name, "cpus", len(a.host.CPUs), "mem", api.Size(a.host.Mem).Rounded(), "gpus", len(a.host.GPUs),
-		"socket", a.cfg.Socket, "address", node.Addr(), "http", cmp.Or(a.host.HTTP, "off"), "pool", node.Pool(), "version", Version())
+		"socket", a.cfg.Socket, "address", node.Self().Addr, "http", cmp.Or(a.host.HTTP, "off"), "pool", node.Pool(), "version", Version())
 	return m, nil
 }
 

@@ -47,7 +47,7 @@ func TestLinks(t *testing.T) {
 			t.Errorf("%v has no monotonic reading", heard)
 		}
 		peer := far.Peer()
-		if peer.ID != h.Self().ID || peer.Level != 1 || peer.Addr != h.Addr() || peer.Worker != (h == worker) || peer.Worker != slices.Contains(peer.Users, "ann") {
+		if peer.ID != h.Self().ID || peer.Level != 1 || peer.Addr != h.addr || peer.Worker != (h == worker) || peer.Worker != slices.Contains(peer.Users, "ann") {
 			t.Errorf("the leader sees %s as %+v", h.cfg.Name, peer)
 		}
 
@@ -139,7 +139,7 @@ func TestBothEndsNoticeSilence(t *testing.T) {
 
 	var cut atomic.Bool
 	h := newHost(t, "cut-off").join(token).open()
-	h.believeVotersAt(relay(t, leader.Addr(), &cut))
+	h.believeVotersAt(relay(t, leader.addr, &cut))
 	near := h.connect()
 	far := must(l.Accept())
 	cut.Store(true)
@@ -154,7 +154,7 @@ func TestConnectPassesAHungVoterAndFollowsARedirect(t *testing.T) {
 	t.Parallel()
 	p := newPool(t, 2)
 	h := newHost(t, "w").join(p[0].token(TokenOptions{Worker: true})).open()
-	h.believeVotersAt(fakePort(t, p[1], drain), p[1].Addr())
+	h.believeVotersAt(fakePort(t, p[1], drain), p[1].addr)
 	if k := h.connect(); k.Peer().Name != "n0" {
 		t.Errorf("linked to %s", k.Peer().Name)
 	}

@@ -144,9 +144,6 @@ func (n *Node) Self() Member {
 // Pool returns the pool's id.
 func (n *Node) Pool() string { return n.id.Pool }
 
-// Addr returns the address that this node advertises.
-func (n *Node) Addr() string { return n.addr }
-
 // Done is closed when the node stops, by a fault or by Close. Call Close in either case.
 func (n *Node) Done() <-chan struct{} { return n.ctx.Done() }
 

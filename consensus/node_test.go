@@ -45,11 +45,11 @@ func TestFoundAndResume(t *testing.T) {
 	h.cfg.Name, h.cfg.Listen = "renamed", "127.0.0.2:0"
 	openAndLead()
 	members := h.leadership().Members()
-	if len(members) != 1 || members[0].Name != "renamed" || members[0].Addr != h.Addr() || !members[0].Voter {
-		t.Errorf("members are %+v, want only the renamed voter at %s", members, h.Addr())
+	if len(members) != 1 || members[0].Name != "renamed" || members[0].Addr != h.addr || !members[0].Voter {
+		t.Errorf("members are %+v, want only the renamed voter at %s", members, h.addr)
 	}
-	if addrs := must(parseToken(h.token(TokenOptions{}))).Addrs; addrs[0] != h.Addr() {
-		t.Errorf("a token names %v, want %s", addrs, h.Addr())
+	if addrs := must(parseToken(h.token(TokenOptions{}))).Addrs; addrs[0] != h.addr {
+		t.Errorf("a token names %v, want %s", addrs, h.addr)
 	}
 	if said := h.book.String(); said != "" {
 		t.Errorf("a healthy node logged:\n%s", said)

@@ -55,7 +55,7 @@ func (w *network) dialer(from *host) dialer {
 			switch c := w.cut.Load(); {
 			case c.host == from:
 				return c.in, c.out
-			case c.host != nil && c.host.Addr() == addr:
+			case c.host != nil && c.host.addr == addr:
 				return c.out, c.in
 			}
 			return false, false
@@ -163,7 +163,7 @@ func TestVoteRequestsGetPastStaleConnections(t *testing.T) {
 	from, to := p.without(p.leader())[0], p.without(p.leader())[1]
 	ask := func() error {
 		req := raft.RequestVoteRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
-		return from.replica.transport.RequestVote(raft.ServerID(to.id.ID), raftAddress(to.id.ID, to.Addr()), &req, new(raft.RequestVoteResponse))
+		return from.replica.transport.RequestVote(raft.ServerID(to.id.ID), raftAddress(to.id.ID, to.addr), &req, new(raft.RequestVoteResponse))
 	}
 	check(t, ask())
 	to.kill()

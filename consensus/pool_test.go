@@ -89,7 +89,7 @@ func TestBrokenConnectionsStartNoElection(t *testing.T) {
 	leader := p.leader()
 	l := leader.leadership()
 	leader.replica.conns.closeIf(func(string) bool { return true })
-	if p.without(leader)[0].portCloses(leader.Addr()) {
+	if p.without(leader)[0].portCloses(leader.addr) {
 		t.Error("the leader is taken for dead")
 	}
 	check(t, l.Commit([]byte("a")))
@@ -176,6 +176,6 @@ func TestVotersFindEachOtherAfterAMove(t *testing.T) {
 	mover.cfg.Listen = "127.0.0.2:0"
 	mover.start().awaitJournal("a")
 	eventually(t, "the new address is stored", func() bool {
-		return slices.Contains(other.peers.get().Voters, voter{mover.Self().ID, mover.Addr()})
+		return slices.Contains(other.peers.get().Voters, voter{mover.Self().ID, mover.addr})
 	})
 }

@@ -20,7 +20,7 @@ func TestRecoverFromALostQuorum(t *testing.T) {
 		t.Helper()
 		got := h.Survey(deadline(t))
 		for other, s := range want {
-			if s.Name, s.Addr = other.cfg.Name, other.Addr(); !slices.Contains(got, s) || len(got) != len(want) {
+			if s.Name, s.Addr = other.cfg.Name, other.addr; !slices.Contains(got, s) || len(got) != len(want) {
 				t.Errorf("%s found %+v, want %+v among %d", h.cfg.Name, got, s, len(want))
 			}
 		}
@@ -79,7 +79,7 @@ func TestRecoverNeedsACurrentLog(t *testing.T) {
 	for h, why := range map[*host]string{former: "stale", spare: "holds no log", worker: "is a worker"} {
 		h.kill()
 		before := files(t, h.cfg.Dir)
-		wantError(t, Recover(h.offline()), why, leader.cfg.Name+" at "+leader.Addr())
+		wantError(t, Recover(h.offline()), why, leader.cfg.Name+" at "+leader.addr)
 		wantUnchanged(t, h.cfg.Dir, before)
 	}
 	wantError(t, Recover(newHost(t, "empty").offline()), "holds no pool")

@@ -70,7 +70,7 @@ func TestExpiredCertificateIsOnlyGoodForRenewal(t *testing.T) {
 	h.expire(leader)
 	expired := *must(must(loadIdentity(h.cfg.Dir)).credentials()).own.Load()
 	ask := func(cert tls.Certificate, proto string, request any) (a answer, err error) {
-		conn := must(dialTLS(deadline(t), dialTCP, leader.Addr(), clientConfig(proto, []tls.Certificate{cert}, func([]*x509.Certificate) error { return nil })))
+		conn := must(dialTLS(deadline(t), dialTCP, leader.addr, clientConfig(proto, []tls.Certificate{cert}, func([]*x509.Certificate) error { return nil })))
 		defer conn.Close()
 		_ = writeFrame(conn, request) // the read has the reason
 		err = readFrame(conn, maxAnswer, formatVersion, &a)

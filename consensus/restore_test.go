@@ -229,12 +229,12 @@ func TestOnlyFullMembersAnnounceEpochsAndRaftStaysInOne(t *testing.T) {
 	h := newHost(t, "n0").open()
 	worker := newHost(t, "w").join(h.token(TokenOptions{Worker: true})).open()
 	check(t, worker.peers.update(func(p *peers) { p.Reign.Epoch = 7 }))
-	must(worker.call(deadline(t), voter{Addr: h.Addr()}))
+	must(worker.call(deadline(t), voter{Addr: h.addr}))
 	h.commit("a")
 
 	full := newHost(t, "full").join(h.token(TokenOptions{})).open()
 	for _, epoch := range []uint64{0, 7} {
-		conn, _, err := full.dial(deadline(t), h.Addr(), protoRaft)
+		conn, _, err := full.dial(deadline(t), h.addr, protoRaft)
 		check(t, err)
 		if greetAs(conn, epoch); newRaftProbe(t, conn).ask() == nil {
 			t.Errorf("Raft answered a node of epoch %d", epoch)

@@ -43,7 +43,7 @@ func greetAs(conn net.Conn, epoch uint64) {
 
 func dialRaft(t *testing.T, from *Node, to *host) *raftProbe {
 	t.Helper()
-	conn, _, err := from.dial(deadline(t), to.Addr(), protoRaft)
+	conn, _, err := from.dial(deadline(t), to.addr, protoRaft)
 	check(t, err)
 	greetAs(conn, from.id.Epoch)
 	return newRaftProbe(t, conn)
@@ -71,7 +71,7 @@ func TestOnlyFullMembersReachRaft(t *testing.T) {
 		"another pool":   {[]tls.Certificate{*stranger.creds.own.Load()}, false},
 		"no certificate": {nil, false},
 	} {
-		conn, err := dialTLS(deadline(t), dialTCP, leader.Addr(), clientConfig(protoRaft, tc.certs, func([]*x509.Certificate) error { return nil }))
+		conn, err := dialTLS(deadline(t), dialTCP, leader.addr, clientConfig(protoRaft, tc.certs, func([]*x509.Certificate) error { return nil }))
 		check(t, err)
 		greetAs(conn, 1)
 		if err := newRaftProbe(t, conn).ask(); (err == nil) != tc.answered {
@@ -81,7 +81,7 @@ func TestOnlyFullMembersReachRaft(t *testing.T) {
 	// A member that holds no log has heard of nobody, and must still take the first leader that calls.
 	check(t, dialRaft(t, leader.Node, full).ask())
 
-	_, err := leader.replica.conns.Dial(raftAddress(newID(), full.Addr()), 0)
+	_, err := leader.replica.conns.Dial(raftAddress(newID(), full.addr), 0)
 	wantError(t, err, "is node "+full.Self().ID)
 }
 
@@ -159,7 +159,7 @@ func TestOlderLeaderIsRefused(t *testing.T) {
 		now:                           true,
 	} {
 		check(t, h.peers.update(func(p *peers) { p.Reign = seen }))
-		err := (&connector{node: h.Node}).try(deadline(t), leader.Addr(), func([]string) {})
+		err := (&connector{node: h.Node}).try(deadline(t), leader.addr, func([]string) {})
 		if accepted {
 			check(t, err)
 		} else {
@@ -171,7 +171,7 @@ func TestOlderLeaderIsRefused(t *testing.T) {
 func TestStrangersAreCutShort(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, "n0").open()
-	conn := must(dialTLS(deadline(t), dialTCP, h.Addr(), clientConfig(protoJoin, nil, func([]*x509.Certificate) error { return nil })))
+	conn := must(dialTLS(deadline(t), dialTCP, h.addr, clientConfig(protoJoin, nil, func([]*x509.Certificate) error { return nil })))
 	defer conn.Close()
 	must(conn.Write([]byte{0x7f, 0xff, 0xff, 0xff}))
 	check(t, conn.SetDeadline(time.Now().Add(silenceLimit/2)))
