@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 	"strings"
@@ -21,7 +22,9 @@ var decimal = lazyRegexp(`^(\d{1,20}(\.\d{0,20})?|\.\d{1,20})$`)
 // scale multiplies a decimal number by unit without rounding error. It rounds
 // down, and says whether nothing was lost.
 func scale(number string, unit int64) (product int64, exact, ok bool) {
-	if !decimal().MatchString(number) {
+	if n, err := strconv.ParseUint(number, 10, 63); err == nil && int64(n) <= math.MaxInt64/max(unit, 1) {
+		return int64(n) * unit, true, true
+	} else if !decimal().MatchString(number) {
 		return 0, false, false
 	}
 	r, ok := new(big.Rat).SetString(number)

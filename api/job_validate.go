@@ -108,8 +108,8 @@ func checkEnv(env map[string]string, used int) (int, error) {
 			return 0, fmt.Errorf("env: %s is not the name of a variable", quote(key))
 		}
 		entry := key + "=" + env[key]
-		if err := checkText("env "+quote(key), entry, limit.Argument); err != nil {
-			return 0, err
+		if err := checkText("", entry, limit.Argument); err != nil {
+			return 0, fmt.Errorf("env %s%w", quote(key), err)
 		}
 		used += len(entry) + 1
 	}
@@ -132,8 +132,8 @@ func checkCommand(field string, command []string, used int) error {
 
 func checkArguments(field string, words []string, used int) error {
 	for i, word := range words {
-		if err := checkText(fmt.Sprintf("word %d of %s", i+1, field), word, limit.Argument); err != nil {
-			return err
+		if err := checkText("", word, limit.Argument); err != nil {
+			return fmt.Errorf("word %d of %s%w", i+1, field, err)
 		}
 		used += len(word) + 1
 	}

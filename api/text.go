@@ -29,7 +29,7 @@ func unmarshalScalar(data []byte, into encoding.TextUnmarshaler) error {
 		return nil
 	}
 	var s string
-	if json.Unmarshal(data, &s) == nil {
+	if len(data) > 0 && data[0] == '"' && json.Unmarshal(data, &s) == nil {
 		data = []byte(s)
 	}
 	return into.UnmarshalText(data)

@@ -106,15 +106,15 @@ func (b Batch) Encode() ([]byte, error) {
 // AsLogged returns a command as a voter would read it from the log. A leader
 // applies that to its own copy: a command that was committed and could not be read back would stop every voter.
 func AsLogged(c Command) (Command, error) {
-	entry, err := Batch{Commands: []Command{c}}.Encode()
+	body, err := codec().enc.Marshal(c)
 	if err != nil {
 		return nil, err
 	}
-	b, err := DecodeBatch(entry)
-	if err != nil {
-		return nil, api.Invalid.Errorf("the request cannot be stored: %v", errors.Unwrap(err))
+	logged := commandsByNumber()[commandPlaces()[reflect.TypeOf(c)].number]()
+	if err := codec().dec.Unmarshal(body, logged); err != nil {
+		return nil, api.Invalid.Errorf("the request cannot be stored: %v", err)
 	}
-	return b.Commands[0], nil
+	return logged, nil
 }
 
 type commandPlace struct{ number, level int }

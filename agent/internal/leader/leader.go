@@ -11,6 +11,7 @@ package leader
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -120,8 +121,17 @@ func (l *Leader) Run() error {
 			l.beginRound()
 			l.take(w)
 		}
-		for range len(l.inbox) {
+		l.gather()
+	}
+}
+
+// gather takes what else has come in. While more keeps coming it lets the senders run, since a commit costs every voter as
+// much as a dozen requests. It waits for no timer, so a request that is alone loses nothing.
+func (l *Leader) gather() {
+	for taken := 0; len(l.inbox) > 0 && taken < maxWork; runtime.Gosched() {
+		for range min(len(l.inbox), maxWork-taken) {
 			l.take(<-l.inbox)
+			taken++
 		}
 	}
 }
