@@ -50,6 +50,8 @@ type JobQuery struct {
 	Brief bool
 	// Quick leaves out why jobs wait for room, for which the scheduler has to be interrupted.
 	Quick bool
+	// After, unless nil, keeps only jobs with a higher ID, and makes Limit keep the oldest. So a long list can be read in pages.
+	After *JobID
 	// Limit keeps only the newest so many; 0 keeps all.
 	Limit int
 }
@@ -71,6 +73,9 @@ func (c *Client) Jobs(ctx context.Context, q JobQuery) ([]Job, error) {
 	setFlag(query, "brief", q.Brief)
 	setFlag(query, "quick", q.Quick)
 	setNumber(query, "limit", q.Limit)
+	if q.After != nil {
+		query.Set("after", q.After.String())
+	}
 	return call[[]Job](ctx, c, get("/jobs", query))
 }
 

@@ -21,7 +21,7 @@ func (r *referee) check() {
 	}
 	r.checkBookings()
 	all, explainer := r.models(), r.scheduler.Explainer()
-	for j := range r.state.EveryJob() {
+	for j := range r.state.JobsAfter(0, true) {
 		if j.Spec.Service == "" {
 			r.checkJob(j)
 		} else if !j.HasPending() {

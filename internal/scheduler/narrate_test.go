@@ -15,7 +15,7 @@ func (s *story) narrate(c state.Command) {
 	if !s.quiet {
 		s.tell(c)
 	}
-	for j := range s.state.EveryJob() {
+	for j := range s.state.JobsAfter(0, true) {
 		if now := j.State(); now.Ended() && now != s.states[j.ID] && !s.quiet {
 			s.say("%s", strings.TrimSuffix(fmt.Sprintf("job %d %s: %s", j.ID, now, j.Outcome().Message), ": "))
 		}

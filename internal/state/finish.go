@@ -1,8 +1,6 @@
 package state
 
 import (
-	"iter"
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -90,6 +88,3 @@ func (s *State) forget(j *Job) {
 	s.dropEnv(j.Spec.Program.Env)
 	s.changes.Forgotten = append(s.changes.Forgotten, j)
 }
-
-// EveryJob yields all jobs by id, ended or not.
-func (s *State) EveryJob() iter.Seq[*Job] { return s.Jobs(0, math.MaxUint64) }

@@ -184,9 +184,27 @@ func (s *State) Jobs(from, to api.JobID) iter.Seq[*Job] {
 }
 
 // Unfinished yields the jobs that have not ended, by id.
-func (s *State) Unfinished() iter.Seq[*Job] {
+func (s *State) Unfinished() iter.Seq[*Job] { return s.JobsAfter(0, false) }
+
+// JobsAfter yields the jobs with higher ids than one, by id. It passes over those that have ended, unless told.
+func (s *State) JobsAfter(id api.JobID, ended bool) iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
-		s.unfinished.Scan(func(id api.JobID) bool { return yield(s.Job(id)) })
+		if ended {
+			s.jobs.Ascend(id, func(_ api.JobID, j *Job) bool { return j.ID == id || yield(j) })
+		} else {
+			s.unfinished.Ascend(id, func(next api.JobID) bool { return next == id || yield(s.Job(next)) })
+		}
+	}
+}
+
+// LatestJobs is [State.JobsAfter] from the other end.
+func (s *State) LatestJobs(ended bool) iter.Seq[*Job] {
+	return func(yield func(*Job) bool) {
+		if ended {
+			s.jobs.Reverse(func(_ api.JobID, j *Job) bool { return yield(j) })
+		} else {
+			s.unfinished.Reverse(func(id api.JobID) bool { return yield(s.Job(id)) })
+		}
 	}
 }
 

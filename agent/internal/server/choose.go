@@ -48,10 +48,8 @@ func (r reach) choose(s *state.State, sel api.Selection, who caller) (chosen []c
 	case r.since != 0:
 		add(s.Unfinished(), api.Array{}, false)
 		add(s.FinishedSince(r.since), api.Array{}, false)
-	case r.ended:
-		add(s.EveryJob(), api.Array{}, false)
 	default:
-		add(s.Unfinished(), api.Array{}, false)
+		add(s.JobsAfter(0, r.ended), api.Array{}, false)
 	}
 	var ranges []api.Target
 	for _, t := range sel.Jobs {
@@ -79,6 +77,50 @@ func (r reach) choose(s *state.State, sel api.Selection, who caller) (chosen []c
 	}
 	slices.SortStableFunc(chosen, func(a, b choice) int { return cmp.Compare(a.job.ID, b.job.ID) })
 	return slices.CompactFunc(chosen, func(a, b choice) bool { return a.job == b.job && a.tasks.String() == b.tasks.String() }), missing
+}
+
+// A window is a part of a list of jobs: of those after an id, the newest or the oldest so many. A limit of 0 is none.
+type window struct {
+	after  api.JobID
+	oldest bool
+	limit  int
+}
+
+// list is choose for whole jobs. Unless ids or a time are given, it looks at no job beyond the window.
+func (r reach) list(s *state.State, sel api.Selection, who caller, w window) (jobs []*state.Job, _ error) {
+	if len(sel.Jobs) > 0 || r.since != 0 {
+		chosen, missing := r.choose(s, sel, who)
+		if len(missing) > 0 {
+			return nil, api.NotFound.Errorf("%s", missing[0].Error)
+		}
+		for _, ch := range chosen {
+			if ch.job.ID > w.after {
+				jobs = append(jobs, ch.job)
+			}
+		}
+		jobs = slices.Compact(jobs)
+		n := min(cmp.Or(w.limit, len(jobs)), len(jobs))
+		if w.oldest {
+			return jobs[:n], nil
+		}
+		return jobs[len(jobs)-n:], nil
+	}
+	candidates := s.LatestJobs(r.ended)
+	if w.oldest {
+		candidates = s.JobsAfter(w.after, r.ended)
+	}
+	for j := range candidates {
+		if !r.takes(j) || !matches(sel, j) {
+			continue
+		}
+		if jobs = append(jobs, j); len(jobs) == w.limit {
+			break
+		}
+	}
+	if !w.oldest {
+		slices.Reverse(jobs)
+	}
+	return jobs, nil
 }
 
 func matches(sel api.Selection, j *state.Job) bool {

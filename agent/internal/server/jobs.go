@@ -20,7 +20,9 @@ func listJobs(c *call) error {
 		q.fail("job", err)
 		selection.Jobs = append(selection.Jobs, target)
 	}
-	all, brief, quick, limit := q.flag("all"), q.flag("brief"), q.flag("quick"), q.number("limit", 31)
+	all, brief, quick := q.flag("all"), q.flag("brief"), q.flag("quick")
+	part := window{oldest: q.values.Has("after")}
+	part.after, part.limit = api.JobID(q.number("after", 63)), q.number("limit", 31)
 	var since time.Time
 	q.parse("since", &since)
 	within, tasks := reach{ended: all || !since.IsZero(), services: q.flag("services")}, q.flag("tasks")
@@ -33,18 +35,11 @@ func listJobs(c *call) error {
 		within.since = state.At(since)
 	}
 	view := c.leader.Store.View()
-	chosen, missing := within.choose(view, selection, c.caller)
-	if len(missing) > 0 {
-		return api.NotFound.Errorf("%s", missing[0].Error)
+	jobs, err := within.list(view, selection, c.caller, part)
+	if err != nil {
+		return err
 	}
-	chosen = slices.CompactFunc(chosen, func(a, b choice) bool { return a.job == b.job })
-	if limit > 0 {
-		chosen = chosen[max(0, len(chosen)-limit):]
-	}
-	jobs, causes := make([]*state.Job, len(chosen)), newCauses(view)
-	for i, ch := range chosen {
-		jobs[i] = ch.job
-	}
+	causes := newCauses(view)
 	if !quick {
 		if err := causes.ask(c, jobs...); err != nil {
 			return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,9 @@ func (f *getFlags) jobsView(s subject) (view, error) {
 	}
 	q := api.JobQuery{Selection: f.selection, All: f.all || len(targets) > 0, Brief: !f.format.forPrograms(), Limit: f.limit}
 	q.Jobs = targets
+	if q.Limit == 0 && len(targets) == 0 {
+		q.After, q.Limit = new(api.JobID), firstRows
+	}
 	l := listing[api.Job]{none: "no job matches"}
 	// The shape of the answer follows the spelling, so that a script's 12-12 is an array like its 12-13.
 	l.single = len(targets) == 1 && !strings.Contains(s.names[0], "-")
@@ -31,7 +35,10 @@ func (f *getFlags) jobsView(s subject) (view, error) {
 		if err != nil {
 			return err
 		}
-		l.items, l.columns = all(jobs), jobColumns(jobs)
+		more := q.After != nil && len(jobs) == q.Limit
+		if l.items, l.columns = all(jobs), jobColumns(jobs, more); more {
+			l.items = jobPages(ctx, a.client(), q, jobs)
+		}
 		if err := l.print(a, *f.format); err != nil || !l.single || len(jobs) == 0 || f.format.forPrograms() {
 			return err
 		}
@@ -46,9 +53,33 @@ func (f *getFlags) jobsView(s subject) (view, error) {
 	}, nil
 }
 
-func jobColumns(jobs []api.Job) []column[api.Job] {
-	gpus := slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Resources.GPUs > 0 })
-	counted := slices.ContainsFunc(jobs, func(j api.Job) bool { return countedAmounts(j.Status.Resources) != "" })
+// jobPages yields the page that has answered q, and then asks for the others.
+func jobPages(ctx context.Context, c *api.Client, q api.JobQuery, page []api.Job) iter.Seq2[api.Job, error] {
+	const laterPage = 5000
+	return func(yield func(api.Job, error) bool) {
+		for {
+			for _, job := range page {
+				if !yield(job, nil) {
+					return
+				}
+			}
+			if len(page) < q.Limit {
+				return
+			}
+			q.After, q.Limit = new(page[len(page)-1].ID), laterPage
+			var err error
+			if page, err = c.Jobs(ctx, q); err != nil {
+				yield(api.Job{}, err)
+				return
+			}
+		}
+	}
+}
+
+// jobColumns leaves out those that no job needs, unless more jobs are to come.
+func jobColumns(jobs []api.Job, more bool) []column[api.Job] {
+	gpus := more || slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Resources.GPUs > 0 })
+	counted := more || slices.ContainsFunc(jobs, func(j api.Job) bool { return countedAmounts(j.Status.Resources) != "" })
 	columns := []column[api.Job]{
 		{"ID", false, func(j api.Job) string { return j.ID.String() }},
 		{"NAME", false, func(j api.Job) string { return shorten(j.Name, 40) }},
@@ -72,7 +103,7 @@ func jobColumns(jobs []api.Job) []column[api.Job] {
 			return progress(j.Status.Counts)
 		}},
 	}
-	if slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Step != nil }) {
+	if more || slices.ContainsFunc(jobs, func(j api.Job) bool { return j.Status.Step != nil }) {
 		columns = append(columns, column[api.Job]{"INSTANCE", true, func(j api.Job) string {
 			if j.Status.Step == nil {
 				return ""

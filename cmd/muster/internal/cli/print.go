@@ -85,6 +85,9 @@ type column[T any] struct {
 	cell  func(T) string
 }
 
+// firstRows of a table are shown without waiting for the rest, whose columns may therefore be wider.
+const firstRows = 1000
+
 // printTable writes nothing where there are no items, and returns their number.
 func printTable[T any](w io.Writer, f format, columns []column[T], items iter.Seq2[T, error]) (int, error) {
 	var table [][]string
@@ -100,7 +103,18 @@ func printTable[T any](w io.Writer, f format, columns []column[T], items iter.Se
 		}
 		table = append(table, cells)
 	}
-	rows := 0
+	rows, out := 0, bufio.NewWriter(w)
+	flush := func() error {
+		for _, cells := range table {
+			last := len(cells) - 1
+			for i, text := range cells[:last] {
+				fmt.Fprintf(out, "%s%*s", text, widths[i]-displayWidth(text)+2, "")
+			}
+			fmt.Fprintln(out, cells[last])
+		}
+		table = nil
+		return out.Flush()
+	}
 	for item, err := range items {
 		if err != nil {
 			return rows, err
@@ -108,17 +122,13 @@ func printTable[T any](w io.Writer, f format, columns []column[T], items iter.Se
 		if rows++; rows == 1 {
 			row(func(c column[T]) string { return c.title })
 		}
-		row(func(c column[T]) string { return c.cell(item) })
-	}
-	out := bufio.NewWriter(w)
-	for _, cells := range table {
-		last := len(cells) - 1
-		for i, text := range cells[:last] {
-			fmt.Fprintf(out, "%s%*s", text, widths[i]-displayWidth(text)+2, "")
+		if row(func(c column[T]) string { return c.cell(item) }); rows == firstRows {
+			if err := flush(); err != nil {
+				return rows, err
+			}
 		}
-		fmt.Fprintln(out, cells[last])
 	}
-	return rows, out.Flush()
+	return rows, flush()
 }
 
 // listing is what get prints of one kind.
