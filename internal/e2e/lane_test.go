@@ -3,11 +3,14 @@ package e2e
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/wire"
 )
 
 // Most of these tasks run in lanes, unless the host is so busy that none of them is brief.
@@ -52,4 +55,51 @@ func TestBriefTasksRunOnceWhateverHappens(t *testing.T) {
 	if failed := n.status(id).Counts.Failed; failed > 2 {
 		t.Errorf("the keeper's death cost %d tasks, and only 2 ran at once", failed)
 	}
+}
+
+// The node gives its first lane back, stops halfway through the second, and runs the others whole.
+func TestBriefTasksGetLanesAndRunOnce(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "leader", "--submit-only")
+	var mu sync.Mutex
+	var leads []int // the indexes that have had a lane
+	runs, s := map[int]int{}, newStandIns(n.client)
+	s.answer = func(orders wire.Orders) []wire.Report {
+		mu.Lock()
+		defer mu.Unlock()
+		var starts, ends wire.Report
+		for _, task := range orders.Run {
+			if slices.Contains(leads, task.Key.Index) { // the order that closes a lane
+				continue
+			}
+			followers := task.Lane
+			if len(followers) > 0 {
+				switch leads = append(leads, task.Key.Index); len(leads) {
+				case 1:
+					starts.Started, followers = append(starts.Started, task.Key), nil
+				case 2:
+					followers = followers[:len(followers)/2]
+				}
+			}
+			for i, index := range append([]int{task.Key.Index}, followers...) {
+				end := endOf(task)
+				if end.Key.Index, end.Brief = index, true; i < len(followers) {
+					end.Lane = wire.LanePassed
+				}
+				ends.Ended = append(ends.Ended, end)
+				runs[index]++
+			}
+		}
+		return []wire.Report{starts, ends}
+	}
+	s.growTo(1)
+	const tasks = 300
+	n.ok("wait", n.submit("true", "--array", "1-300", "--cpus", "64"))
+	equal(t, "succeeded", n.status("1").Counts.Succeeded, tasks)
+	mu.Lock()
+	defer mu.Unlock()
+	for index := 1; index <= tasks; index++ {
+		equal(t, "runs of a task", runs[index], 1)
+	}
+	equal(t, "a lane was run whole", len(leads) > 2, true)
 }

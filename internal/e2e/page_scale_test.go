@@ -3,97 +3,18 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/consensus"
-	"github.com/muster/muster/internal/state"
-	"github.com/muster/muster/internal/wire"
 )
-
-// joinStandIn adds a worker that has a real link to the leader, and no processes. It has 64 CPUs and 8 GPUs on two NUMA
-// nodes. It says that a task with a time limit runs, and that one without has ended.
-func joinStandIn(t testing.TB, dir, token string, i int) error {
-	name := fmt.Sprintf("n%04d", i)
-	cfg := consensus.Config{
-		Dir: filepath.Join(dir, name), Name: name, Listen: "127.0.0.1:0", UID: os.Geteuid(), Level: state.Format, Machine: noLog{}, Logger: slog.New(slog.DiscardHandler),
-	}
-	if err := consensus.Join(t.Context(), cfg, token); err != nil {
-		return err
-	}
-	member, err := consensus.Open(cfg)
-	if err != nil {
-		return err
-	}
-	t.Cleanup(func() { member.Close() })
-	link, err := member.Connect(t.Context())
-	if err != nil {
-		return err
-	}
-	stream, err := link.Open()
-	if err != nil {
-		return err
-	}
-	host := wire.Host{
-		Mem: 512 << 30, Labels: map[string]string{"zone": fmt.Sprint("z", i/260), "rack": fmt.Sprint("r", i/20)},
-		NUMA: []wire.NUMANode{{ID: 0, Mem: 256 << 30, Distances: []int{10, 20}}, {ID: 1, Mem: 256 << 30, Distances: []int{20, 10}}},
-	}
-	for id := range 64 {
-		if host.CPUs = append(host.CPUs, wire.CPU{ID: id, Core: id, Cache: id / 32, NUMA: id / 32}); id%8 == 0 {
-			host.GPUs = append(host.GPUs, wire.GPU{NUMA: id / 32})
-		}
-	}
-	control := wire.NewConn(stream)
-	go obey(control)
-	go func() {
-		for stream, err := link.Accept(); err == nil; stream, err = link.Accept() {
-			call := wire.NewConn(stream)
-			if _, err := wire.Receive[wire.Call](call); err == nil {
-				_ = wire.Send(call, wire.Reply{}) // the leader may have given up
-			}
-			stream.Close()
-		}
-	}()
-	return wire.Send(control, wire.Hello{Version: wire.Version, Host: host, BootID: name})
-}
-
-func obey(control *wire.Conn) {
-	for orders, err := wire.Receive[wire.Orders](control); err == nil; orders, err = wire.Receive[wire.Orders](control) {
-		var report wire.Report
-		for _, task := range orders.Run {
-			if now := time.Now().UnixNano(); task.TimeLimit > 0 {
-				report.Started = append(report.Started, task.Key)
-			} else {
-				report.Ended = append(report.Ended, wire.Attempt{Key: task.Key, Started: now, Ended: now, Room: task.Room})
-			}
-		}
-		if len(orders.Run) > 0 && wire.Send(control, report) != nil {
-			return
-		}
-	}
-}
-
-// noLog is a worker's state machine, which is never called.
-type noLog struct{ consensus.StateMachine }
 
 // crowdedPool has a real leader and stand-ins. For each of those, 8 jobs run, 12 wait, and so many more have finished.
 func crowdedPool(t testing.TB, nodes, finished int) *node {
-	n, dir := startNode(t, "leader", "--submit-only"), t.TempDir()
-	token := n.ok("token", "--worker")
-	var joining errgroup.Group
-	joining.SetLimit(16)
-	for i := range nodes {
-		joining.Go(func() error { return joinStandIn(t, dir, token, i) })
-	}
-	must(t, joining.Wait())
+	n := startNode(t, "leader", "--submit-only")
+	newStandIns(n.client).growTo(nodes)
 	const queues, users = 8, 50
 	for i := range queues {
 		n.apply(fmt.Sprintf("{kind: Queue, name: team%d}", i))
