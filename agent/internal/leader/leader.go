@@ -9,11 +9,10 @@
 package leader
 
 import (
-	"context"
 	"log/slog"
-	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -44,6 +43,8 @@ type Leader struct {
 	poolID string
 	log    *slog.Logger
 	inbox  chan work
+	// callers counts those who wait for a round.
+	callers atomic.Int64
 
 	mu       sync.RWMutex // for readers outside the loop, which alone writes
 	sessions map[state.NodeID]*session
@@ -58,13 +59,8 @@ type Leader struct {
 	// lostAfter is what leases and silence have last been reckoned by.
 	lostAfter time.Duration
 	round     round
+	crowd     crowd
 	counts    Counts
-}
-
-// work is a step for the loop to take. done, if set, is closed once its round is committed.
-type work struct {
-	step func()
-	done chan struct{}
 }
 
 type round struct {
@@ -125,26 +121,9 @@ func (l *Leader) Run() error {
 	}
 }
 
-// gather takes what else has come in. While more keeps coming it lets the senders run, since a commit costs every voter as
-// much as a dozen requests. It waits for no timer, so a request that is alone loses nothing.
-func (l *Leader) gather() {
-	for taken := 0; len(l.inbox) > 0 && taken < maxWork; runtime.Gosched() {
-		for range min(len(l.inbox), maxWork-taken) {
-			l.take(<-l.inbox)
-			taken++
-		}
-	}
-}
-
 // beginRound never lets time go back, as a clock that is being set may: the scheduler has acted on the last round's.
 func (l *Leader) beginRound() {
 	l.round = round{Batch: state.Batch{Now: max(state.At(time.Now()), l.head.Now, l.round.Now)}}
-}
-
-func (l *Leader) take(w work) {
-	if w.step(); w.done != nil {
-		l.round.done = append(l.round.done, w.done)
-	}
 }
 
 // apply tries a command on the head, and keeps it for the log if it succeeds.
@@ -248,34 +227,9 @@ func (l *Leader) commit() (committed bool, err error) {
 	for _, look := range l.round.looks {
 		look()
 	}
+	l.crowd = crowd{int(l.callers.Load()), time.Now()}
 	for _, done := range l.round.done {
 		close(done)
 	}
 	return true, nil
-}
-
-// post hands the loop a step, and does not wait for it.
-func (l *Leader) post(step func()) {
-	select {
-	case l.inbox <- work{step: step}:
-	case <-l.Pool.Context().Done():
-	}
-}
-
-// await hands the loop a step, and waits until its round is committed.
-func (l *Leader) await(ctx context.Context, step func()) error {
-	w := work{step, make(chan struct{})}
-	select {
-	case l.inbox <- w:
-	case <-ctx.Done():
-		return ErrOver
-	case <-l.Pool.Context().Done():
-		return ErrOver
-	}
-	select {
-	case <-w.done:
-		return nil
-	case <-l.Pool.Context().Done():
-		return ErrOver
-	}
 }
