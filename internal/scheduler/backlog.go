@@ -5,9 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"time"
-
-	"github.com/tidwall/btree"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
@@ -48,8 +45,9 @@ type entry struct {
 	job      api.JobID
 	variant
 	submitted state.Time
-	tasks     int
-	spec      *state.Spec
+	// tasks is up to date only in its job's backlog.
+	tasks int
+	spec  *state.Spec
 }
 
 func (e entry) compare(o entry) int {
@@ -61,59 +59,12 @@ func (e entry) compare(o entry) int {
 	return e.variant.compare(o.variant)
 }
 
+func (e entry) before(o entry) bool { return e.compare(o) < 0 }
+
 type slot struct {
 	entry
 	class *class
 }
-
-// A class is the entries that fare alike: if the first cannot start, none can.
-type class struct {
-	kind
-	need    *need
-	entries *btree.BTreeG[entry]
-	first   entry
-	tasks   int
-	// wanted, for a gang, is what all of its waiting members ask for.
-	wanted state.Resources
-	slot   int // in its queue's classes
-
-	// possible says whether it would fit in the pool if nothing ran, as of a layout.
-	possible bool
-	layout   int
-	// runnable says whether any node is of a kind and size for it, as of the layout counted.
-	runnable bool
-	counted  int
-	// top is the best rank of any node, as of the layout ranked. parked is set for scavengers that have been offered every node.
-	top    rank
-	ranked int
-	parked bool
-	// predicted is its run time, as of its user's history.
-	predicted time.Duration
-	history   *state.PastRun
-}
-
-type kind struct {
-	user        *user
-	shape       *shape
-	limit       time.Duration
-	evictable   bool
-	displaced   bool
-	reservation string
-	scavenges   bool
-	placing     string
-	// Each gang is a class of its own.
-	gang api.JobID
-}
-
-func (c *class) queue() *queue { return c.user.queue }
-
-func (c *class) findFirst() {
-	if c.first, _ = c.entries.Min(); c.first.spec != nil {
-		c.need.job, c.need.spec = c.first.job, c.first.spec
-	}
-}
-
-func (c *class) seekers() int { return min(len(c.need.spec.Placing.Near), 1) }
 
 func (sch *Scheduler) backlog(id api.JobID) *backlog {
 	if sch.jobs[id] == nil {
@@ -132,11 +83,11 @@ func (sch *Scheduler) refreshRetry(id api.JobID, position int) {
 		}
 	}
 	j := sch.state.Job(id)
-	if j == nil || j.Spec.Gang != nil {
+	if j == nil || j.Spec.Gang != nil || j.Retrying == 0 {
 		return
 	}
-	switch t, _ := j.Task(position); {
-	case t.State != api.Pending:
+	switch t := j.Record(position); {
+	case t == nil || t.State != api.Pending:
 	case t.NotBefore > sch.now:
 		sch.timers.Set(timer{t.NotBefore, id, position})
 	default:
@@ -162,7 +113,7 @@ func (sch *Scheduler) due(j *state.Job) (entries []entry) {
 		e.tasks = j.Counts().Pending
 		return []entry{e}
 	}
-	counts, left := map[variant]int{}, cmp.Or(j.Spec.Array.Limit, math.MaxInt32)-j.Running
+	counts, left := map[variant]int{}, mostMore(j)
 	for v, positions := range sch.backlog(j.ID).retries {
 		counts[v] = positions.Len()
 	}
@@ -204,25 +155,28 @@ func (sch *Scheduler) refreshJob(id api.JobID) {
 
 // fileJob gives a job an entry for each variant of which it has a task that may start, and that has no room claimed.
 func (sch *Scheduler) fileJob(id api.JobID, j *state.Job) {
+	if sch.claimants.Len() > 0 || j != nil && len(j.Claims) > 0 {
+		sch.divided = false
+	}
 	if j != nil && len(j.Claims) > 0 {
 		sch.claimants.Insert(id)
 	} else if sch.claimants.Len() > 0 {
 		sch.claimants.Delete(id)
 	}
-	open := j != nil && j.HasPending()
-	if !open && sch.jobs[id] == nil {
+	open, b := j != nil && j.HasPending(), sch.jobs[id]
+	switch {
+	case b == nil && !open, b != nil && open && sch.recount(j, b):
 		return
+	case b == nil:
+		b = sch.backlog(id)
 	}
-	b := sch.backlog(id)
 	if b.begin != 0 {
 		sch.timers.Delete(timer{b.begin, id, wholeJob})
 	}
 	old := b.queued
-	b.queued, b.begin, sch.divided = nil, 0, false
+	b.queued, b.begin = nil, 0
 	for _, s := range old {
-		s.class.entries.Delete(s.entry)
-		s.class.tasks -= s.tasks
-		s.class.findFirst()
+		sch.leave(s.class, s.entry)
 	}
 	switch {
 	case !open:
@@ -239,6 +193,24 @@ func (sch *Scheduler) fileJob(id api.JobID, j *state.Job) {
 	}
 }
 
+// recount brings a job's entry up to date if only the number of its tasks can have changed, as it has when an array has started one.
+func (sch *Scheduler) recount(j *state.Job, b *backlog) bool {
+	if len(b.queued) != 1 || j.Retrying+len(j.Claims)+len(b.retries) > 0 || j.Spec.Gang != nil || j.Obstacle(sch.now) != "" {
+		return false
+	}
+	s := &b.queued[0]
+	tasks := min(j.Waiting.Len(), mostMore(j))
+	if tasks == 0 || s.spec != j.Spec || s.variant != (variant{}) || len(s.class.need.rules)+len(sch.shuns) > 0 {
+		return false
+	}
+	sch.addTasks(s.class, tasks-s.tasks)
+	s.tasks = tasks
+	return true
+}
+
+// mostMore is the number of tasks that a job's array limit lets start.
+func mostMore(j *state.Job) int { return cmp.Or(j.Spec.Array.Limit, math.MaxInt32) - j.Running }
+
 func (sch *Scheduler) enqueue(j *state.Job, b *backlog) {
 	claims := map[state.Resources]int{}
 	for _, claim := range j.Claims {
@@ -254,56 +226,7 @@ func (sch *Scheduler) enqueue(j *state.Job, b *backlog) {
 			delete(claims, nd.total)
 		}
 		c := sch.classOf(j, e, nd)
-		c.entries.Set(e)
-		c.tasks += e.tasks
-		c.findFirst()
+		sch.enter(c, e)
 		b.queued = append(b.queued, slot{e, c})
 	}
-}
-
-func (sch *Scheduler) classOf(j *state.Job, e entry, nd *need) *class {
-	q := sch.queues[j.Spec.Queue]
-	k := kind{q.user(j.Owner.UID), sch.shapeOf(nd), nd.limit, nd.evictable, e.displaced, j.Spec.Reservation, j.Spec.Scavenges(), nd.placingKey(), 0}
-	if j.Spec.Gang != nil {
-		k.gang = j.ID
-	}
-	c := sch.classes[k]
-	if c == nil {
-		c = &class{kind: k, need: nd, entries: sorted(entry.compare), slot: len(q.classes)}
-		sch.classes[k], sch.seekers = c, sch.seekers+c.seekers()
-		if k.shape.classes++; k.scavenges {
-			sch.scavengers[c] = struct{}{}
-		} else if q.classes = append(q.classes, c); k.displaced || k.reservation != "" {
-			sch.special[c] = struct{}{}
-		}
-	}
-	if k.gang != 0 {
-		c.need, c.layout, c.wanted = nd, 0, sch.waitingMembers(j)
-	}
-	return c
-}
-
-func (sch *Scheduler) waitingMembers(j *state.Job) (sum state.Resources) {
-	for position := range j.Spec.Array.Len() {
-		if j.Due(position, sch.now) {
-			sum = sum.Plus(j.RequestOf(position))
-		}
-	}
-	return sum
-}
-
-func (sch *Scheduler) dropIfEmpty(c *class) {
-	if c.tasks > 0 || sch.classes[c.kind] != c {
-		return
-	}
-	if q := c.queue(); !c.scavenges {
-		last := q.classes[len(q.classes)-1]
-		q.classes[c.slot], last.slot = last, c.slot
-		q.classes = q.classes[:len(q.classes)-1]
-	}
-	sch.seekers -= c.seekers()
-	delete(sch.scavengers, c)
-	delete(sch.classes, c.kind)
-	delete(sch.special, c)
-	sch.dropShape(c.shape)
 }

@@ -20,6 +20,9 @@ type placement struct {
 // balance, so the best is mostly among the first few; fragments of GPUs and of NUMA nodes are in no such order.
 const fewCompared, manyCompared = 128, 2048
 
+// A pool of more than manyCompared nodes has a good one among the first few, and the tasks of a large array will take all the good ones anyway.
+const hurriedFew, hurriedMany, largeArray = 8, 24, 128
+
 // A rank is the part of a node's score that its labels settle.
 type rank struct {
 	tier   int
@@ -106,10 +109,22 @@ func (p *pass) choose(nd *need, c *class, v view) *placement {
 		return p.chooseForGang(nd, c, v)
 	}
 	sk, one, balancer := p.sketchNow(c.queue(), nd, v), nd.parts[0], p.state.BalancerFor(nd.spec)
-	top, most := p.topRank(c, balancer), fewCompared
-	numa := nd.spec.Placing.NUMA > fit.None || p.policed > 0
+	top, few, many := p.topRank(c, balancer), fewCompared, manyCompared
+	inArray := len(p.hosts) > fewCompared && c.gang == 0 && nd.spec.Array.Len() >= largeArray
+	if inArray || len(p.hosts) > manyCompared {
+		few, many = hurriedFew, hurriedMany
+	}
+	numa, most := nd.spec.Placing.NUMA > fit.None || p.policed > 0, few
 	if nd.total.GPUs > 0 || numa {
-		most = manyCompared
+		most = many
+	}
+	takes := func(h *host) bool {
+		o := p.offerOn(h, nd, c.queue(), v)
+		return o.node != nil && o.covers(one) && sk.try(nd, one, o.node) == fits
+	}
+	// A large array fills one node before it looks for the next: that was the best, and has only come to be fuller.
+	if h := c.latest; inArray && h != nil && h.open && !numa && !p.balances() && rankOf(nd, balancer, h) == top && takes(h) {
+		return p.best([]candidate{{host: h, rank: top, fit: p.fitScore(h, one)}}, balancer)
 	}
 	found, best, asGood, narrow := p.compared[:0], rank{}, 0, 0
 	p.candidates(c.shape, p.balances(), func(h *host) bool {
@@ -118,7 +133,7 @@ func (p *pass) choose(nd *need, c *class, v view) *placement {
 		if len(found) >= most && (order < 0 || order == 0 && asGood >= most) {
 			return best != top || asGood < most
 		}
-		if o := p.offerOn(h, nd, c.queue(), v); o.node == nil || !o.covers(one) || sk.try(nd, one, o.node) != fits {
+		if !takes(h) {
 			return true
 		}
 		next := candidate{host: h, rank: r, fit: p.fitScore(h, one)}
@@ -134,7 +149,7 @@ func (p *pass) choose(nd *need, c *class, v view) *placement {
 		if r == top && next.width <= 1 && nd.total.GPUs == 0 { // none could have a better NUMA score
 			narrow++
 		}
-		return narrow < fewCompared
+		return narrow < few
 	})
 	if p.compared = found; len(found) == 0 {
 		return nil

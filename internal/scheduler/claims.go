@@ -117,6 +117,9 @@ func (p *pass) dropLapsedPledges() {
 	p.ruling = slices.DeleteFunc(p.ruling, func(pl *pledge) bool { return pl.until == 0 })
 	p.held = slices.DeleteFunc(p.held, func(h *host) bool {
 		h.holds = slices.DeleteFunc(h.holds, func(held hold) bool { return len(held.pledges) > 0 && held.pledges[0].until == 0 })
+		if len(h.holds) == 0 {
+			p.gain(h)
+		}
 		return len(h.holds) == 0
 	})
 }

@@ -35,7 +35,7 @@ func (q *queue) account(k state.Resource) (how, remedy string) {
 	if q.parent.parent != nil {
 		parent = q.parent.name + "'s "
 	}
-	switch setBy := q.setBy[k]; {
+	switch setBy := q.setBy(k); {
 	case setBy == byDemand:
 		return "that is all that it asks for", "weight counts only among queues that ask for more than they get"
 	case setBy == byGuarantee && q.guarantee.Of(k) < q.asked.Of(k):
@@ -53,7 +53,7 @@ func (q *queue) account(k state.Resource) (how, remedy string) {
 	}
 	weights, rest := 0, q.parent.deserved.Of(k)
 	for _, sibling := range q.parent.children {
-		if sibling.setBy[k] == byWeight {
+		if sibling.setBy(k) == byWeight {
 			weights += sibling.rules.Weight
 		} else {
 			rest -= sibling.deserved.Of(k)
@@ -89,7 +89,7 @@ func (p *pass) shares(leaf *queue) []api.Share {
 			how, _ := q.account(k)
 			shares = slices.Insert(shares, top, api.Share{
 				Queue: q.name, Resource: k.String(), Of: number(q.parent.deserved), Weight: q.rules.Weight, Guarantee: number(q.guarantee),
-				Ceiling: number(q.ceiling), Demand: number(q.demand), Deserved: number(q.deserved), SetBy: string(q.setBy[k]), Message: how,
+				Ceiling: number(q.ceiling), Demand: number(q.demand), Deserved: number(q.deserved), SetBy: string(q.setBy(k)), Message: how,
 			})
 		}
 	}

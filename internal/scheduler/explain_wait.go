@@ -110,7 +110,7 @@ func (p *pass) blocked(j *state.Job, c *class, census census) cause {
 	if inside != nil {
 		return p.insideReservation(inside, c)
 	}
-	if p.inEmptyPool(nd, false) == nil {
+	if p.inEmptyPool(nd) == nil {
 		return p.impossible(nd, census)
 	}
 	if k := p.beyondReach(c); k != state.Kinds {

@@ -93,7 +93,7 @@ func (p *pass) suppose(c *class, nd *need, nodes []state.NodeID) []*run {
 		if j.Spec.Gang == nil {
 			r.position = p.next(j, c.first)
 		}
-		runs[i], p.runs[r.key()], h.runs, h.marks = r, r, append(h.runs, r), nil
+		runs[i], p.runs[r.key()], h.runs, h.marks = r, r, append(h.runs, r), h.marks[:0]
 		h.free, h.node.Taken = h.free.Minus(r.cost()), h.node.Taken.With(r.grant)
 		p.enterCrowds(r)
 		c.user.take(r.amount)
@@ -104,7 +104,7 @@ func (p *pass) suppose(c *class, nd *need, nodes []state.NodeID) []*run {
 func (p *pass) unsuppose(runs []*run) {
 	for _, r := range runs {
 		h := r.host
-		h.runs, h.free, h.node.Taken, h.marks = h.runs[:len(h.runs)-1], h.free.Plus(r.cost()), h.node.Taken.Without(r.grant), nil
+		h.runs, h.free, h.node.Taken, h.marks = h.runs[:len(h.runs)-1], h.free.Plus(r.cost()), h.node.Taken.Without(r.grant), h.marks[:0]
 		delete(p.runs, r.key())
 		p.leaveCrowds(r)
 		r.user.take(negative(r.amount))

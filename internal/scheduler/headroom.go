@@ -89,7 +89,7 @@ func (p *pass) couldStart(c *class) bool {
 		return p.arrangeInside(r, c.need, func(*run) bool { return false }) != nil
 	}
 	if c.layout != p.layout || c.seekers() > 0 {
-		c.possible, c.layout = p.inEmptyPool(c.need, false) != nil, p.layout
+		c.possible, c.layout = p.inEmptyPool(c.need) != nil, p.layout
 	}
 	return c.possible && p.beyondReach(c) == state.Kinds
 }
@@ -152,8 +152,8 @@ func (p *pass) settle(h *headroom) {
 		}
 	}
 	if h.kept = h.spare.Plus(passers).Covers(c.need.total); h.spare.Plus(timed).Covers(c.need.total) {
-		p.byEnd.Scan(func(r *run) bool {
-			end := max(r.end, p.now+1)
+		p.byEnd.Scan(func(e ending) bool {
+			r, end := e.run, max(e.end, p.now+1)
 			if h.counts(r.user) && end <= h.at {
 				if h.spare = h.spare.Plus(r.amount); h.spare.Covers(c.need.total) {
 					h.kept, h.at = true, end

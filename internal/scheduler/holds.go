@@ -75,9 +75,10 @@ func (r *run) booking() *state.Reservation {
 
 func (p *pass) hold(h *host, held hold) {
 	if len(h.holds) == 0 {
-		p.held = append(p.held, h)
+		h.heldAt, p.held = len(p.held), append(p.held, h)
 	}
-	h.holds, h.marks = append(h.holds, held), nil
+	h.holds, h.marks = append(h.holds, held), h.marks[:0]
+	p.openGap(h)
 }
 
 // gone says which runs have gone by a time, in a view. It is nil if none has.
@@ -93,6 +94,9 @@ func (p *pass) gone(at state.Time, v view) func(*run) bool {
 
 // roomAt is what a node will have free at a time, by time limits and holds. It is negative where more is held than that.
 func (p *pass) roomAt(h *host, at state.Time, v view) state.Resources {
+	if h.marked != p.now {
+		h.marks, h.marked = h.marks[:0], p.now
+	}
 	if v == (view{}) {
 		for _, m := range h.marks {
 			if m.at == at {

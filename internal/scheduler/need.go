@@ -176,7 +176,13 @@ func (nd *need) largest() part {
 
 // compareAmounts puts GPUs first, as the scarcest.
 func compareAmounts(a, b state.Resources) int {
-	return cmp.Or(cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(a.CPUs, b.CPUs), cmp.Compare(a.Mem, b.Mem))
+	switch {
+	case a.GPUs != b.GPUs:
+		return cmp.Compare(a.GPUs, b.GPUs)
+	case a.CPUs != b.CPUs:
+		return cmp.Compare(a.CPUs, b.CPUs)
+	}
+	return cmp.Compare(a.Mem, b.Mem)
 }
 
 // until is when it would end if it started at a time.

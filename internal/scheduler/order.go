@@ -20,6 +20,12 @@ type line struct {
 	capped *headroom
 	// active counts the leaves at or beneath a queue that have more in line.
 	active int
+
+	// waiters lists the users that have classes, and shapes holds the shapes of those.
+	waiters []*user
+	shapes  bitset
+	// shuffled is set while it is listed as such, and unsure until a resumed pass has found who is to have its promise.
+	shuffled, unsure bool
 }
 
 // form puts a leaf's classes in line.
@@ -50,27 +56,40 @@ func (p *pass) promisedClass(q *queue) *class {
 	return nil
 }
 
-// rank works out what a class is ordered by.
-func (p *pass) rank(c *class) {
-	switch u := c.user; u.queue.order {
+// rankUser works out what the users of a leaf are ordered by.
+func (p *pass) rankUser(u *user) {
+	switch u.queue.order {
 	case api.OrderFairTasks:
 		u.rank = float64(u.running)
 	case api.OrderFair:
-		if u.ranked != p {
-			use, unit := p.state.Account(u.uid, u.queue.name).RecentAt(p.now), state.UseOf(state.Resources{CPUs: 1, Mem: api.MiB, GPUs: 1}, state.MeanLife)
-			for k := range use {
-				u.recent[k] = float64(use[k]) / float64(unit[k])
-			}
-			u.recent[state.Mem] *= float64(api.MiB)
-			u.ranked = p
+		if len(u.queue.users) == 1 {
+			return
 		}
-		u.rank = 0
+		as := rankedAs{p.now / state.Time(time.Minute), u.taken, p.capacity}
+		if u.ranked == as {
+			return
+		}
+		if u.ranked.minute == 0 { // its account may have changed
+			u.account = p.state.Account(u.uid, u.queue.name)
+		}
+		use, unit := u.account.RecentAt(p.now), state.UseOf(state.Resources{CPUs: 1, Mem: api.MiB, GPUs: 1}, state.MeanLife)
+		u.rank, u.ranked = 0, as
 		for k := range state.Kinds {
+			recent := float64(use[k]) / float64(unit[k])
+			if k == state.Mem {
+				recent = float64(recent * float64(api.MiB))
+			}
 			if total := p.capacity.Of(k); total > 0 {
-				u.rank = max(u.rank, (float64(u.taken.Of(k))+u.recent[k])/float64(total))
+				u.rank = max(u.rank, (float64(u.taken.Of(k))+recent)/float64(total))
 			}
 		}
-	case api.OrderShortFirst:
+	}
+}
+
+// rank works out what a class is ordered by.
+func (p *pass) rank(c *class) {
+	u := c.user
+	if p.rankUser(u); u.queue.order == api.OrderShortFirst {
 		past := p.state.PastRuns(u.uid)
 		if len(past) == 0 || c.history != &past[len(past)-1] { // a history that has changed ends elsewhere
 			if c.predicted = predict(past, c.limit, c.need.parts[0].amount.CPUs); len(past) > 0 {

@@ -21,6 +21,9 @@ type pass struct {
 	contended           bool
 	// layoutAfter is the layout that it has left.
 	layoutAfter int
+	// scoring counts the probes that chose among nodes that would all have done.
+	scoring int
+	resumption
 
 	// held lists the nodes that have holds. reserved is what reservations in force keep unused, and standing the whole of those without an end.
 	held               []*host
@@ -29,6 +32,8 @@ type pass struct {
 	// promises are in the order in which they were made; the first settled of them have their holds.
 	promises []*promise
 	settled  int
+	// sparing is set once a promise leaves only so much of the room that is guaranteed to nobody.
+	sparing bool
 	// headrooms lists the jobs that each limit holds back, and cappedLeaves the keys that are not of perUser, in order.
 	headrooms    map[limitOn][]*headroom
 	cappedLeaves []limitOn
@@ -50,7 +55,7 @@ type claimed struct {
 }
 
 // run is the whole policy. Each step has the room that the steps before it have left.
-func (p *pass) run() error {
+func (p *pass) run() {
 	p.bound()
 	p.shrink()
 	p.holdReservations()
@@ -62,6 +67,7 @@ func (p *pass) run() error {
 	for _, q := range p.leaves {
 		if p.form(q); len(q.heap) > 0 {
 			q.activate(1)
+			p.shuffle(q) // in case this pass is cut short
 		}
 	}
 	p.contended = p.root.active > 1
@@ -82,8 +88,16 @@ func (p *pass) run() error {
 	}
 	p.grow()
 	p.scavenge()
-	p.layoutAfter = p.layout
-	return p.err
+}
+
+// finish ends a pass. Unless another is to follow, all room has been offered to all that waits.
+func (p *pass) finish(again bool) (bool, error) {
+	if p.layoutAfter, p.resumed = p.layout, 0; !again {
+		p.forgetGains()
+		p.forgetGaps()
+		p.forgetShuffles()
+	}
+	return again, p.err
 }
 
 // turns gives the leaves their turns by their shares, each for as long as it may.
@@ -118,7 +132,8 @@ func (p *pass) again() bool {
 // undo takes its holds back, for the next pass to make anew.
 func (p *pass) undo() {
 	for _, h := range p.held {
-		h.holds, h.marks = h.holds[:0], nil
+		h.holds, h.marks = h.holds[:0], h.marks[:0]
+		p.gain(h)
 	}
 	for _, c := range p.claimed {
 		c.user.take(negative(c.amount))
@@ -148,12 +163,17 @@ func (p *pass) gatherers() (leaves []*queue) {
 		if c := q.heap[0]; p.state.Policy.Reclaim && c.evictable && !q.rules.Unreclaimable && p.wouldBorrow(q, c.need) {
 			continue // it would be reclaimed as soon as it started
 		}
-		if p.divide(); q.taken == q.passers || q.deserves(q.heap[0].need.total.Minus(q.passers), p.root) {
+		if p.mayGather(q, q.heap[0].need) {
 			leaves = append(leaves, q)
 		}
 	}
 	slices.SortFunc(leaves, func(a, b *queue) int { return cmp.Compare(a.heap[0].first.job, b.heap[0].first.job) })
 	return leaves
+}
+
+func (p *pass) mayGather(q *queue, nd *need) bool {
+	p.divide()
+	return q.taken == q.passers || q.deserves(nd.total.Minus(q.passers), p.root)
 }
 
 // turn deals with the class that is first in a leaf's line.
@@ -218,10 +238,12 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 		return p.choose(nd, c, v)
 	}
 	nd, j := c.need, p.state.Job(c.first.job)
+	probes := p.Probes
 	chosen := choose(nd)
 	if chosen == nil || v.inside == nil && p.forestalled(c, nd, chosen.nodes) {
 		return false
 	}
+	p.scoring += p.Probes - probes
 	if g := j.Spec.Gang; g != nil && !j.Underway() {
 		// An elastic gang starts as large as it can, so that its members agree on their number. Beside other queues, it borrows only member by member.
 		for fits, tooMany := g.Min, j.Spec.Array.Len()+1; fits+1 < tooMany; {
@@ -239,6 +261,7 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 		return false
 	}
 	p.spend(c, nd)
+	c.latest = p.hosts[chosen.nodes[0]]
 	p.launch(j, c.first, seats, chosen.choice)
 	return true
 }

@@ -128,19 +128,24 @@ func (sk *sketch) grantsOn(beside *seat) (grants []fit.Grant) {
 
 // gather chooses where room is gathered for a need of which no time limits tell, and returns the runs for which it then waits.
 // Those are the oldest that will do. Tasks that pass it are younger, and keep clear of it, so the number only falls.
-func (p *pass) gather(nd *need, s *shape) (nodes []state.NodeID, gone func(*run) bool) {
-	nodes = p.inEmptyPool(nd, true)
+func (p *pass) gather(nd *need, s *shape, only []*host) (nodes []state.NodeID, gone func(*run) bool) {
+	nodes = p.nearestRoom(nd, only)
 	if !p.intricateOn(nd, nodes) {
 		return nodes, nil
 	}
 	// Among the nodes that have its amounts free, none is nearer than another but by those runs.
 	var ready, nearest []offer
-	p.withRoom(s.amount, func(h *host) bool {
-		if nd.suits(&h.node) == fits {
+	look := func(h *host) bool {
+		if h.free.Covers(s.amount) && nd.suits(&h.node) == fits {
 			ready = append(ready, offer{node: &h.node, room: p.room(h, nd, p.now, view{})})
 		}
 		return true
-	})
+	}
+	if only == nil {
+		p.withRoom(s.amount, look)
+	} else {
+		p.openAmong(only, nd, look)
+	}
 	for _, room := range p.rooms(nd, nodes) {
 		nearest = append(nearest, offer{node: &p.hosts[room.Node].node, room: room.Amount})
 	}

@@ -13,14 +13,20 @@ import (
 type promise struct {
 	job      api.JobID
 	priority int
-	need     *need
-	user     *user
-	shape    *shape
-	at       state.Time
-	rooms    []state.Room
+	class    *class
+	// number is that of its shape, and ruled is set if what runs anywhere may hold it up.
+	number int
+	ruled  bool
+	need   *need
+	user   *user
+	shape  *shape
+	at     state.Time
+	rooms  []state.Room
 	// spare is what tasks that outlast from may still take of the room that is guaranteed to nobody.
 	from  state.Time
 	spare state.Resources
+	// hosts are those of its rooms. If it is not settled, they are where it looks first.
+	hosts []*host
 }
 
 // mayBePromised reports whether a class would fit, and be within its limits, once the jobs ahead of it had ended.
@@ -87,24 +93,42 @@ func (p *pass) mustStay(h *host, nd *need) (cost state.Resources) {
 	return cost
 }
 
-// inEmptyPool places a need as if only services and standing reservations took room. With nearest, it prefers the nodes that lack least.
-func (p *pass) inEmptyPool(nd *need, nearest bool) []state.NodeID {
-	var offers []offer
-	smallest, sk := nd.smallest(), p.sketch(mayEnd)
-	p.openHosts(nd, func(h *host) bool {
+// lastingOffers yields what some nodes or, for nil, all would offer a need if only services and standing reservations took room.
+func (p *pass) lastingOffers(nd *need, only []*host, visit func(*host, offer) bool) {
+	smallest := nd.smallest()
+	p.openAmong(only, nd, func(h *host) bool {
 		o := offer{node: &h.node, room: p.lasting(h, nd)}
-		if o.room.Covers(smallest) && (len(nd.parts) > 1 || o.covers(nd.parts[0]) && sk.try(nd, nd.parts[0], o.node) == fits) {
+		return !o.room.Covers(smallest) || visit(h, o)
+	})
+}
+
+// inEmptyPool places a need as if only services and standing reservations took room.
+func (p *pass) inEmptyPool(nd *need) []state.NodeID {
+	var offers []offer
+	sk := p.sketch(mayEnd)
+	p.lastingOffers(nd, nil, func(_ *host, o offer) bool {
+		if len(nd.parts) > 1 || o.covers(nd.parts[0]) && sk.try(nd, nd.parts[0], o.node) == fits {
 			offers = append(offers, o)
 		}
-		return nearest || len(nd.parts) > 1 || len(offers) == 0
+		return len(nd.parts) > 1 || len(offers) == 0
 	})
-	if !nearest {
-		return nd.arrange(offers, sk)
-	}
-	whole := nd.whole()
-	for i, o := range offers {
-		offers[i].score = fraction(p.roomAt(p.hosts[o.node.ID], p.now, view{}), o.room.Min(whole.costOn(o.node)))
-	}
+	return nd.arrange(offers, sk)
+}
+
+// nearestRoom is inEmptyPool, on some nodes or on all, but prefers those that lack least.
+func (p *pass) nearestRoom(nd *need, only []*host) []state.NodeID {
+	var offers []offer
+	whole, sk := nd.whole(), p.sketch(mayEnd)
+	p.lastingOffers(nd, only, func(h *host, o offer) bool {
+		o.score = fraction(p.roomAt(h, p.now, view{}), o.room.Min(whole.costOn(o.node)))
+		switch {
+		case len(nd.parts) > 1:
+			offers = append(offers, o)
+		case (offers == nil || o.score > offers[0].score) && o.covers(whole) && sk.try(nd, whole, o.node) == fits:
+			offers = append(offers[:0], o)
+		}
+		return true
+	})
 	slices.SortStableFunc(offers, func(a, b offer) int { return cmp.Compare(b.score, a.score) })
 	if nodes := nd.fill(offers, sk); nodes != nil {
 		return nodes
@@ -129,7 +153,7 @@ func fraction(has, amount state.Resources) float64 {
 // promise gives a class its leaf's promise. The room is looked for only when another task could take some.
 func (p *pass) promise(c *class) {
 	q := c.queue()
-	q.promise = &promise{job: c.first.job, priority: c.first.priority, need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
+	q.promise = &promise{job: c.first.job, priority: c.first.priority, class: c, number: c.shape.number, ruled: c.need.ruled(), need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
 	p.promises = append(p.promises, q.promise)
 	p.record(q, c.first.job)
 }
@@ -155,19 +179,13 @@ func (p *pass) record(q *queue, job api.JobID) {
 func (p *pass) settlePromises() {
 	for ; p.settled < len(p.promises); p.settled++ {
 		pr := p.promises[p.settled]
-		_, fromPool := pr.user.limit(pr.need.total)
-		var nodes []state.NodeID
-		nodes, pr.at, pr.spare = p.earliest(pr, fromPool)
-		gone := p.gone(pr.at, view{})
-		if pr.from = pr.at; nodes == nil {
-			pr.from, pr.at, pr.spare = p.now, never, p.unguaranteed()
-			nodes, gone = p.gather(pr.need, pr.shape)
-		}
-		pr.rooms, pr.spare = p.rooms(pr.need, nodes), pr.spare.Minus(fromPool)
+		nodes, gone := p.findRoom(pr)
+		pr.rooms, pr.hosts, p.sparing = p.rooms(pr.need, nodes), nil, p.sparing || pr.spare.Min(plenty) != plenty
 		all := hold{from: pr.from, until: pr.need.until(pr.at), job: pr.job, queue: pr.user.queue}
 		all.pledges = p.pledge(all, pr.need, nodes, gone)
 		for _, room := range pr.rooms {
 			h, held := p.hosts[room.Node], all
+			pr.hosts = append(pr.hosts, h)
 			if held.amount = room.Amount; pr.at == never {
 				held.amount = held.amount.Beyond(p.freedFirst(pr.need, h, gone))
 			}
@@ -182,10 +200,29 @@ func (p *pass) settlePromises() {
 	}
 }
 
+// plenty is more than all tasks together could take from what has no limit.
+var plenty = state.Resources{CPUs: state.Unbounded / 2, Mem: state.Unbounded / 4, GPUs: state.Unbounded / 2}
+
+// findRoom sets a promise's times, and returns its nodes and the runs for which it waits there.
+func (p *pass) findRoom(pr *promise) (nodes []state.NodeID, gone func(*run) bool) {
+	_, fromPool := pr.user.limit(pr.need.total)
+	for only := p.shortlist(pr); ; only = nil {
+		nodes, pr.at, pr.spare = p.earliest(pr, fromPool, only)
+		if pr.from, gone = pr.at, p.gone(pr.at, view{}); nodes == nil {
+			pr.from, pr.at, pr.spare = p.now, never, p.unguaranteed()
+			nodes, gone = p.gather(pr.need, pr.shape, only)
+		}
+		if nodes != nil || only == nil {
+			pr.spare = pr.spare.Minus(fromPool)
+			return nodes, gone
+		}
+	}
+}
+
 // harmed returns a promise that a need would break wherever it ran, or nil: by taking the last of the
 // room that is guaranteed to nobody, or by putting the promised job beyond a limit, which would cost it the promise.
 func (p *pass) harmed(u *user, nd *need) *promise {
-	if p.settled == 0 {
+	if p.settled == 0 || !p.sparing && !u.queue.limited {
 		return nil
 	}
 	_, fromPool := u.limit(nd.total)
@@ -202,6 +239,9 @@ func (p *pass) harmed(u *user, nd *need) *promise {
 func (p *pass) spend(c *class, nd *need) {
 	for _, h := range p.headroomsOver(c, nd) {
 		h.spare = h.spare.Minus(nd.total)
+	}
+	if !p.sparing {
+		return
 	}
 	_, fromPool := c.user.limit(nd.total)
 	for _, pr := range p.promises[:p.settled] {

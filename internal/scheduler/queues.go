@@ -3,6 +3,8 @@ package scheduler
 import (
 	"cmp"
 
+	"github.com/tidwall/btree"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
@@ -12,13 +14,23 @@ type tree struct {
 	root   *queue
 	queues map[string]*queue
 	leaves []*queue
-	// pool is the capacity for which guarantees and ceilings were worked out. divided is set while the shares are up to date.
+	// pool is the capacity for which guarantees and ceilings were worked out. divided is set while the shares are up to date but for the queues that are touched.
 	pool    state.Resources
 	divided bool
+	// summed is the layout as of which the leaves' backlogs are added up.
+	summed int
 }
 
 // A queue's amounts are those of all beneath it.
 type queue struct {
+	// burden is its load, while weighed is set.
+	burden  float64
+	weighed bool
+	// touched is set if its demand may have changed since the shares were worked out.
+	touched bool
+	// spent is the round of a resumed pass in which nothing at or beneath it could start.
+	spent int
+
 	name     string
 	rules    *state.Rules
 	parent   *queue
@@ -50,10 +62,18 @@ type user struct {
 	parent  *user
 	taken   state.Resources
 	running int
-	// rank orders the users of a leaf in a pass. recent is their past use as an amount, as of that pass.
-	rank   float64
-	recent [state.Kinds]float64
-	ranked *pass
+	// line holds its classes in a leaf, and slot is its place among that leaf's waiters.
+	line *btree.BTreeG[waiter]
+	slot int
+	// rank orders the users of a leaf. It was worked out from account, and from what ranked has.
+	rank    float64
+	ranked  rankedAs
+	account state.Account
+}
+
+type rankedAs struct {
+	minute          state.Time
+	taken, capacity state.Resources
 }
 
 func newTree(s *state.State) tree {
@@ -88,7 +108,10 @@ func (q *queue) user(uid uint32) *user {
 
 // book counts tasks that have started or, negated, ended.
 func (u *user) book(amount state.Resources, tasks int) {
-	u.running += tasks
+	if u.running += tasks; tasks < 0 {
+		u.ranked = rankedAs{}
+	}
+	u.queue.touch()
 	for q := u.queue; q != nil; q = q.parent {
 		q.booked, q.running = q.booked.Plus(amount), q.running+tasks
 	}
@@ -102,6 +125,7 @@ func (u *user) take(amount state.Resources) {
 	}
 	for q, more := u.queue, amount; q != nil; q = q.parent {
 		q.taken, q.kept, more = q.taken.Plus(amount), q.kept.Plus(more), q.passedOn(more)
+		q.weighed = false
 	}
 }
 
@@ -160,13 +184,20 @@ func (p *pass) fullLimit(u *user, amount state.Resources) barrier {
 }
 
 // load is how much of its deserved share it takes, in the resource of which that is most.
-func (q *queue) load() (most float64) {
+func (q *queue) load() float64 {
+	if !q.weighed {
+		q.weigh()
+	}
+	return q.burden
+}
+
+func (q *queue) weigh() {
+	q.burden, q.weighed = 0, true
 	for k := range state.Kinds {
 		if q.taken.Of(k) > 0 {
-			most = max(most, float64(q.taken.Of(k))/float64(q.deserved.Of(k)))
+			q.burden = max(q.burden, float64(q.taken.Of(k))/float64(q.deserved.Of(k)))
 		}
 	}
-	return most
 }
 
 // deserves reports whether it, and each queue above it up to but for top, would be within its share with an amount more.

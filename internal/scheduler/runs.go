@@ -56,10 +56,26 @@ func (k taskKey) compare(o taskKey) int {
 	return cmp.Or(cmp.Compare(k.job, o.job), cmp.Compare(k.position, o.position))
 }
 
+// An ending repeats what its run is ordered by, which spares each comparison a visit there.
+type ending struct {
+	end state.Time
+	key taskKey
+	run *run
+}
+
+func (r *run) ending() ending { return ending{r.end, r.key(), r} }
+
+func (e ending) before(o ending) bool {
+	if e.end != o.end {
+		return e.end < o.end
+	}
+	return e.key.job < o.key.job || e.key.job == o.key.job && e.key.position < o.key.position
+}
+
 type runIndex struct {
 	runs map[taskKey]*run
 	// byEnd holds those that have an end.
-	byEnd *btree.BTreeG[*run]
+	byEnd *btree.BTreeG[ending]
 	// wants holds those that want another booking, and are to go on.
 	wants *btree.BTreeG[*run]
 	// leaving is what each user of a leaf has in runs that are leaving.
@@ -69,13 +85,7 @@ type runIndex struct {
 func newRunIndex() runIndex {
 	return runIndex{
 		runs: map[taskKey]*run{}, leaving: map[*user]state.Resources{},
-		wants: sorted(func(a, b *run) int { return a.key().compare(b.key()) }),
-		byEnd: sorted(func(a, b *run) int {
-			if a.end != b.end {
-				return cmp.Compare(a.end, b.end)
-			}
-			return a.key().compare(b.key())
-		}),
+		wants: sorted(func(a, b *run) bool { return a.key().compare(b.key()) < 0 }), byEnd: sorted(ending.before),
 	}
 }
 
@@ -83,9 +93,9 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 	sch.refreshRetry(id, position)
 	key := taskKey{id, position}
 	var facts runFacts
-	var t state.Task
+	var t *state.Task
 	if j := sch.state.Job(id); j != nil {
-		if t, _ = j.Task(position); t.State == api.Running {
+		if t = j.Record(position); t != nil && t.State == api.Running {
 			facts = sch.factsOf(j, t)
 		}
 	}
@@ -101,10 +111,10 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 	}
 }
 
-func (sch *Scheduler) factsOf(j *state.Job, t state.Task) runFacts {
+func (sch *Scheduler) factsOf(j *state.Job, t *state.Task) runFacts {
 	facts := runFacts{
 		who: whoIs(j), position: t.Position, scavenged: t.Scavenged, owned: t.CPUs.Len(), resizes: t.Resizes, wanted: t.Wanted, attempt: t.Attempt, host: sch.hosts[t.Node], user: sch.queues[j.Spec.Queue].user(j.Owner.UID),
-		amount: t.Booked, started: t.Started, end: cmp.Or(j.Deadline(t), never), evictable: j.Spec.Evictable(), reservation: t.Reservation,
+		amount: t.Booked, started: t.Started, end: cmp.Or(j.Deadline(*t), never), evictable: j.Spec.Evictable(), reservation: t.Reservation,
 	}
 	switch {
 	case t.Stuck != "":
@@ -118,9 +128,9 @@ func (sch *Scheduler) factsOf(j *state.Job, t state.Task) runFacts {
 
 func (sch *Scheduler) addRun(r *run) {
 	h := r.host
-	sch.runs[r.key()], r.slot, h.runs, h.marks = r, len(h.runs), append(h.runs, r), nil
+	sch.runs[r.key()], r.slot, h.runs, h.marks = r, len(h.runs), append(h.runs, r), h.marks[:0]
 	if r.end != never {
-		sch.byEnd.Set(r)
+		sch.byEnd.Set(r.ending())
 	}
 	if r.leaving {
 		sch.leaving[r.user] = sch.leaving[r.user].Plus(r.amount)
@@ -136,10 +146,10 @@ func (sch *Scheduler) removeRun(r *run) {
 	h := r.host
 	last := h.runs[len(h.runs)-1]
 	h.runs[r.slot], last.slot = last, r.slot
-	h.runs, h.marks = h.runs[:len(h.runs)-1], nil
+	h.runs, h.marks = h.runs[:len(h.runs)-1], h.marks[:0]
 	delete(sch.runs, r.key())
 	if r.end != never {
-		sch.byEnd.Delete(r)
+		sch.byEnd.Delete(r.ending())
 	}
 	if r.leaving {
 		if sch.leaving[r.user] = sch.leaving[r.user].Minus(r.amount); sch.leaving[r.user] == (state.Resources{}) {
@@ -155,7 +165,6 @@ func (sch *Scheduler) removeRun(r *run) {
 
 func (sch *Scheduler) book(r *run, amount state.Resources, tasks int) {
 	r.user.book(amount, tasks)
-	sch.divided = false
 	h := r.host
 	if r.spec.Scavenges() {
 		h.scavenged, sch.scavenging = h.scavenged.Plus(state.Each(func(k state.Resource) int64 { return int64(tasks) * r.scavenged.Of(k) })), sch.scavenging+tasks
@@ -167,7 +176,7 @@ func (sch *Scheduler) book(r *run, amount state.Resources, tasks int) {
 			r.user.queue.endless = r.user.queue.endless.Plus(amount)
 		}
 	}
-	if q := r.user.queue; sch.gathersSince(q) != 0 && r.started > q.since {
+	if q := r.user.queue; len(sch.leaves) > 1 && sch.gathersSince(q) != 0 && r.started > q.since {
 		q.passers = q.passers.Plus(amount)
 	}
 }

@@ -28,6 +28,8 @@ type Scheduler struct {
 	now       state.Time
 	// stale is set if anything has changed since the last pass.
 	stale bool
+	// observed is the number of the state's commands whose changes it has seen.
+	observed uint64
 	// Probes counts the times that a request was held against a node: the cost of scheduling.
 	Probes int
 
@@ -35,6 +37,10 @@ type Scheduler struct {
 	hostIndex
 	runIndex
 	shapeIndex
+	gainIndex
+	gapIndex
+	lineIndex
+	thrift
 	crowdIndex
 	shunIndex
 	gleaning
@@ -70,7 +76,7 @@ type Connected func(state.NodeID) bool
 // New indexes a state, which it goes on reading. Every later change, of the
 // state or of a node's connection, must be passed to [Scheduler.Observe].
 func New(s *state.State, connected Connected) *Scheduler {
-	sch := &Scheduler{state: s, connected: connected, now: s.Now, measured: map[state.NodeID]state.Resources{}}
+	sch := &Scheduler{state: s, connected: connected, now: s.Now, measured: map[state.NodeID]state.Resources{}, thrift: newThrift()}
 	sch.index()
 	return sch
 }
@@ -78,15 +84,16 @@ func New(s *state.State, connected Connected) *Scheduler {
 func (sch *Scheduler) index() {
 	s := sch.state
 	*sch = Scheduler{
-		state: s, connected: sch.connected, now: sch.now, Probes: sch.Probes, stale: true, measured: sch.measured,
+		state: s, connected: sch.connected, now: sch.now, Probes: sch.Probes, stale: true, measured: sch.measured, observed: s.Applied(), thrift: sch.thrift,
 		crowdIndex: crowdIndex{tracked: map[crowdKey]*crowd{}}, shunIndex: newShunIndex(), gleaning: newGleaning(),
 		tree: newTree(s), hostIndex: newHostIndex(), runIndex: newRunIndex(), shapeIndex: newShapeIndex(),
 		jobs: map[api.JobID]*backlog{}, classes: map[kind]*class{}, special: map[*class]struct{}{},
-		timers: sorted(func(a, b timer) int {
-			return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job), cmp.Compare(a.position, b.position))
+		timers: sorted(func(a, b timer) bool {
+			return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job), cmp.Compare(a.position, b.position)) < 0
 		}),
 	}
 	sch.last = &pass{Scheduler: sch}
+	sch.gapVersion = 1
 	for n := range s.Nodes() {
 		sch.refreshNode(n.ID)
 	}
@@ -105,12 +112,18 @@ func (sch *Scheduler) index() {
 	}
 }
 
-func sorted[T any](compare func(a, b T) int) *btree.BTreeG[T] {
-	return btree.NewBTreeGOptions(func(a, b T) bool { return compare(a, b) < 0 }, btree.Options{NoLocks: true})
+func sorted[T any](before func(a, b T) bool) *btree.BTreeG[T] {
+	return btree.NewBTreeGOptions(before, btree.Options{NoLocks: true})
 }
 
 // Observe brings the indexes up to date.
 func (sch *Scheduler) Observe(changes state.Changes) {
+	if changes.To > changes.From && changes.From <= sch.observed {
+		if changes.To <= sch.observed { // those of its own pass
+			return
+		}
+		sch.observed = changes.To
+	}
 	if changes.Settings { // rare enough to start over
 		sch.index()
 		return
@@ -118,8 +131,10 @@ func (sch *Scheduler) Observe(changes state.Changes) {
 	if changes.Reservations {
 		sch.layout, sch.divided = sch.layout+1, false
 	}
-	for _, id := range changes.Nodes {
-		sch.refreshNode(id)
+	for i, id := range changes.Nodes {
+		if i == 0 || id != changes.Nodes[i-1] {
+			sch.refreshNode(id)
+		}
 	}
 	for _, ref := range changes.Tasks {
 		sch.refreshTask(ref.Job, ref.Position)
@@ -131,6 +146,7 @@ func (sch *Scheduler) Observe(changes state.Changes) {
 	}
 	if len(changes.Nodes)+len(changes.Tasks)+len(changes.Jobs) > 0 || changes.Reservations {
 		sch.stale = true
+		sch.earn(len(changes.Tasks) + 1)
 	}
 }
 
@@ -151,15 +167,32 @@ func (sch *Scheduler) Pass(now state.Time, most int, apply func(state.Command) e
 	if turn := sch.nextReservationTurn(before); turn != 0 && turn <= sch.now {
 		sch.layout, sch.divided, sch.stale = sch.layout+1, false, true
 	}
-	if sch.stale {
-		sch.last.undo()
+	if sch.stale || sch.reviewAt != 0 && sch.reviewAt <= sch.now {
 		sch.forgetCrowds()
-		sch.last = &pass{Scheduler: sch, budget: most, apply: apply}
-		err := sch.last.run()
-		if sch.stale = sch.last.again(); sch.stale || err != nil {
+		var err error
+		if sch.stale, err = sch.pass(most, apply); sch.stale || err != nil {
 			return sch.now, err
 		}
 	}
 	next, _ := sch.timers.Min()
-	return state.Sooner(next.at, sch.nextReservationTurn(sch.now)), nil
+	return state.Sooner(state.Sooner(next.at, sch.reviewAt), sch.nextReservationTurn(sch.now)), nil
+}
+
+// pass resumes the latest where it must save work, and else makes a whole one. It reports whether another could do more.
+func (sch *Scheduler) pass(most int, apply func(state.Command) error) (again bool, err error) {
+	p := sch.last
+	if sch.stale && !sch.affordsWholePass() && p.mayResume() {
+		p.budget, p.apply, p.started, sch.reviewAt = most, apply, false, sch.now.Add(rest)
+		if p.resume() {
+			return p.finish(p.budget == 0 || p.started && p.seekers > 0)
+		}
+		most = p.budget
+	}
+	p.undo()
+	probes := sch.Probes
+	p = &pass{Scheduler: sch, budget: most, apply: apply}
+	sch.last, sch.reviewAt = p, 0
+	p.run()
+	sch.pay(sch.Probes - probes - p.scoring)
+	return p.finish(p.again())
 }

@@ -50,27 +50,33 @@ func (s *search) look(at state.Time) []state.NodeID {
 	return s.need.arrange(offers, s.sketchFor(at, view{}))
 }
 
-// earliest finds where and when a promised job fits at the latest, and what is guaranteed to nobody then.
-func (p *pass) earliest(pr *promise, fromPool state.Resources) (nodes []state.NodeID, at state.Time, unguaranteed state.Resources) {
+// earliest finds where and when a promised job fits at the latest, and what is guaranteed to nobody then. It looks at some nodes or, for nil, at all.
+func (p *pass) earliest(pr *promise, fromPool state.Resources, only []*host) (nodes []state.NodeID, at state.Time, unguaranteed state.Resources) {
 	p.walks++
 	s, unguaranteed := search{pass: p, promise: pr}, p.unguaranteed()
-	p.candidates(pr.shape, false, func(h *host) bool {
+	held, runs := p.held, p.endings(only)
+	if only == nil {
+		p.candidates(pr.shape, false, func(h *host) bool {
+			s.gain(h, state.Resources{})
+			return true
+		})
+	} else {
+		held = only
+	}
+	for _, h := range only {
 		s.gain(h, state.Resources{})
-		return true
-	})
-	holdEnds := p.holdEnds()
-	runs := p.byEnd.Iter()
-	defer runs.Release()
-	for more := runs.First(); nodes == nil && (more || len(holdEnds) > 0); {
-		if at = never; more {
-			at = runs.Item().end
+	}
+	holdEnds := endsOfHolds(held)
+	for r := runs(); nodes == nil && (r != nil || len(holdEnds) > 0); {
+		if at = never; r != nil {
+			at = r.end
 		}
 		if len(holdEnds) > 0 {
 			at = min(at, holdEnds[0].at)
 		}
 		at = max(at, p.now+1) // some are overdue
-		for ; more && runs.Item().end <= at; more = runs.Next() {
-			r := runs.Item()
+		for ; r != nil && r.end <= at; r = runs() {
+			p.Probes++
 			if s.need.ruled() && s.need.minds(r.who, r.counted) {
 				s.changed = slices.Clone(s.hosts)
 			}
@@ -93,6 +99,37 @@ func (p *pass) earliest(pr *promise, fromPool state.Resources) (nodes []state.No
 	return nodes, at, unguaranteed
 }
 
+// endings returns a function that gives the runs of some nodes, or of all, by their ends, and then nil.
+func (p *pass) endings(only []*host) func() *run {
+	if only == nil {
+		all := p.byEnd.Iter() // which takes no lock, and so needs no release
+		more := all.First()
+		return func() (r *run) {
+			if more {
+				r = all.Item().run
+				more = all.Next()
+			}
+			return r
+		}
+	}
+	ends := p.ends[:0]
+	for _, h := range only {
+		for _, r := range h.runs {
+			if r.end != never {
+				ends = append(ends, r.ending())
+			}
+		}
+	}
+	slices.SortFunc(ends, func(a, b ending) int { return cmp.Compare(a.end, b.end) })
+	p.ends = ends
+	return func() (r *run) {
+		if len(ends) > 0 {
+			r, ends = ends[0].run, ends[1:]
+		}
+		return r
+	}
+}
+
 // yieldsTo reports whether room that it frees is surely open to another leaf, and not kept by a guarantee.
 func (q *queue) yieldsTo(o *queue) bool {
 	for top := q.meets(o); q != top; q = q.parent {
@@ -108,8 +145,8 @@ type holdEnd struct {
 	host *host
 }
 
-func (p *pass) holdEnds() (ends []holdEnd) {
-	for _, h := range p.held {
+func endsOfHolds(hosts []*host) (ends []holdEnd) {
+	for _, h := range hosts {
 		for _, held := range h.holds {
 			if held.until != never {
 				ends = append(ends, holdEnd{held.until, h})

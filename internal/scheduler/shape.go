@@ -1,7 +1,7 @@
 package scheduler
 
 import (
-	"slices"
+	"github.com/tidwall/btree"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/fit"
@@ -11,14 +11,17 @@ import (
 // A shape is the least that a node must have free, and be, for the classes that share it.
 type shape struct {
 	shapeKey
+	parking
+	gap
 	selectors []api.Selector
-	classes   int
-	// A parked shape can fit only on the nodes that have gained room since, which woken lists.
-	parked bool
-	woken  []*host
-	// witness is a node on which it fitted when last asked.
-	witness *host
-	slot    int // in shapeIndex.parked
+	// number is its place in the shapeIndex, and leaves counts its classes in each leaf.
+	number, classes int
+	leaves          map[*queue]int
+	// timed holds those of its classes that stand in a line and have a time limit, the shortest first.
+	timed *btree.BTreeG[timedClass]
+	// runnable says whether any node is of a kind and size for it, as of the layout counted.
+	runnable bool
+	counted  int
 }
 
 type shapeKey struct {
@@ -29,42 +32,55 @@ type shapeKey struct {
 	request fit.Request
 }
 
+// shapeIndex numbers the shapes, so that sets of them are bits, and all can be held against a node in one sweep.
 type shapeIndex struct {
-	shapes map[shapeKey]*shape
-	parked []*shape
+	shapes   map[shapeKey]*shape
+	numbered []*shape
+	outlines []outline
+	// vacant lists the numbers that no shape has.
+	vacant []int
+}
+
+// An outline is what a sweep needs of a shape: its amount, and the shortest limit of its classes, or never.
+type outline struct {
+	amount   state.Resources
+	shortest state.Time
 }
 
 func newShapeIndex() shapeIndex { return shapeIndex{shapes: map[shapeKey]*shape{}} }
 
-// maxWoken is the number of nodes past which the index is quicker than a list.
-const maxWoken = 32
-
-func (x *shapeIndex) shapeOf(nd *need) *shape {
+func (sch *Scheduler) shapeOf(nd *need) *shape {
 	key := shapeKey{amount: nd.smallest(), require: nd.require, burst: nd.spec.Placing.Burst}
 	if nd.each == nil {
 		key.request = nd.requestAt(nd.parts[0].first)
 		key.request.Limited = false // which keeps it from no node
 	}
-	if x.shapes[key] == nil {
-		x.shapes[key] = &shape{shapeKey: key, selectors: nd.selectors}
+	s := sch.shapes[key]
+	if s != nil {
+		return s
 	}
-	return x.shapes[key]
+	s = &shape{shapeKey: key, selectors: nd.selectors, number: len(sch.numbered), leaves: map[*queue]int{}}
+	if last := len(sch.vacant) - 1; last >= 0 {
+		s.number, sch.vacant = sch.vacant[last], sch.vacant[:last]
+	} else {
+		sch.numbered, sch.outlines = append(sch.numbered, nil), append(sch.outlines, outline{})
+	}
+	sch.shapes[key], sch.numbered[s.number], sch.outlines[s.number] = s, s, outline{key.amount, never}
+	sch.awake.add(s.number)
+	return s
 }
 
-func (x *shapeIndex) dropShape(s *shape) {
-	if s.classes--; s.classes == 0 {
-		x.unpark(s)
-		delete(x.shapes, s.shapeKey)
-	}
-}
-
-func (x *shapeIndex) unpark(s *shape) {
-	if !s.parked {
+func (sch *Scheduler) dropShape(s *shape) {
+	if s.classes--; s.classes > 0 {
 		return
 	}
-	last := x.parked[len(x.parked)-1]
-	x.parked[s.slot], last.slot = last, s.slot
-	x.parked, s.parked, s.woken = x.parked[:len(x.parked)-1], false, nil
+	delete(sch.shapes, s.shapeKey)
+	sch.awake.remove(s.number)
+	sch.gapped.remove(s.number)
+	sch.numbered[s.number], sch.outlines[s.number], sch.vacant = nil, outline{state.NoLimit, never}, append(sch.vacant, s.number)
+	if s.parked, s.number = false, -1; len(sch.shapes) == 0 {
+		sch.numbered, sch.outlines, sch.vacant = sch.numbered[:0], sch.outlines[:0], sch.vacant[:0]
+	}
 }
 
 func (s *shape) fitsOn(h *host) bool {
@@ -81,58 +97,4 @@ func (s *shape) fitsOn(h *host) bool {
 
 func (s *shape) suits(n *state.Node) bool {
 	return matchesAll(s.selectors, n) && (s.burst || !n.Bursts())
-}
-
-// wake lets the parked shapes that now fit on a node look there.
-func (sch *Scheduler) wake(h *host) {
-	for _, s := range slices.Backward(sch.parked) {
-		if sch.Probes++; !s.fitsOn(h) || slices.Contains(s.woken, h) {
-			continue
-		}
-		if s.woken = append(s.woken, h); len(s.woken) > maxWoken {
-			sch.unpark(s)
-		}
-	}
-}
-
-// candidates yields the nodes that have room for a shape, whatever is held there: the fullest first, or the emptiest.
-func (sch *Scheduler) candidates(s *shape, emptiest bool, visit func(*host) bool) {
-	if !s.parked {
-		scan := sch.withRoom
-		if emptiest {
-			scan = sch.withMostRoom
-		}
-		scan(s.amount, func(h *host) bool { return !s.fitsOn(h) || visit(h) })
-		return
-	}
-	sch.Probes += len(s.woken)
-	s.woken = slices.DeleteFunc(s.woken, func(h *host) bool { return !s.fitsOn(h) })
-	slices.SortFunc(s.woken, func(a, b *host) int { return a.indexed().compare(b.indexed()) })
-	if emptiest {
-		slices.Reverse(s.woken)
-	}
-	for _, h := range s.woken {
-		if !visit(h) {
-			return
-		}
-	}
-}
-
-// hasRoom reports whether a shape has any candidate, and parks it if not.
-func (sch *Scheduler) hasRoom(s *shape) bool {
-	if s.parked && len(s.woken) == 0 {
-		return false
-	}
-	if s.witness != nil && s.fitsOn(s.witness) {
-		return true
-	}
-	s.witness = nil
-	sch.candidates(s, false, func(h *host) bool {
-		s.witness = h
-		return false
-	})
-	if s.witness == nil && !s.parked {
-		s.parked, s.slot, sch.parked = true, len(sch.parked), append(sch.parked, s)
-	}
-	return s.witness != nil
 }

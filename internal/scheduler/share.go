@@ -1,11 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
-	"math/bits"
-	"slices"
-
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -20,7 +15,12 @@ type share struct {
 	demand, usable state.Resources
 	waiting        int
 	deserved       state.Resources
-	setBy          [state.Kinds]setter
+	// backlog is what a leaf's classes ask for, and queued the number of their tasks.
+	backlog state.Resources
+	queued  int
+	// staked is its most as of the latest division, and pourings are those of each resource among its children.
+	staked   state.Resources
+	pourings *[state.Kinds]pouring
 }
 
 // A setter is what has decided a deserved share.
@@ -33,13 +33,6 @@ const (
 	byGuarantee setter = "guarantee"
 	byDeserved  setter = "deserved"
 )
-
-// portion is amount × part ÷ whole, rounded down, for a part no larger than the whole.
-func portion(amount, part, whole int64) int64 {
-	high, low := bits.Mul64(uint64(amount), uint64(part))
-	quotient, _ := bits.Div64(high, low, uint64(whole))
-	return int64(quotient)
-}
 
 // bound works out guarantees and ceilings, if the pool's capacity has changed.
 func (sch *Scheduler) bound() {
@@ -87,66 +80,20 @@ func (q *queue) boundChildren() {
 	}
 }
 
-// divide works out the deserved shares, if anything has changed.
+// divide works out the deserved shares, as far as anything has changed.
 func (sch *Scheduler) divide() {
-	if sch.bound(); sch.divided {
+	sch.bound()
+	root := sch.root
+	if sch.divided && !root.touched && sch.summed == sch.layout {
 		return
 	}
-	for _, q := range sch.leaves {
-		q.demand, q.waiting = q.booked, 0
-		for _, c := range q.classes {
-			if q.waiting += c.tasks; !sch.counts(c) {
-				continue
-			} else if c.gang != 0 {
-				q.demand = q.demand.Plus(c.wanted)
-			} else {
-				q.demand = q.demand.Plus(c.need.total.Times(c.tasks))
-			}
-		}
-	}
-	for c := range sch.scavengers {
-		c.queue().waiting += c.tasks
-	}
-	sch.claimants.Scan(func(id api.JobID) bool {
-		j := sch.state.Job(id)
-		q := sch.queues[j.Spec.Queue]
-		if j.Spec.Gang != nil {
-			q.demand, q.waiting = q.demand.Plus(sch.waitingMembers(j)), q.waiting+j.Counts().Pending
-			return true
-		}
-		for _, claim := range j.Claims {
-			q.demand, q.waiting = q.demand.Plus(claim.Amount), q.waiting+1
-		}
-		return true
-	})
-	sch.root.addUpDemand()
+	all := !sch.divided || sch.summed != sch.layout
+	sch.addUpBacklogs()
+	sch.addUpDemand(root, all)
 	// Reserved room that stands idle is no queue's to have. Were it divided, one could hold all the rest and not be overused.
-	sch.root.deserved = sch.pool.Minus(sch.idleReserved()).Max(sch.root.asked.Min(sch.pool))
-	sch.root.divideAmongChildren()
+	deserved := sch.pool.Minus(sch.idleReserved()).Max(root.asked.Min(sch.pool))
+	root.divideAmongChildren(deserved, all)
 	sch.divided = true
-}
-
-// counts reports whether any node could take a class's tasks. One that no node can must not shrink the others' shares.
-func (sch *Scheduler) counts(c *class) bool {
-	if c.counted != sch.layout {
-		c.counted, c.runnable = sch.layout, false
-		for _, h := range sch.hosts {
-			if c.runnable = h.node.Capacity().Covers(c.shape.amount) && c.shape.suits(&h.node); c.runnable {
-				break
-			}
-		}
-	}
-	return c.runnable
-}
-
-func (q *queue) addUpDemand() {
-	if q.usable = q.demand; len(q.children) > 0 {
-		q.demand, q.usable, q.waiting = state.Resources{}, state.Resources{}, 0
-	}
-	for _, child := range q.children {
-		child.addUpDemand()
-		q.demand, q.usable, q.waiting = q.demand.Plus(child.demand), q.usable.Plus(child.most()), q.waiting+child.waiting
-	}
 }
 
 // most is the largest share that it can be given.
@@ -154,100 +101,79 @@ func (q *queue) most() state.Resources {
 	return q.usable.Min(q.ceiling).Min(q.rules.Deserved).Max(q.guarantee)
 }
 
-func (q *queue) divideAmongChildren() {
-	if len(q.children) == 0 {
+// divideAmongChildren gives it a share. Unless all is set, it divides that anew only in the resources in which a change could matter.
+func (q *queue) divideAmongChildren(deserved state.Resources, all bool) {
+	before := q.deserved
+	if q.deserved, q.weighed, q.touched = deserved, false, false; len(q.children) == 0 {
 		return
 	}
-	var shares [state.Kinds][]int64
+	var anew [state.Kinds]bool
+	for _, child := range q.children {
+		if !all && !child.touched {
+			continue
+		}
+		most := child.most()
+		for k := range state.Kinds {
+			// A child that wants more than its weight gives it, before and after, changes nobody's share.
+			unsated := min(most.Of(k), child.staked.Of(k)) > child.deserved.Of(k) && child.rules.Deserved.Of(k) == state.Unbounded
+			anew[k] = anew[k] || most.Of(k) != child.staked.Of(k) && !unsated
+		}
+		child.staked = most
+	}
+	if q.pourings == nil {
+		q.pourings = new([state.Kinds]pouring)
+	}
+	poured := false
 	for k := range state.Kinds {
-		shares[k] = q.divideOne(k)
-	}
-	for i, child := range q.children {
-		child.deserved = state.Each(func(k state.Resource) int64 { return shares[k][i] })
-		child.divideAmongChildren()
-	}
-}
-
-// A stake is one child's claim on one resource.
-type stake struct{ weight, least, most int64 }
-
-// divideOne gives explicit shares first, shrunk alike if they do not fit, and the rest by weight.
-func (q *queue) divideOne(k state.Resource) []int64 {
-	stakes := make([]stake, len(q.children))
-	spare, explicit := q.deserved.Of(k), int64(0)
-	for i, child := range q.children {
-		stakes[i] = stake{int64(child.rules.Weight), child.guarantee.Of(k), child.most().Of(k)}
-		if spare -= stakes[i].least; child.rules.Deserved.Of(k) != state.Unbounded {
-			explicit = min(explicit+stakes[i].most-stakes[i].least, state.Unbounded)
+		if all || anew[k] || deserved.Of(k) != before.Of(k) {
+			q.divideOne(k)
+			poured = true
 		}
 	}
 	for i, child := range q.children {
-		if s := &stakes[i]; child.rules.Deserved.Of(k) != state.Unbounded {
+		if !poured && !child.touched {
+			continue
+		}
+		if share := state.Each(func(k state.Resource) int64 { return q.pourings[k].stakes[i].share }); all || child.touched || share != child.deserved {
+			child.divideAmongChildren(share, all)
+		}
+	}
+}
+
+// divideOne gives explicit shares first, shrunk alike if they do not fit, and the rest by weight.
+func (q *queue) divideOne(k state.Resource) {
+	p := &q.pourings[k]
+	p.stakes = p.stakes[:0]
+	spare, explicit := q.deserved.Of(k), int64(0)
+	for _, child := range q.children {
+		s := stake{weight: int64(child.rules.Weight), least: child.guarantee.Of(k), most: child.staked.Of(k)}
+		if spare -= s.least; child.rules.Deserved.Of(k) != state.Unbounded {
+			explicit = min(explicit+s.most-s.least, state.Unbounded)
+		}
+		p.stakes = append(p.stakes, s)
+	}
+	for i := 0; i < len(q.children) && explicit > 0; i++ {
+		if s := &p.stakes[i]; q.children[i].rules.Deserved.Of(k) != state.Unbounded {
 			if explicit > spare {
 				s.most = s.least + portion(max(spare, 0), s.most-s.least, explicit)
 			}
 			s.least = s.most
 		}
 	}
-	shares := pour(q.deserved.Of(k), stakes)
-	for i, child := range q.children {
-		switch share := shares[i]; {
-		case share == child.usable.Min(child.demand).Of(k) && share == child.demand.Of(k):
-			child.setBy[k] = byDemand
-		case share > 0 && share == child.guarantee.Of(k):
-			child.setBy[k] = byGuarantee
-		case share == child.usable.Min(child.ceiling).Of(k) && share < q.deserved.Of(k):
-			child.setBy[k] = byCeiling
-		case child.rules.Deserved.Of(k) != state.Unbounded:
-			child.setBy[k] = byDeserved
-		default:
-			child.setBy[k] = byWeight
-		}
-	}
-	return shares
+	p.pour(q.deserved.Of(k))
 }
 
-// pour gives each stake its weight times a common level, held between its least and its most.
-// The level rises until the amount is used up, or every stake has its most.
-func pour(amount int64, stakes []stake) []int64 {
-	// A stake starts to rise at one level, and stops at another.
-	type step struct {
-		stake int
-		stops bool
-		at    int64
+// setBy is what has decided its share of a resource.
+func (q *queue) setBy(k state.Resource) setter {
+	switch share := q.deserved.Of(k); {
+	case share == q.usable.Min(q.demand).Of(k) && share == q.demand.Of(k):
+		return byDemand
+	case share > 0 && share == q.guarantee.Of(k):
+		return byGuarantee
+	case share == q.usable.Min(q.ceiling).Of(k) && share < q.parent.deserved.Of(k):
+		return byCeiling
+	case q.rules.Deserved.Of(k) != state.Unbounded:
+		return byDeserved
 	}
-	var steps []step
-	shares, rising := make([]int64, len(stakes)), make([]bool, len(stakes))
-	for i, s := range stakes {
-		if shares[i], amount = s.least, amount-s.least; s.most > s.least {
-			steps = append(steps, step{i, false, s.least}, step{i, true, s.most})
-		}
-	}
-	slices.SortStableFunc(steps, func(a, b step) int { return compareRatios(a.at, stakes[a.stake].weight, b.at, stakes[b.stake].weight) })
-	// From here on amount is what the rising stakes have between them, and weight is theirs.
-	var weight int64
-	for _, step := range steps {
-		s := stakes[step.stake]
-		if weight > 0 && compareRatios(max(amount, 0), weight, step.at, s.weight) < 0 {
-			break
-		}
-		if rising[step.stake] = !step.stops; step.stops {
-			shares[step.stake], amount, weight = s.most, amount-s.most, weight-s.weight
-		} else {
-			amount, weight = amount+s.least, weight+s.weight
-		}
-	}
-	for i, s := range stakes {
-		if rising[i] {
-			shares[i] = max(s.least, portion(max(amount, 0), s.weight, weight))
-		}
-	}
-	return shares
-}
-
-// compareRatios compares a ÷ b with c ÷ d exactly.
-func compareRatios(a, b, c, d int64) int {
-	leftHigh, leftLow := bits.Mul64(uint64(a), uint64(d))
-	rightHigh, rightLow := bits.Mul64(uint64(c), uint64(b))
-	return cmp.Or(cmp.Compare(leftHigh, rightHigh), cmp.Compare(leftLow, rightLow))
+	return byWeight
 }

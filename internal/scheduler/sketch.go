@@ -23,7 +23,7 @@ type sketch struct {
 	complete bool
 
 	seats []seat
-	// given is what is taken of the nodes that have seats, and on lists those by their places.
+	// given is what is taken of the nodes that have seats, and on lists those by their places. Both are nil until there is a second seat.
 	given   map[*state.Node]fit.Taken
 	on      map[*state.Node][]int
 	tallies map[crowdKey]*tally
@@ -99,6 +99,9 @@ func (sk *sketch) taken(n *state.Node) (taken fit.Taken) {
 				taken = taken.Without(r.grant)
 			}
 		}
+	}
+	if sk.on == nil && len(sk.seats) == 1 && sk.seats[0].node == n {
+		return taken.With(sk.seats[0].grant)
 	}
 	for _, i := range sk.on[n] {
 		taken = taken.With(sk.seats[i].grant)
@@ -264,6 +267,9 @@ func (sk *sketch) seat(nd *need, p part, n *state.Node) verdict {
 
 // seatAll seats the parts on their nodes, in the order in which they were arranged; with only set, just those on that node.
 func (sk *sketch) seatAll(nd *need, nodes []state.NodeID, only *state.Node) bool {
+	if len(nodes) == 1 && only == nil {
+		return sk.seat(nd, nd.parts[0], &sk.sch.hosts[nodes[0]].node) == fits
+	}
 	before := len(sk.seats)
 	for _, i := range nd.largestAmong(func(i int) bool { return only == nil || only.ID == nodes[i] }) {
 		if sk.seat(nd, nd.parts[i], &sk.sch.hosts[nodes[i]].node) != fits {
@@ -300,8 +306,13 @@ func (sk *sketch) seatTask(nd *need, position int, n *state.Node) verdict {
 }
 
 func (sk *sketch) push(s seat) {
-	if sk.given == nil {
-		sk.given, sk.on = map[*state.Node]fit.Taken{}, map[*state.Node][]int{}
+	switch {
+	case sk.on != nil:
+	case len(sk.seats) == 0:
+		sk.seats = append(sk.seats, s)
+		return
+	default:
+		sk.given, sk.on = map[*state.Node]fit.Taken{}, map[*state.Node][]int{sk.seats[0].node: {0}}
 	}
 	sk.given[s.node] = sk.taken(s.node).With(s.grant)
 	sk.seats, sk.on[s.node] = append(sk.seats, s), append(sk.on[s.node], len(sk.seats))
@@ -318,8 +329,10 @@ func (sk *sketch) rollBack(n int) {
 		}
 	}
 	for _, s := range sk.seats[n:] {
-		sk.on[s.node] = sk.on[s.node][:len(sk.on[s.node])-1]
-		delete(sk.given, s.node)
+		if sk.on != nil {
+			sk.on[s.node] = sk.on[s.node][:len(sk.on[s.node])-1]
+			delete(sk.given, s.node)
+		}
 	}
 	sk.seats = sk.seats[:n]
 }

@@ -1,0 +1,179 @@
+package scheduler
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/muster/muster/internal/state"
+)
+
+// gainIndex follows the room that comes free, so that a shape which fitted nowhere looks only there.
+type gainIndex struct {
+	// gains lists the nodes that have gained room, or lost a hold, since a pass last came to its end. Only a node's latest entry is
+	// not nil. Entries are numbered for good, and forgotten is the number of the first.
+	gains     []*host
+	forgotten int
+	// awake holds the shapes that may fit on a node without holds. woken holds those of them that are parked.
+	awake, woken bitset
+	// listed spares each look at the candidates a list.
+	listed []*host
+}
+
+type parking struct {
+	// A parked shape can fit only on the nodes that have holds, and on the gains from the one numbered seen.
+	parked bool
+	seen   int
+	// witness is a node on which it fitted when last asked. lacked is the number of the next gain, plus 1, when it last fitted on none.
+	witness *host
+	lacked  int
+}
+
+// mostListed is the number of gains past which the index of all nodes is quicker.
+const mostListed = 128
+
+func (x *gainIndex) nextGain() int { return x.forgotten + len(x.gains) }
+
+// gain wakes the shapes for which a node's amounts would do.
+func (sch *Scheduler) gain(h *host) {
+	if h.gain > sch.forgotten {
+		sch.gains[h.gain-1-sch.forgotten] = nil
+	}
+	sch.gains = append(sch.gains, h)
+	if h.gain = sch.nextGain(); len(h.holds) > 0 {
+		sch.openGap(h)
+		return
+	}
+	for i, awake := range sch.awake {
+		if ^awake == 0 || i*64 >= len(sch.outlines) {
+			continue
+		}
+		if woken := coveredBy(h.free, sch.outlines[i*64:min(i*64+64, len(sch.outlines))]) &^ awake; woken != 0 {
+			sch.woken.add(i*64 + bits.TrailingZeros64(woken))
+			sch.awake[i], sch.woken[i] = awake|woken, sch.woken[i]|woken
+		}
+	}
+}
+
+// coveredBy has a bit for each of up to 64 outlines, which is set if some room has its amount. It goes by signs, since branches would be unpredictable.
+func coveredBy(room state.Resources, outlines []outline) (covered uint64) {
+	room = room.Max(state.Resources{})
+	for i := len(outlines) - 1; i >= 0; i-- {
+		a := &outlines[i].amount
+		covered = covered<<1 | uint64(^(int64(room.CPUs-a.CPUs)|int64(room.Mem-a.Mem)|int64(room.GPUs-a.GPUs)))>>63 //nolint:gosec // only its sign counts
+	}
+	return covered
+}
+
+// unseen returns the gains on which a parked shape may fit. If the index is to be asked instead, it returns false.
+func (sch *Scheduler) unseen(s *shape) ([]*host, bool) {
+	if !s.parked {
+		return nil, false
+	}
+	if s.seen = max(s.seen, sch.forgotten); !sch.awake.has(s.number) {
+		s.seen = sch.nextGain()
+	}
+	gains := sch.gains[s.seen-sch.forgotten:]
+	return gains, len(gains) <= mostListed
+}
+
+// fitsUnheld reports whether a shape fits on a node that has no holds, and parks it if not.
+func (sch *Scheduler) fitsUnheld(s *shape) bool {
+	if !sch.awake.has(s.number) {
+		return false
+	}
+	fits := func(h *host) bool { return h != nil && len(h.holds) == 0 && s.fitsOn(h) }
+	if fits(s.witness) {
+		return true
+	}
+	s.witness = nil
+	if gains, _ := sch.unseen(s); s.parked {
+		for _, h := range gains {
+			if sch.Probes++; fits(h) {
+				s.witness = h
+				return true
+			}
+			s.seen++
+		}
+	} else if sch.withRoom(s.amount, func(h *host) bool {
+		if fits(h) {
+			s.witness = h
+		}
+		return s.witness == nil
+	}); s.witness != nil {
+		return true
+	}
+	s.parked, s.seen = true, sch.nextGain()
+	sch.awake.remove(s.number)
+	sch.woken.remove(s.number)
+	return false
+}
+
+// forgetGains unparks the shapes that still fit on one of them.
+func (sch *Scheduler) forgetGains() {
+	for number := range sch.woken.common(sch.awake) {
+		if s := sch.numbered[number]; sch.fitsUnheld(s) {
+			s.parked = false
+		}
+	}
+	clear(sch.woken)
+	sch.gains, sch.forgotten = sch.gains[:0], sch.nextGain()
+}
+
+// hasRoom reports whether a shape has any candidate.
+func (p *pass) hasRoom(s *shape) bool {
+	switch {
+	case s.number < 0: // its last task has started
+		return false
+	case s.witness != nil && s.fitsOn(s.witness), p.fitsUnheld(s):
+		return true
+	case s.lacked == p.nextGain()+1:
+		return false
+	}
+	if i := slices.IndexFunc(p.held, s.fitsOn); i >= 0 {
+		s.witness = p.held[i]
+		return true
+	}
+	s.lacked = p.nextGain() + 1
+	return false
+}
+
+// candidates yields the nodes that have room for a shape, whatever is held there: the fullest first, or the emptiest.
+func (p *pass) candidates(s *shape, emptiest bool, visit func(*host) bool) {
+	gains, few := p.unseen(s)
+	held := p.held
+	if p.unheldOnly {
+		held = nil
+	}
+	if !few || len(held) > 2*mostListed {
+		scan := p.withRoom
+		if emptiest {
+			scan = p.withMostRoom
+		}
+		scan(s.amount, func(h *host) bool { return !s.fitsOn(h) || visit(h) })
+		return
+	}
+	found := p.listed[:0]
+	for _, h := range gains {
+		if h != nil && len(h.holds) == 0 && s.fitsOn(h) {
+			found = append(found, h)
+		}
+	}
+	for _, h := range held {
+		if s.fitsOn(h) {
+			found = append(found, h)
+		}
+	}
+	p.Probes, p.listed = p.Probes+len(gains)+len(held), nil // a visit may ask for others
+	slices.SortFunc(found, func(a, b *host) int {
+		return compareBools(b.indexed().before(a.indexed()), a.indexed().before(b.indexed()))
+	})
+	if emptiest {
+		slices.Reverse(found)
+	}
+	for _, h := range found {
+		if !visit(h) {
+			break
+		}
+	}
+	p.listed = found
+}
