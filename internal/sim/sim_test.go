@@ -27,7 +27,7 @@ func workload(t *testing.T, text string) *sim.Workload {
 		case "Node":
 			w.Nodes = append(w.Nodes, decode[sim.Node](t, source, fields))
 		case "Job":
-			w.Jobs = append(w.Jobs, decode[sim.Job](t, source, fields))
+			w.Jobs = append(w.Jobs, new(decode[sim.Job](t, source, fields)))
 		case "Service":
 			v := decode[sim.Service](t, source, fields)
 			v.Object.JobsBefore = len(w.Jobs)

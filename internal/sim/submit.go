@@ -17,7 +17,7 @@ type users struct {
 	// arrivals are those still to come, by time.
 	arrivals    []arrival
 	lastArrival state.Time
-	// offers has an entry for each manifest, since only those can be waited for. named finds them by name and by a live pool's id.
+	// offers has an entry for each manifest, since only those can be waited for. named finds them by name and by a live pool's id, once one is.
 	offers []offer
 	named  map[api.JobRef][]int
 	// listed is set if any job has the id that a live pool gave it.
@@ -54,7 +54,7 @@ type fate struct {
 
 func (r *replay) planArrivals() {
 	w := r.workload
-	r.uids, r.named, r.arrivals = map[string]uint32{}, map[api.JobRef][]int{}, make([]arrival, 0, w.jobCount())
+	r.uids, r.arrivals = map[string]uint32{}, make([]arrival, 0, w.jobCount())
 	for i := range w.Jobs {
 		j, at := &w.Jobs[i].Object, r.origin
 		if j.Sim.Submit != nil {
@@ -63,9 +63,6 @@ func (r *replay) planArrivals() {
 			at = max(at, state.At(j.Status.Submitted))
 		}
 		r.arrivals, r.offers = append(r.arrivals, arrival{at: at, liveID: j.ID, job: i}), append(r.offers, offer{at: at})
-		for _, ref := range []api.JobRef{{Name: j.Name}, {ID: j.ID}} {
-			r.named[ref] = append(r.named[ref], i)
-		}
 		r.listed, r.tasks = r.listed || j.ID != 0, r.tasks+j.size()
 	}
 	if w.Trace != nil {
@@ -102,6 +99,7 @@ func (r *replay) arrive() {
 			r.offer(a.job)
 		}
 		r.lastArrival = r.now
+		r.observe() // while the job is at hand
 	}
 }
 
@@ -129,10 +127,12 @@ func (r *replay) refuse(source, kind, name string, why error) {
 	}
 }
 
+var noProgram = []string{"job"}
+
 // supplyProgram gives a program to a job that names none, since nothing is run.
 func supplyProgram(m *api.Job) {
 	if len(m.Command) == 0 && m.Script == "" {
-		m.Command, m.Args = []string{"job"}, nil
+		m.Command, m.Args = noProgram, nil
 	}
 }
 
@@ -209,12 +209,24 @@ func (r *replay) reopen(queue string) func() {
 	return func() { set(true) }
 }
 
+func (r *replay) find(ref api.JobRef) []int {
+	if r.named == nil {
+		r.named = map[api.JobRef][]int{}
+		for i, j := range r.workload.Jobs {
+			for _, ref := range []api.JobRef{{Name: j.Object.Name}, {ID: j.Object.ID}} {
+				r.named[ref] = append(r.named[ref], i)
+			}
+		}
+	}
+	return r.named[ref]
+}
+
 // resolveAfter names the jobs that one waits for by the replay's ids. It submits first those that come at the same instant.
 func (r *replay) resolveAfter(m *api.Job) error {
 	after := m.After
 	m.After = nil
 	for _, a := range after {
-		switch found := r.named[a.Job]; {
+		switch found := r.find(a.Job); {
 		case a.Job.Name == "" && !r.listed:
 		case len(found) == 0 && m.Status != nil:
 			continue // it had ended, and so was not listed

@@ -73,7 +73,7 @@ func replaySeries(t *testing.T, name, settings string, all []series) (s score) {
 		for _, sample := range one.samples {
 			u.CPUs, u.Mem = append(u.CPUs, sim.Demand(math.Round(sample[0]))), append(u.Mem, api.Size(math.Round(sample[1])))
 		}
-		w.Jobs = append(w.Jobs, sim.Sourced[sim.Job]{Object: sim.Job{
+		w.Jobs = append(w.Jobs, &sim.Sourced[sim.Job]{Object: sim.Job{
 			Job: api.Job{Name: fmt.Sprint("s", i), Resources: api.Resources{CPUs: api.CPU / 2, Mem: api.GiB}},
 			Sim: sim.Future{Runtime: new(api.Duration(every) * api.Duration(len(one.samples))), Usage: u},
 		}})

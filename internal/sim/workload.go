@@ -16,11 +16,24 @@ type Workload struct {
 	Reservations []Sourced[api.Reservation]
 	Balancers    []Sourced[api.Balancer]
 	Policy       Sourced[api.Policy]
-	Jobs         []Sourced[Job]
+	Jobs         []*Sourced[Job]
 	// Services may have several of one name, each of which is applied at its own time.
 	Services []Sourced[Service]
 	// Trace adds a node and jobs, if it is not nil.
 	Trace *Trace
+}
+
+// Add puts the manifests of another workload behind its own.
+func (w *Workload) Add(later *Workload) {
+	for _, v := range later.Services {
+		v.Object.JobsBefore += len(w.Jobs)
+		w.Services = append(w.Services, v)
+	}
+	w.Nodes, w.Queues, w.Jobs = append(w.Nodes, later.Nodes...), append(w.Queues, later.Queues...), append(w.Jobs, later.Jobs...)
+	w.Reservations, w.Balancers = append(w.Reservations, later.Reservations...), append(w.Balancers, later.Balancers...)
+	if later.Policy.Source != "" {
+		w.Policy = later.Policy
+	}
 }
 
 // Sourced is an object, and the file and line that messages about it name.

@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,9 +14,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/cmd/muster/internal/manifest"
-	"github.com/muster/muster/cmd/muster/internal/volcano"
 	"github.com/muster/muster/internal/sim"
-	"github.com/muster/muster/internal/sim/swf"
 )
 
 func (a *app) simCommand() *cobra.Command {
@@ -48,18 +45,11 @@ object in a later file replaces one of the same name.`,
 		if err := checkNoInput(events, paths); err != nil {
 			return err
 		}
-		var w sim.Workload
-		var foreign []manifest.Document
-		for _, path := range paths {
-			docs, err := a.readWorkload(path, &w)
-			if foreign = append(foreign, docs...); err != nil {
-				return err
-			}
-		}
-		if err := a.addForeign(cmd.Context(), foreign, &w); err != nil {
+		w, err := a.readWorkload(cmd.Context(), paths)
+		if err != nil {
 			return err
 		}
-		result, err := a.replay(&w, options, events)
+		result, err := a.replay(w, options, events)
 		if err != nil {
 			return err
 		}
@@ -81,46 +71,6 @@ func checkNoInput(events string, paths []string) error {
 		}
 	}
 	return nil
-}
-
-// addForeign translates documents, which may name the workload's queues and change its policy.
-func (a *app) addForeign(ctx context.Context, foreign []manifest.Document, w *sim.Workload) error {
-	known := []manifest.Document{{Object: &w.Policy.Object}}
-	for i := range w.Queues {
-		known = append(known, manifest.Document{Object: &w.Queues[i].Object})
-	}
-	docs, err := a.translate(ctx, append(known, foreign...), volcano.Translate, nil)
-	if err != nil {
-		return err
-	}
-	for _, doc := range docs[len(known):] {
-		if err := manifest.AddToWorkload(doc, w); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// readWorkload returns the documents that are still to be translated.
-func (a *app) readWorkload(path string, w *sim.Workload) ([]manifest.Document, error) {
-	file, name, err := a.open(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the workload: %w", err)
-	}
-	defer file.Close()
-	r := bufio.NewReader(file)
-	if start, _ := r.Peek(r.Size()); !swf.Is(name, start) { // an error comes again with the next read
-		return manifest.ReadWorkload(name, r, w)
-	}
-	if w.Trace != nil {
-		return nil, fmt.Errorf("%s and %s are both traces, each of a machine of its own: replay one at a time", w.Trace.Source, name)
-	}
-	var dropped int
-	if w.Trace, dropped, err = swf.Read(name, r); dropped > 0 {
-		a.noticef("%s: dropped %s with no size, run time or estimate, a negative submit time, or more than %s",
-			name, counted(dropped, "job"), counted(w.Trace.CPUs, "CPU"))
-	}
-	return nil, err
 }
 
 func (a *app) replay(w *sim.Workload, options sim.Options, events string) (*sim.Result, error) {

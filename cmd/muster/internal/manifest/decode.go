@@ -34,7 +34,7 @@ func (d decoder) value(n *yaml.Node, v reflect.Value, path string) error {
 		return d.schedule(n, v.Addr().Interface().(*api.Schedule), path)
 	case kind == reflect.Struct && !isScalar(v.Type()):
 		identity := fold
-		if countedOf(v) != nil {
+		if countsBeside(v.Type()) {
 			identity = foldBuiltIn
 		}
 		entries, err := d.entries(n, path, identity)
@@ -210,7 +210,7 @@ func (d decoder) entries(n *yaml.Node, path string, identity func(string) string
 	if n.Kind != yaml.MappingNode {
 		return nil, d.mismatch(n, path, "a mapping of keys to values")
 	}
-	var entries []entry
+	entries := make([]entry, 0, len(n.Content)/2)
 	var merged []*yaml.Node
 	lines := map[string]int{}
 	for i := 0; i+1 < len(n.Content); i += 2 {

@@ -4,7 +4,6 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -38,16 +37,25 @@ func fieldsOf(t reflect.Type) []field {
 	return fields
 }
 
-func findField(t reflect.Type, key string) (field, bool) {
+func findField(t reflect.Type, key string) (*field, bool) {
 	fields, folded := fieldsOf(t), fold(key)
-	if i := slices.IndexFunc(fields, func(f field) bool { return f.folded == folded }); i >= 0 {
-		return fields[i], true
+	for i := range fields {
+		if fields[i].folded == folded {
+			return &fields[i], true
+		}
 	}
-	return field{}, false
+	return nil, false
 }
 
 // fold makes retryOn, retry-on and RETRY_ON one key.
 func fold(key string) string {
+	folded := true
+	for i := 0; i < len(key) && folded; i++ {
+		folded = key[i] >= 'a' && key[i] <= 'z'
+	}
+	if folded {
+		return key
+	}
 	return strings.Map(func(r rune) rune {
 		if r == '-' || r == '_' {
 			return -1
@@ -82,5 +90,6 @@ func suggest(t reflect.Type, key string) string {
 }
 
 func isScalar(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	_, is := reflect.Zero(reflect.PointerTo(t)).Interface().(encoding.TextUnmarshaler)
+	return is
 }

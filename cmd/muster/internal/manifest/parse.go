@@ -39,6 +39,15 @@ func parse(file string, r io.Reader) ([]*yaml.Node, error) {
 		return nil, err
 	}
 	text = asStrictJSON(text)
+	if len(text) >= generated {
+		if roots, ok := parsePlain(text); ok { // which keeps to the limits
+			return roots, nil
+		}
+	}
+	return parseAny(file, text)
+}
+
+func parseAny(file, text string) ([]*yaml.Node, error) {
 	// The YAML parser refuses some JSON: surrogate pairs, and values that simply follow each other.
 	roots, err := parseJSON(file, text)
 	if errors.Is(err, errNotJSON) {

@@ -38,7 +38,7 @@ func AddToWorkload(doc Document, w *sim.Workload) error {
 	source := doc.String()
 	switch o := doc.Object.(type) {
 	case *api.Job:
-		w.Jobs = append(w.Jobs, sim.Sourced[sim.Job]{Source: source, Object: sim.Job{Job: *o}})
+		w.Jobs = append(w.Jobs, &sim.Sourced[sim.Job]{Source: source, Object: sim.Job{Job: *o}})
 	case *api.Service:
 		w.Services = append(w.Services, sim.Sourced[sim.Service]{Source: source, Object: sim.Service{Service: *o, JobsBefore: len(w.Jobs)}})
 	case *api.Balancer:
@@ -57,13 +57,16 @@ func (d decoder) simulated(n *yaml.Node, entries []entry, w *sim.Workload) error
 		return d.at(n).Errorf("the object has no kind: add kind: %s, %s, %s, %s, %s, %s or %s",
 			api.KindJob, api.KindService, api.KindNode, api.KindQueue, api.KindReservation, api.KindBalancer, api.KindPolicy)
 	}
+	if kind.Value == api.KindJob { // as most are
+		return d.job(n, entries, w)
+	}
 	object, err := api.NewObject(strings.TrimSpace(kind.Value))
 	if err != nil {
 		return d.at(kind).Errorf("%w", err)
 	}
 	switch object.(type) {
 	case *api.Job:
-		return readInto(d, n, entries, grow(&w.Jobs), "state", "submitted", "started", "ended")
+		return d.job(n, entries, w)
 	case *api.Service:
 		v := grow(&w.Services)
 		err := readInto(d, n, entries, v, "job")
@@ -87,6 +90,12 @@ func (d decoder) simulated(n *yaml.Node, entries []entry, w *sim.Workload) error
 	return d.at(kind).Errorf("kind %s cannot be simulated: leave it out", clip(kind.Value))
 }
 
+func (d decoder) job(n *yaml.Node, entries []entry, w *sim.Workload) error {
+	j := &sim.Sourced[sim.Job]{}
+	w.Jobs = append(w.Jobs, j)
+	return readInto(d, n, entries, j, "state", "submitted", "started", "ended")
+}
+
 func grow[T any](list *[]T) *T {
 	*list = append(*list, *new(T))
 	return &(*list)[len(*list)-1]
@@ -95,7 +104,7 @@ func grow[T any](list *[]T) *T {
 // readInto replaces an object. Of its status it reads only some fields, so that a later release may print others.
 func readInto[T any](d decoder, n *yaml.Node, entries []entry, into *sim.Sourced[T], ofStatus ...string) error {
 	*into = sim.Sourced[T]{Source: d.at(n).String()}
-	var fields []entry
+	fields := make([]entry, 0, len(entries))
 	for _, e := range entries {
 		switch key := fold(e.key.Value); {
 		case key == "kind", key == "status" && (len(ofStatus) == 0 || isNull(e.value)):
