@@ -186,7 +186,10 @@ func checkSize(s *state.State, spec *state.Spec, owner state.User) error {
 	if message := nd.beyondPool(s); message != "" {
 		return api.Invalid.Errorf("%s", message)
 	}
-	switch c := takeCensus(s, nd, nil); {
+	if nd.fitsOnSample(s) {
+		return nil
+	}
+	switch c := takeCensus(s, nd, s.Nodes(), nil); {
 	case c.best == otherUser:
 		return api.Invalid.Errorf("no node can run a job of %s: %s", owner.Name, nd.notRoot(c.example))
 	case c.best < tooSmall:
@@ -202,6 +205,22 @@ func checkSize(s *state.State, spec *state.Spec, owner state.User) error {
 		return api.Invalid.Errorf("%s", nd.beyond(offers, r, sk))
 	}
 	return nil
+}
+
+// fitsOnSample is a quick test that a job outside reservations is not too large. It spares most a look at every node of a large pool.
+func (nd *need) fitsOnSample(s *state.State) bool {
+	const sampled = 64
+	var offers []offer
+	largest, idle := nd.largest(), idleSketch(s)
+	for n := range s.SomeNodes(sampled) {
+		if nd.spec.Reservation != "" || nd.everFits(idle, largest, n) != fits {
+			continue
+		}
+		if offers = append(offers, offer{node: n, room: n.Room()}); len(offers) == len(nd.parts) {
+			break
+		}
+	}
+	return len(offers) > 0 && (nd.tasks() == 1 || nd.arrange(offers, idle) != nil)
 }
 
 // beyondLimits says so if a need alone is more than a queue allows.

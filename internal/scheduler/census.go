@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -34,9 +35,9 @@ func (nd *need) everFits(idle *sketch, p part, n *state.Node) verdict {
 }
 
 // takeCensus asks now about the nodes that could ever fit, for a verdict and their room. Without it, it stops at the first of those.
-func takeCensus(s *state.State, nd *need, now func(*state.Node) (verdict, state.Resources)) (c census) {
+func takeCensus(s *state.State, nd *need, nodes iter.Seq[*state.Node], now func(*state.Node) (verdict, state.Resources)) (c census) {
 	p, idle, nearest := nd.largest(), idleSketch(s), 0.0
-	for n := range s.Nodes() {
+	for n := range nodes {
 		v, has := nd.everFits(idle, p, n), n.Installed()
 		if v == fits && now != nil {
 			v, has = now(n)
@@ -53,9 +54,23 @@ func takeCensus(s *state.State, nd *need, now func(*state.Node) (verdict, state.
 }
 
 // census is that of the pool as it is, whatever is held.
-func (p *pass) census(nd *need) census {
+func (p *pass) census(nd *need) census { return p.censusOf(nd, p.state.Nodes()) }
+
+// briefCensus is that of one node on which a class could run, if it is known to have one. That leads to the same reason as all would.
+func (p *pass) briefCensus(c *class) census {
+	if c.scavenges || !p.fitsEmptyPool(c) {
+		return p.census(c.need)
+	}
+	brief := p.censusOf(c.need, slices.Values([]*state.Node{&c.shape.home.node}))
+	if brief.best < busy { // a gang's largest part lies elsewhere
+		return p.census(c.need)
+	}
+	return brief
+}
+
+func (p *pass) censusOf(nd *need, nodes iter.Seq[*state.Node]) census {
 	largest, sk := nd.largest(), p.sketch(nil)
-	return takeCensus(p.state, nd, func(n *state.Node) (verdict, state.Resources) {
+	return takeCensus(p.state, nd, nodes, func(n *state.Node) (verdict, state.Resources) {
 		h := p.hosts[n.ID]
 		if h == nil || !h.open {
 			return takesNoWork, n.Capacity()

@@ -12,6 +12,8 @@ type cause struct {
 	reason          api.Reason
 	message, remedy string
 	start           state.Time
+	// held is set if holds are in the way, which a shorter time limit may pass.
+	held bool
 }
 
 func (c cause) why(j *state.Job) api.Why {
@@ -113,10 +115,10 @@ func (e reading) waiting(j *state.Job) cause {
 	switch reason := j.Obstacle(e.now); reason {
 	case api.ReasonHeld:
 		if j.HeldByRestore {
-			return cause{reason, "the pool was restored to an earlier state, and the job may have run since",
-				fmt.Sprintf("muster release %d runs what is left as far as the pool knows; muster cancel %[1]d does not", j.ID), 0}
+			return cause{reason: reason, message: "the pool was restored to an earlier state, and the job may have run since",
+				remedy: fmt.Sprintf("muster release %d runs what is left as far as the pool knows; muster cancel %[1]d does not", j.ID)}
 		}
-		return cause{reason, "it is held", fmt.Sprintf("muster release %d", j.ID), 0}
+		return cause{reason: reason, message: "it is held", remedy: fmt.Sprintf("muster release %d", j.ID)}
 	case api.ReasonFenced:
 		if j.Spec.Service != "" {
 			return cause{reason: reason, start: j.FencedUntil, message: "a replica that the pool has lost touch with may be alive until " + j.FencedUntil.String()}
@@ -125,9 +127,9 @@ func (e reading) waiting(j *state.Job) cause {
 	case api.ReasonDependency:
 		return e.dependency(j)
 	case api.ReasonBegin:
-		return cause{reason, "it begins at " + j.Spec.Begin.String(), fmt.Sprintf("muster update %d --begin now", j.ID), j.Spec.Begin}
+		return cause{reason: reason, message: "it begins at " + j.Spec.Begin.String(), remedy: fmt.Sprintf("muster update %d --begin now", j.ID), start: j.Spec.Begin}
 	case api.ReasonArrayLimit:
-		return cause{reason, fmt.Sprintf("the array runs at most %d at once", j.Spec.Array.Limit), fmt.Sprintf("muster update %d --array-limit N", j.ID), 0}
+		return cause{reason: reason, message: fmt.Sprintf("the array runs at most %d at once", j.Spec.Array.Limit), remedy: fmt.Sprintf("muster update %d --array-limit N", j.ID)}
 	case api.ReasonRetryDelay:
 		return cause{reason: reason, start: j.Gang.NotBefore, message: fmt.Sprintf("a member failed or was lost, so the gang starts again at %s; it has used %d of %d retries",
 			j.Gang.NotBefore, j.Gang.RetriesUsed, j.Spec.Retries)}

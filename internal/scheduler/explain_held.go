@@ -11,10 +11,10 @@ import (
 
 // heldBack names the hold that keeps a class from room that is free.
 func (p *pass) heldBack(c *class) cause {
-	found := cause{reason: api.ReasonBackfill, remedy: "wait for that job to start"}
+	found := cause{reason: api.ReasonBackfill, remedy: "wait for that job to start", held: true}
 	if pl := p.pledgeInTheWay(c); pl != nil {
 		found.message = fmt.Sprintf("there is room, but job %d is ahead of it, and would then be kept waiting by a counted resource, spread or apart", pl.job)
-		return p.withGap(found, c)
+		return found
 	}
 	held, on := p.holdInTheWay(c)
 	switch r := held.reservation; {
@@ -38,7 +38,21 @@ func (p *pass) heldBack(c *class) cause {
 	default:
 		found.message = fmt.Sprintf("the free room on %s is being gathered for job %d, which is ahead of it", on.node.Name, held.job)
 	}
-	return p.withGap(found, c)
+	return found
+}
+
+// behindPledge explains a class that has its amounts, but not beside what another needs of them.
+func behindPledge(pl *pledge) cause {
+	if r := pl.reservation; r != nil {
+		return cause{
+			reason: api.ReasonReservation, remedy: "see muster get reservation " + r.Name,
+			message: "there is room, but it would take the very CPUs or GPUs that belong to reservation " + r.Name,
+		}
+	}
+	return cause{
+		reason: api.ReasonBackfill, remedy: "wait for that job to start",
+		message: fmt.Sprintf("there is room, but job %d is ahead of it, and would then not fit there", pl.job),
+	}
 }
 
 // pledgeInTheWay returns one whose rules count against a class that has room beside all holds, or nil.
@@ -59,7 +73,10 @@ func (p *pass) pledgeInTheWay(c *class) *pledge {
 }
 
 func (p *pass) withGap(found cause, c *class) cause {
-	if gap := p.gap(c); gap > 0 && c.need.spec.Service == "" {
+	if !found.held || c.need.spec.Service != "" {
+		return found
+	}
+	if gap := p.gap(c); gap > 0 {
 		found.remedy = fmt.Sprintf("with a time limit under %s it would start now: muster update --time", api.Duration(gap))
 	}
 	return found

@@ -129,7 +129,7 @@ func (sk *sketch) ruleBroken(nd *need, r *rule) cause {
 // ruledOut explains a need that has its amounts free, but no seat. Its message is empty otherwise.
 func (p *pass) ruledOut(nd *need, c census) cause {
 	var offers []offer
-	p.openHosts(nd, func(h *host) bool {
+	look := func(h *host) bool {
 		o := offer{node: &h.node, room: h.free}
 		if nd.spec.Scavenges() {
 			if takes, _ := p.takesScavenger(h, nd.total); !takes {
@@ -139,7 +139,12 @@ func (p *pass) ruledOut(nd *need, c census) cause {
 		}
 		offers = append(offers, o)
 		return true
-	})
+	}
+	if nd.spec.Scavenges() {
+		p.openHosts(nd, look)
+	} else {
+		p.withRoom(nd.smallest(), func(h *host) bool { return nd.suits(&h.node) != fits || look(h) })
+	}
 	sk := p.sketch(nil)
 	if nd.arrange(offers, sk) != nil || sk.refuser == nil || nd.holds(offers) < len(nd.parts) {
 		return cause{}

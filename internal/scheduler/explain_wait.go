@@ -14,6 +14,8 @@ import (
 type Explainer struct {
 	sch    *Scheduler
 	causes map[*class]counted
+	// reasons holds those of the classes for which no more has been asked.
+	reasons map[*class]api.Reason
 }
 
 // counted is a cause, and the nodes that each rule has ruled out.
@@ -23,7 +25,28 @@ type counted struct {
 }
 
 // Explainer returns a new one.
-func (sch *Scheduler) Explainer() *Explainer { return &Explainer{sch, map[*class]counted{}} }
+func (sch *Scheduler) Explainer() *Explainer {
+	return &Explainer{sch, map[*class]counted{}, map[*class]api.Reason{}}
+}
+
+// Reason is that of [Explainer.Why], mostly without a look at every node.
+func (e *Explainer) Reason(j *state.Job) api.Reason {
+	p := e.sch.last
+	if why, known := Why(p.state, j, p.now); known {
+		return why.Reason
+	}
+	b := p.jobs[j.ID]
+	if !j.HasPending() || len(j.Claims) > 0 || b == nil || len(b.queued) == 0 {
+		why, _ := e.Why(j.ID, false) // it fails only for a job that does not exist
+		return why.Reason
+	}
+	c := b.queued[0].class
+	if _, known := e.reasons[c]; !known {
+		p.settlePromises()
+		e.reasons[c] = p.blocked(j, c, p.briefCensus(c)).reason
+	}
+	return e.reasons[c]
+}
 
 // Why explains any job. With inDepth it also says what evictions would do for it, which takes a search.
 func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
@@ -49,7 +72,7 @@ func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
 	c := b.queued[0].class
 	if _, known := e.causes[c]; !known {
 		census := p.census(c.need)
-		e.causes[c] = counted{p.blocked(j, c, census), census.ruledOut()}
+		e.causes[c] = counted{p.withGap(p.blocked(j, c, census), c), census.ruledOut()}
 	}
 	found := e.causes[c].cause
 	if pr := c.queue().promise; pr != nil && pr.job == id && slices.Contains(p.promises, pr) {
@@ -110,7 +133,7 @@ func (p *pass) blocked(j *state.Job, c *class, census census) cause {
 	if inside != nil {
 		return p.insideReservation(inside, c)
 	}
-	if p.inEmptyPool(nd) == nil {
+	if !p.fitsEmptyPool(c) {
 		return p.impossible(nd, census)
 	}
 	if k := p.beyondReach(c); k != state.Kinds {
@@ -143,6 +166,9 @@ func (p *pass) blocked(j *state.Job, c *class, census census) cause {
 			reason: api.ReasonOrder, message: fmt.Sprintf("there is room, but job %d is ahead of it in queue %s and the policy has backfill: none", ahead, q.name),
 			remedy: fmt.Sprintf("muster why %d; or set backfill: safe with muster edit policy", ahead),
 		}
+	}
+	if pl := p.harmful[c]; pl != nil {
+		return behindPledge(pl)
 	}
 	return cause{reason: api.ReasonResources, message: "there is room for it; it is about to start"}
 }

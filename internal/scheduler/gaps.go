@@ -10,6 +10,8 @@ type gapIndex struct {
 	gaps []*host
 	// gapped holds the shapes that may fit in one of those or, if they have a new class, beside any hold.
 	gapped bitset
+	// doubted holds those of which a class was refused for what may run anywhere, and so may start though no gap changes.
+	doubted bitset
 	// gapVersion rises whenever a gap may have changed, and gapsOpened if that may be for the better.
 	gapVersion, gapsOpened int
 }
@@ -52,6 +54,25 @@ func (sch *Scheduler) offerGaps(s *shape) {
 		s.anywhere = false
 	}
 	s.most, s.measured = never, 0
+}
+
+// doubt notes a class that has not started though its shape has room.
+func (p *pass) doubt(c *class) {
+	if c.need.ruled() || len(p.ruling) > 0 || p.fullLimit(c.user, c.need.total).reason != "" || p.harmed(c.user, c.need) != nil {
+		p.doubted.add(c.shape.number)
+	}
+}
+
+func (sch *Scheduler) offerGapsAgain() {
+	for number := range sch.doubted.common(sch.doubted) {
+		sch.offerAllGaps(sch.numbered[number])
+	}
+	clear(sch.doubted)
+}
+
+func (sch *Scheduler) offerAllGaps(s *shape) {
+	sch.offerGaps(s)
+	s.anywhere = true
 }
 
 // sweepGaps finds the shapes that may fit in the gaps that have changed.

@@ -24,6 +24,8 @@ type pool struct {
 	controller *controller.Controller
 	now, next  state.Time
 	away       map[state.NodeID]bool
+	// A thrifty pool resumes every pass that it may.
+	thrifty bool
 	// proposed sees each command before it is applied, and logged each that has taken effect.
 	proposed, logged func(state.Command)
 }
@@ -75,7 +77,9 @@ func (p *pool) settle() {
 		for _, c := range due {
 			p.must(p.apply(c))
 		}
-		p.observe()
+		if p.observe(); p.thrifty {
+			p.scheduler.Impoverish()
+		}
 		nextPass, err := p.scheduler.Pass(p.now, 3, p.apply)
 		p.must(err)
 		p.reportReplicas()

@@ -89,7 +89,7 @@ func (p *pass) couldStart(c *class) bool {
 		return p.arrangeInside(r, c.need, func(*run) bool { return false }) != nil
 	}
 	if c.layout != p.layout || c.seekers() > 0 {
-		c.possible, c.layout = p.inEmptyPool(c.need) != nil, p.layout
+		c.possible, c.layout = p.fitsEmptyPool(c), p.layout
 	}
 	return c.possible && p.beyondReach(c) == state.Kinds
 }

@@ -24,6 +24,9 @@ type history struct {
 
 func pick[T any](h *history, choices ...T) T { return choices[h.IntN(len(choices))] }
 
+// A beginning makes the pool with which a history starts.
+type beginning func(t failer, seed uint64) *history
+
 func newHistory(t failer, seed uint64) *history     { return beginHistory(t, seed, false) }
 func newRichHistory(t failer, seed uint64) *history { return beginHistory(t, seed, true) }
 
@@ -85,6 +88,9 @@ func (h *history) changePolicy() {
 		Preempt: h.IntN(3) > 0, Reclaim: h.IntN(3) > 0, Backfill: pick(h, api.BackfillSafe, api.BackfillSafe, api.BackfillGreedy, api.BackfillNone),
 		History: api.History{Jobs: 1 + h.IntN(6)}, LostAfter: pick(h, 0, api.Duration(time.Minute)),
 	}
+	if h.thrifty && h.IntN(4) > 0 {
+		policy.Preempt, policy.Reclaim = false, false
+	}
 	if h.rich {
 		policy.Placement, policy.Resources = pick(h, api.PlacePack, api.PlaceBalance), api.Counted{"licence": 3}
 	}
@@ -95,6 +101,9 @@ func (h *history) changeReservation() {
 	r := &api.Reservation{Name: pick(h, "r1", "r2", "r3")}
 	if h.state.Reservation(r.Name) != nil {
 		h.must(h.apply(&state.DeleteReservation{Name: r.Name}))
+		return
+	}
+	if h.thrifty && h.IntN(4) > 0 {
 		return
 	}
 	minute := h.now.Time().Truncate(time.Minute) // so that some follow one another

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/tidwall/btree"
 
@@ -52,7 +53,7 @@ type hostIndex struct {
 	// byRoom is brought up to date only when it is read. moved lists the nodes that have changed since.
 	byRoom *btree.BTreeG[indexed]
 	moved  []*host
-	// ring lists every node that there has been, for samples to be drawn in turn.
+	// ring lists the nodes, for samples to be drawn in turn.
 	ring []*host
 	// capacity is that of the nodes that are ready, and stranded what is booked on the others.
 	// While fractions run on oversold nodes, capacity has so much more, or queues could not divide what those book.
@@ -111,6 +112,7 @@ func (sch *Scheduler) refreshNode(id state.NodeID) {
 	old, wasOpen, had := &h.node, h.open, h.free
 	if sch.count(old, state.Resources.Minus); n == nil {
 		delete(sch.hosts, id)
+		sch.ring = slices.DeleteFunc(sch.ring, func(o *host) bool { return o == h })
 		n = &state.Node{Unreachable: 1}
 	}
 	sch.count(n, state.Resources.Plus)

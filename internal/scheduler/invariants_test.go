@@ -31,6 +31,7 @@ func (r *referee) check() {
 		r.must(err)
 		vague := why.Reason == "" || strings.HasSuffix(why.Message, " ") || strings.Contains(why.Message, "about to") || strings.Contains(why.Message, "  ")
 		r.require(j.State() != api.Pending || !vague, "job %d waits with no reason: %+v", j.ID, why)
+		r.require(j.ID%4 == 0 || explainer.Reason(j) == why.Reason, "job %d has the reason %q, and in brief %q", j.ID, why.Reason, explainer.Reason(j))
 		r.checkNothingFits(j, all)
 	}
 	for q := range r.state.Queues() {

@@ -56,8 +56,7 @@ func (sch *Scheduler) addToLeaf(c *class) {
 		sch.outlines[s.number].shortest = min(sch.outlines[s.number].shortest, c.span())
 	}
 	if len(sch.last.held) > 0 {
-		sch.offerGaps(s)
-		s.anywhere = true
+		sch.offerAllGaps(s)
 	}
 }
 

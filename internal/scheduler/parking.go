@@ -47,15 +47,32 @@ func (sch *Scheduler) gain(h *host) {
 		if ^awake == 0 || i*64 >= len(sch.outlines) {
 			continue
 		}
-		if woken := coveredBy(h.free, sch.outlines[i*64:min(i*64+64, len(sch.outlines))]) &^ awake; woken != 0 {
+		if woken := sch.coveredBy(h.free, i) &^ awake; woken != 0 {
 			sch.woken.add(i*64 + bits.TrailingZeros64(woken))
 			sch.awake[i], sch.woken[i] = awake|woken, sch.woken[i]|woken
 		}
 	}
 }
 
-// coveredBy has a bit for each of up to 64 outlines, which is set if some room has its amount. It goes by signs, since branches would be unpredictable.
-func coveredBy(room state.Resources, outlines []outline) (covered uint64) {
+// doze puts back to sleep, in one sweep, the woken shapes for which no gain has the amounts any more.
+func (sch *Scheduler) doze() {
+	const mostSwept = 16
+	if len(sch.gains) > mostSwept {
+		return
+	}
+	for i, sleepy := range sch.woken {
+		for _, h := range sch.gains {
+			if sleepy != 0 && h != nil && len(h.holds) == 0 {
+				sleepy &^= sch.coveredBy(h.free, i)
+			}
+		}
+		sch.awake[i], sch.woken[i] = sch.awake[i]&^sleepy, sch.woken[i]&^sleepy
+	}
+}
+
+// coveredBy is one word of the set of shapes for which some room has the amounts. It goes by signs, since branches would be unpredictable.
+func (x *shapeIndex) coveredBy(room state.Resources, word int) (covered uint64) {
+	outlines := x.outlines[word*64 : min(word*64+64, len(x.outlines))]
 	room = room.Max(state.Resources{})
 	for i := len(outlines) - 1; i >= 0; i-- {
 		a := &outlines[i].amount

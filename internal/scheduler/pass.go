@@ -41,6 +41,9 @@ type pass struct {
 	gatherings map[string]*gathering
 	// yielded holds the classes that have not started because a job would evict them at once, and that job.
 	yielded map[*class]api.JobID
+	// harmful holds the classes that have not started because of a pledge, and that pledge. broken is the latest that a seat would have broken.
+	harmful map[*class]*pledge
+	broken  *pledge
 	// lowest is the lowest priority that may be evicted in each leaf, once that is asked for.
 	lowest map[*queue]int
 	// ruling lists the pledges that a task on any node could break.
@@ -217,11 +220,16 @@ func (p *pass) turn(q *queue) {
 
 // start starts a class's first task, or its gang, if its limits and all holds allow.
 func (p *pass) start(c *class) bool {
-	if !p.hasRoom(c.shape) || p.fullLimit(c.user, c.need.total).reason != "" {
+	if !p.hasRoom(c.shape) {
 		return false
 	}
-	p.settlePromises()
-	return p.startAs(c, view{}, func(nd *need) bool { return p.allows(c, nd) })
+	if p.fullLimit(c.user, c.need.total).reason == "" {
+		if p.settlePromises(); p.startAs(c, view{}, func(nd *need) bool { return p.allows(c, nd) }) {
+			return true
+		}
+	}
+	p.doubt(c)
+	return false
 }
 
 // allows reports whether a need of a class may start as far as amounts go, wherever it runs.
@@ -239,8 +247,9 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 	}
 	nd, j := c.need, p.state.Job(c.first.job)
 	probes := p.Probes
+	p.broken = nil
 	chosen := choose(nd)
-	if chosen == nil || v.inside == nil && p.forestalled(c, nd, chosen.nodes) {
+	if p.noteHarm(c, chosen == nil); chosen == nil || v.inside == nil && p.forestalled(c, nd, chosen.nodes) {
 		return false
 	}
 	p.scoring += p.Probes - probes

@@ -200,9 +200,11 @@ func TestReplayGivesTheSamePlacements(t *testing.T) {
 func TestPromisedPlacementsAreKept(t *testing.T) { promisesAreKept(t, newRichHistory) }
 
 // An endless stream of small jobs leaves amounts free, but in pieces. A job that needs them whole starts all the same.
-func TestNoIntricateJobStarves(t *testing.T) {
+func TestNoIntricateJobStarves(t *testing.T) { noIntricateJobStarves(t, newRichHistory) }
+
+func noIntricateJobStarves(t *testing.T, begin beginning) {
 	forSeeds(t, func(t *testing.T, seed uint64) {
-		h := newRichHistory(t, 2*seed)
+		h := begin(t, 2*seed)
 		h.lead(state.New())
 		h.tell(t)
 		h.must(h.apply(new(state.NewPolicy(&api.Policy{Placement: pick(h, api.PlacePack, api.PlaceBalance), Resources: api.Counted{"licence": 4}}))))

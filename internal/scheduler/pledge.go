@@ -84,11 +84,24 @@ func (sk *sketch) harms() (pledgedGrants []fit.Grant, harms bool) {
 			continue
 		}
 		without, anyway := sk.beside(pl, over, byRules, sk.seats[:len(sk.seats)-1])
-		if slices.ContainsFunc(broken, func(o *pledge) bool { return !slices.Contains(anyway, o) }) {
+		if i := slices.IndexFunc(broken, func(o *pledge) bool { return !slices.Contains(anyway, o) }); i >= 0 {
+			sk.heeds.broken = broken[i]
 			return without.grantsOn(last), true
 		}
 	}
 	return nil, false
+}
+
+// noteHarm keeps the pledge by which a class was refused. An explanation could not find it again: beside pledges that come later, it may be broken anyway.
+func (p *pass) noteHarm(c *class, refused bool) {
+	switch {
+	case !refused || p.broken == nil:
+		delete(p.harmful, c)
+	case p.harmful == nil:
+		p.harmful = map[*class]*pledge{c: p.broken}
+	default:
+		p.harmful[c] = p.broken
+	}
 }
 
 // beside seats the pledges that count when one does, beside some seats, and lists those that do not fit.

@@ -14,9 +14,9 @@ type promise struct {
 	job      api.JobID
 	priority int
 	class    *class
-	// number is that of its shape, and ruled is set if what runs anywhere may hold it up.
+	// number is that of its shape. remote is set if it may wait for what runs on other nodes than its own: by a rule, or a guarantee.
 	number int
-	ruled  bool
+	remote bool
 	need   *need
 	user   *user
 	shape  *shape
@@ -27,6 +27,8 @@ type promise struct {
 	spare state.Resources
 	// hosts are those of its rooms. If it is not settled, they are where it looks first.
 	hosts []*host
+	// lifted is set while it has no holds, and is not among the promises of its pass.
+	lifted bool
 }
 
 // mayBePromised reports whether a class would fit, and be within its limits, once the jobs ahead of it had ended.
@@ -115,6 +117,21 @@ func (p *pass) inEmptyPool(nd *need) []state.NodeID {
 	return nd.arrange(offers, sk)
 }
 
+// fitsEmptyPool reports whether inEmptyPool finds a class room. Most single tasks fit where the last of their shape did.
+func (p *pass) fitsEmptyPool(c *class) bool {
+	nd, s := c.need, c.shape
+	if h := s.home; h != nil && h.open && len(nd.parts) == 1 && nd.suits(&h.node) == fits {
+		if o := (offer{node: &h.node, room: p.lasting(h, nd)}); o.covers(nd.parts[0]) && p.sketch(mayEnd).try(nd, nd.parts[0], o.node) == fits {
+			return true
+		}
+	}
+	nodes := p.inEmptyPool(nd)
+	if nodes != nil {
+		s.home = p.hosts[nodes[0]]
+	}
+	return nodes != nil
+}
+
 // nearestRoom is inEmptyPool, on some nodes or on all, but prefers those that lack least.
 func (p *pass) nearestRoom(nd *need, only []*host) []state.NodeID {
 	var offers []offer
@@ -153,7 +170,7 @@ func fraction(has, amount state.Resources) float64 {
 // promise gives a class its leaf's promise. The room is looked for only when another task could take some.
 func (p *pass) promise(c *class) {
 	q := c.queue()
-	q.promise = &promise{job: c.first.job, priority: c.first.priority, class: c, number: c.shape.number, ruled: c.need.ruled(), need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
+	q.promise = &promise{job: c.first.job, priority: c.first.priority, class: c, number: c.shape.number, remote: c.need.ruled(), need: c.need, user: c.user, shape: c.shape, spare: state.NoLimit}
 	p.promises = append(p.promises, q.promise)
 	p.record(q, c.first.job)
 }
@@ -171,8 +188,8 @@ func (p *pass) record(q *queue, job api.JobID) {
 	}
 	if stored.Promised != record.Job || gathering != record.Gathering {
 		p.do(&record)
-		// One that gathers comes earlier in the next pass.
-		p.rearranged = p.rearranged || p.contended && (record.Gathering || gathering) || q.limited
+		// One that gathers comes earlier in the next whole pass.
+		p.rearranged = p.rearranged || p.resumed == 0 && (p.contended && (record.Gathering || gathering) || q.limited)
 	}
 }
 
@@ -206,6 +223,7 @@ var plenty = state.Resources{CPUs: state.Unbounded / 2, Mem: state.Unbounded / 4
 // findRoom sets a promise's times, and returns its nodes and the runs for which it waits there.
 func (p *pass) findRoom(pr *promise) (nodes []state.NodeID, gone func(*run) bool) {
 	_, fromPool := pr.user.limit(pr.need.total)
+	pr.remote = pr.need.ruled() || !p.unguaranteed().Covers(fromPool)
 	for only := p.shortlist(pr); ; only = nil {
 		nodes, pr.at, pr.spare = p.earliest(pr, fromPool, only)
 		if pr.from, gone = pr.at, p.gone(pr.at, view{}); nodes == nil {

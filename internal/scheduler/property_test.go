@@ -62,7 +62,10 @@ func keepTheRules(t *testing.T, h *history) {
 		}
 		h.settle()
 		r.check()
-		if r.checkFixedPoint(); i%10 == 9 {
+		if !h.thrifty { // whose promises stand where a new leader would make others
+			r.checkFixedPoint()
+		}
+		if i%10 == 9 {
 			h.evictionsEnd()
 		}
 	}
@@ -174,7 +177,7 @@ func replay(h *history, restartEvery int) []byte {
 // Jobs of one priority keep coming to one queue, and end at or before their limits. Nothing is more urgent than a promise then.
 func TestPromisedStartsAreKept(t *testing.T) { promisesAreKept(t, newHistory) }
 
-func promisesAreKept(t *testing.T, begin func(failer, uint64) *history) {
+func promisesAreKept(t *testing.T, begin beginning) {
 	kept := 0
 	forSeeds(t, func(t *testing.T, seed uint64) {
 		h := begin(t, 2*seed)
@@ -217,9 +220,11 @@ func promisesAreKept(t *testing.T, begin func(failer, uint64) *history) {
 }
 
 // Every queue has an endless stream of small jobs, with or without limits. A large job starts all the same.
-func TestNoLargeJobStarves(t *testing.T) {
+func TestNoLargeJobStarves(t *testing.T) { noLargeJobStarves(t, newHistory) }
+
+func noLargeJobStarves(t *testing.T, begin beginning) {
 	forSeeds(t, func(t *testing.T, seed uint64) {
-		h := newHistory(t, 2*seed)
+		h := begin(t, 2*seed)
 		h.tell(t)
 		h.must(h.apply(new(state.NewPolicy(&api.Policy{Backfill: pick(h, api.BackfillSafe, api.BackfillNone)}))))
 		for q := range h.state.Clone().Queues() {
@@ -249,6 +254,6 @@ func TestNoLargeJobStarves(t *testing.T) {
 			}
 		}
 		h.settle()
-		t.Fatalf("it starves: %+v", h.why(h.state.Job(large)))
+		t.Fatalf("job %d starves: %s", large, h.describe())
 	})
 }

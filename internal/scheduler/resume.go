@@ -31,8 +31,9 @@ func (p *pass) mayResume() bool {
 
 // resume reports whether it has come through. If not, a whole pass must follow.
 func (p *pass) resume() bool {
-	p.resumptions++
-	p.resumed, p.contended = p.resumptions, p.waitingLeaves > 1
+	p.forgetRefusals()
+	p.contended = p.waitingLeaves > 1
+	p.offerGapsAgain()
 	p.bound()
 	p.shrink()
 	p.startPromised()
@@ -40,6 +41,9 @@ func (p *pass) resume() bool {
 		if now := p.nextGain() + p.gapsOpened; opened != now {
 			opened, p.round = now, p.round+1
 			p.sweepGaps()
+		}
+		if p.awake.empty() && p.gapped.empty() && p.root.kept == p.root.taken && !slices.ContainsFunc(p.shuffled, func(q *queue) bool { return q.unsure }) {
+			break
 		}
 		q := p.neediest(p.root)
 		if q == nil {
@@ -55,45 +59,69 @@ func (p *pass) resume() bool {
 	return true
 }
 
-// startPromised offers room to the jobs that have promises before all others: that which was held for them, and any if they [pass.mayGather].
+// forgetRefusals lets every class be attempted once more.
+func (p *pass) forgetRefusals() {
+	p.resumptions++
+	p.resumed = p.resumptions
+}
+
+// startPromised offers room to the jobs that have promises before all others, if they [pass.mayGather].
 func (p *pass) startPromised() {
 	for _, q := range p.shuffled {
 		if pr := q.promise; pr != nil && (pr.class.first.job != pr.job || pr.class.need != pr.need || pr.class.tasks == 0) {
 			p.withdraw(q)
 		}
 	}
-	var due []*promise
-	for _, h := range p.gaps {
-		for _, held := range h.holds {
-			if pr := held.queue.promise; h.gain > p.forgotten && !slices.Contains(due, pr) {
-				due = append(due, pr)
-			}
-		}
-	}
-	for _, pr := range due { // all, before any is tried: one must not keep an earlier one from the room that they share
-		p.lift(pr)
-	}
+	due := p.liftDue()
 	for _, pr := range due {
-		p.retry(pr)
+		if q := pr.user.queue; p.contended && !p.mayGather(q, pr.need) { // needier queues come first
+			p.shuffle(q)
+		} else {
+			p.retry(pr)
+		}
 	}
 	due = due[:0]
 	for i := 0; i < len(p.promises) && len(p.gains) > 0; i++ {
-		pr := p.promises[i]
-		if pr.ruled || p.awake.has(pr.number) && p.contended && p.gathersSince(pr.user.queue) != 0 && p.mayGather(pr.user.queue, pr.need) {
+		if pr := p.promises[i]; pr.remote || p.contended && p.awake.has(pr.number) {
 			due = append(due, pr)
 		}
 	}
-	slices.SortFunc(due, func(a, b *promise) int { return cmp.Compare(a.job, b.job) })
+	slices.SortFunc(due, olderFirst)
 	for _, pr := range due {
-		if pr.class.refused != p.resumed && p.goesOn() && (pr.ruled || p.fitsUnheld(pr.shape)) {
+		gathers := func(q *queue) bool { return p.fitsUnheld(pr.shape) && p.gathersSince(q) != 0 && p.mayGather(q, pr.need) }
+		if (pr.remote || p.awake.has(pr.number) && gathers(pr.user.queue)) && pr.class.refused != p.resumed && p.goesOn() {
 			p.lift(pr)
 			p.retry(pr)
 		}
 	}
 }
 
+// liftDue lifts the promises on whose nodes room has come free, and all that share a node with those, or two could each keep
+// the other from its room. It returns them oldest job first.
+func (p *pass) liftDue() (due []*promise) {
+	// A node from which one is lifted joins the gaps if it has other holds.
+	for found := true; found; {
+		found = false
+		for _, h := range p.gaps {
+			for h.gain > p.forgotten && len(h.holds) > 0 {
+				pr := h.holds[0].queue.promise
+				p.lift(pr)
+				due, found = append(due, pr), true
+			}
+		}
+	}
+	slices.SortFunc(due, olderFirst)
+	return due
+}
+
+func olderFirst(a, b *promise) int { return cmp.Compare(a.job, b.job) }
+
 // lift takes a promise out of the pass, with its holds.
 func (p *pass) lift(pr *promise) {
+	if pr.lifted {
+		return
+	}
+	pr.lifted = true
 	i, q := slices.Index(p.promises, pr), pr.user.queue
 	if p.promises = slices.Delete(p.promises, i, i+1); i >= p.settled {
 		return
@@ -112,7 +140,14 @@ func (p *pass) lift(pr *promise) {
 
 func (p *pass) withdraw(q *queue) {
 	p.lift(q.promise)
+	p.release(q.promise)
 	q.promise = nil
+}
+
+// release follows a promise that has been lifted for good. What it has kept from starting gets another turn.
+func (p *pass) release(pr *promise) {
+	p.forgetRefusals()
+	p.rearranged = p.rearranged || len(p.ruling) > 0 || pr.remote || slices.ContainsFunc(pr.hosts, func(h *host) bool { return len(h.holds) > 0 })
 }
 
 // retry starts a job whose promise has been lifted, or puts that back.
@@ -120,9 +155,10 @@ func (p *pass) retry(pr *promise) {
 	q := pr.user.queue
 	if q.promise = nil; p.goesOn() && p.attempt(pr.class) {
 		p.shuffle(q)
+		p.release(pr)
 		return
 	}
-	q.promise, p.promises = pr, append(p.promises, pr)
+	q.promise, p.promises, pr.lifted = pr, append(p.promises, pr), false
 	if pr.hosts != nil { // before others can take what it had
 		p.settlePromises()
 	}
@@ -134,8 +170,10 @@ func (p *pass) attempt(c *class) bool {
 		if p.settlePromises(); !p.allows(c, c.need) {
 			p.stopped = true
 		} else if p.startAs(c, view{}, func(nd *need) bool { return nd == c.need || p.allows(c, nd) }) {
+			p.doze()
 			return true
 		}
+		p.doubt(c)
 	}
 	c.refused = p.resumed
 	return false
@@ -168,8 +206,13 @@ func (p *pass) neediest(q *queue) (leaf *queue) {
 
 // hopeful reports whether a leaf has its promise to give, or a class for which there may be room.
 func (p *pass) hopeful(q *queue) bool {
-	if q.unsure || len(q.classes) == 0 || q.promise != nil && p.state.Policy.Backfill == api.BackfillNone {
-		return q.unsure || q.promise != nil && q.promise.class.refused != p.resumed && p.fitsUnheld(q.promise.shape)
+	switch {
+	case q.unsure || len(q.classes) == 0:
+		return q.unsure
+	case q.promise != nil && p.state.Policy.Backfill == api.BackfillNone:
+		return p.mayFit(q.promise.class.waiter(), p.entitled(q))
+	case p.entitled(q):
+		return slices.ContainsFunc(q.classes, func(c *class) bool { return c.refused != p.resumed && p.hasRoom(c.shape) })
 	}
 	for number := range q.shapes.common(p.awake) {
 		if p.fitsUnheld(p.numbered[number]) {
@@ -184,20 +227,31 @@ func (p *pass) hopeful(q *queue) bool {
 	return false
 }
 
+// entitled reports whether a leaf has some guarantee left, for which it may take what is promised to others.
+func (p *pass) entitled(leaf *queue) bool {
+	for q := leaf; p.root.kept != p.root.taken && q != p.root; q = q.parent {
+		if !q.kept.Covers(q.guarantee) {
+			return true
+		}
+	}
+	return false
+}
+
 // mayFit is a quick test of whether a class is worth an attempt.
-func (p *pass) mayFit(w waiter) bool {
-	return (p.awake.has(w.shape) && p.fitsUnheld(p.numbered[w.shape]) || p.gapped.has(w.shape) && w.span <= p.gapFor(p.numbered[w.shape])) &&
-		w.class.refused != p.resumed
+func (p *pass) mayFit(w waiter, entitled bool) bool {
+	room := p.awake.has(w.shape) && p.fitsUnheld(p.numbered[w.shape]) || p.gapped.has(w.shape) && w.span <= p.gapFor(p.numbered[w.shape]) ||
+		entitled && p.hasRoom(p.numbered[w.shape])
+	return room && w.class.refused != p.resumed
 }
 
 // resumeTurn is [pass.turn] for the first class of a leaf that may start, or is to have its promise.
 func (p *pass) resumeTurn(q *queue) {
 	promises := p.state.Policy.Backfill != api.BackfillGreedy && q.unsure
-	pr := q.promise
+	pr, entitled := q.promise, p.entitled(q)
 	if promises { // the order may be another behind a promise
 		q.promise = nil
 	}
-	c := p.firstInLine(q, func(w waiter) bool { return p.mayFit(w) || promises && p.mayBePromised(w.class) })
+	c := p.firstInLine(q, func(w waiter) bool { return p.mayFit(w, entitled) || promises && p.mayBePromised(w.class) })
 	q.promise = pr
 	switch promised := pr != nil && c == pr.class && c.first.job == pr.job; {
 	case c == nil:
@@ -206,7 +260,7 @@ func (p *pass) resumeTurn(q *queue) {
 		}
 		q.unsure, q.spent = false, p.round
 	case promised:
-		if q.unsure = false; p.mayFit(c.waiter()) {
+		if q.unsure = false; pr.lifted || p.mayFit(c.waiter(), entitled) {
 			p.lift(pr)
 			p.retry(pr)
 		}
@@ -218,6 +272,8 @@ func (p *pass) resumeTurn(q *queue) {
 			q.unsure = false
 			p.promise(c)
 		}
+	case entitled:
+		p.attempt(c)
 	default:
 		p.backfill(c)
 	}

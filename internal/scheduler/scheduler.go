@@ -182,9 +182,9 @@ func (sch *Scheduler) Pass(now state.Time, most int, apply func(state.Command) e
 func (sch *Scheduler) pass(most int, apply func(state.Command) error) (again bool, err error) {
 	p := sch.last
 	if sch.stale && !sch.affordsWholePass() && p.mayResume() {
-		p.budget, p.apply, p.started, sch.reviewAt = most, apply, false, sch.now.Add(rest)
+		p.budget, p.apply, p.started, p.rearranged, sch.reviewAt = most, apply, false, false, sch.now.Add(rest)
 		if p.resume() {
-			return p.finish(p.budget == 0 || p.started && p.seekers > 0)
+			return p.finish(p.budget == 0 || p.rearranged || p.started && p.seekers > 0)
 		}
 		most = p.budget
 	}

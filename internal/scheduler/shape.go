@@ -22,6 +22,8 @@ type shape struct {
 	// runnable says whether any node is of a kind and size for it, as of the layout counted.
 	runnable bool
 	counted  int
+	// home is the node on which one of its classes was last found to fit in an empty pool.
+	home *host
 }
 
 type shapeKey struct {
@@ -76,7 +78,9 @@ func (sch *Scheduler) dropShape(s *shape) {
 	}
 	delete(sch.shapes, s.shapeKey)
 	sch.awake.remove(s.number)
+	sch.woken.remove(s.number)
 	sch.gapped.remove(s.number)
+	sch.doubted.remove(s.number)
 	sch.numbered[s.number], sch.outlines[s.number], sch.vacant = nil, outline{state.NoLimit, never}, append(sch.vacant, s.number)
 	if s.parked, s.number = false, -1; len(sch.shapes) == 0 {
 		sch.numbered, sch.outlines, sch.vacant = sch.numbered[:0], sch.outlines[:0], sch.vacant[:0]

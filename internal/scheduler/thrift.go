@@ -22,7 +22,7 @@ type thrift struct {
 
 const (
 	// A change earns so many probes, of which mostCredit can be saved up. A class costs a whole pass probesPerClass.
-	probesPerChange, probesPerClass, mostCredit = 8, 16, 1 << 19
+	probesPerChange, probesPerClass, mostCredit = 2, 16, 1 << 19
 	// rest is how long nothing must happen for a whole pass to be made on no credit.
 	rest = time.Minute
 )

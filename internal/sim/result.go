@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/scheduler"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -223,13 +222,11 @@ func (r *replay) countWaiting() (left []Left) {
 		}
 		counted[service] = service != ""
 		r.queues[j.Spec.Queue].Waiting++
-		why, known := scheduler.Why(r.state, j, r.now)
-		if !known {
-			why, _ = explainer.Why(j.ID, false) // it fails only for a job that does not exist
-		}
-		i := slices.IndexFunc(left, func(l Left) bool { return l.Reason == why.Reason })
+		reason := explainer.Reason(j)
+		i := slices.IndexFunc(left, func(l Left) bool { return l.Reason == reason })
 		if i < 0 {
-			i, left = len(left), append(left, Left{Reason: why.Reason, Job: j.Spec.Name, Message: r.plainly(why.Message)})
+			why, _ := explainer.Why(j.ID, false) // it fails only for a job that does not exist
+			i, left = len(left), append(left, Left{Reason: reason, Job: j.Spec.Name, Message: r.plainly(why.Message)})
 		}
 		left[i].Jobs++
 	}

@@ -8,6 +8,7 @@ package state
 import (
 	"cmp"
 	"iter"
+	"math/bits"
 	"slices"
 	"strings"
 	"time"
@@ -244,6 +245,19 @@ func (s *State) Node(id NodeID) *Node {
 func (s *State) Nodes() iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
 		s.nodes.Scan(func(_ NodeID, n *Node) bool { return yield(n) })
+	}
+}
+
+// SomeNodes yields up to so many nodes, each far by id from those before it.
+func (s *State) SomeNodes(most int) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		// A power of two, or some would come twice.
+		for i := range uint32(1) << bits.Len(uint(min(most, s.nodes.Len()))) / 2 {
+			_, n, _ := s.nodes.GetAt(int(uint64(bits.Reverse32(i)) * uint64(s.nodes.Len()) >> 32))
+			if !yield(n) {
+				return
+			}
+		}
 	}
 }
 
