@@ -159,7 +159,7 @@ func (p *pass) retry(pr *promise) {
 		return
 	}
 	q.promise, p.promises, pr.lifted = pr, append(p.promises, pr), false
-	if pr.hosts != nil { // before others can take what it had
+	if p.record(q, pr.job); pr.hosts != nil { // before others can take what it had
 		p.settlePromises()
 	}
 }
@@ -297,7 +297,9 @@ const sampleSize = 16
 // shortlist returns the nodes on which a promise is to look for its room, or nil for all: those that it had, or else some
 // without holds, of which half have a run that ends soon.
 func (p *pass) shortlist(pr *promise) []*host {
-	if p.resumed == 0 || pr.hosts != nil {
+	if pr.remote {
+		return nil
+	} else if p.resumed == 0 || pr.hosts != nil {
 		return pr.hosts
 	}
 	p.walks++

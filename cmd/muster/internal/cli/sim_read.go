@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -17,9 +16,8 @@ import (
 
 // A workloadFile is what one file holds.
 type workloadFile struct {
-	sim.Workload
-	// foreign is the documents that are still to be translated, and dropped counts the jobs of a trace that are left out.
-	foreign []manifest.Document
+	*manifest.Workload
+	// dropped counts the jobs of a trace that are left out.
 	dropped int
 	err     error
 }
@@ -27,8 +25,6 @@ type workloadFile struct {
 // readWorkload reads several files at a time, and puts them together in their order.
 func (a *app) readWorkload(ctx context.Context, paths []string) (*sim.Workload, error) {
 	const mostAtOnce = 4
-	// Most of what is read is kept, so a collection would find little, and take a CPU from the reading.
-	defer debug.SetGCPercent(debug.SetGCPercent(300))
 	files, turns := make([]workloadFile, len(paths)), make(chan struct{}, min(runtime.GOMAXPROCS(0), mostAtOnce))
 	var readers sync.WaitGroup
 	for i, path := range paths {
@@ -58,8 +54,8 @@ func (a *app) readWorkload(ctx context.Context, paths []string) (*sim.Workload, 
 			a.noticef("%s: dropped %s with no size, run time or estimate, a negative submit time, or more than %s",
 				w.Trace.Source, counted(f.dropped, "job"), counted(w.Trace.CPUs, "CPU"))
 		}
-		w.Add(&f.Workload)
-		foreign = append(foreign, f.foreign...)
+		w.Add(&f.Workload.Workload)
+		foreign = append(foreign, f.Foreign...)
 	}
 	return w, a.addForeign(ctx, foreign, w)
 }
@@ -72,9 +68,10 @@ func (a *app) readWorkloadFile(path string, into *workloadFile) error {
 	defer file.Close()
 	r := bufio.NewReader(file)
 	if start, _ := r.Peek(r.Size()); swf.Is(name, start) { // an error comes again with the next read
+		into.Workload = &manifest.Workload{}
 		into.Trace, into.dropped, err = swf.Read(name, r)
 	} else {
-		into.foreign, err = manifest.ReadWorkload(name, r, &into.Workload)
+		into.Workload, err = manifest.ReadWorkload(name, r)
 	}
 	return err
 }

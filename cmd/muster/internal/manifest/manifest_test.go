@@ -163,13 +163,13 @@ func TestLimits(t *testing.T) {
 		"a: &a {<<: *a}":                                 "nested deeper",
 		nested(1 << 20):                                  "nested deeper",
 		"a: " + nested(1<<20):                            "nested deeper",
-		"status: " + nested(MaxDepth):                    "nested deeper",
+		"status: " + nested(maxDepth):                    "nested deeper",
 		strings.Repeat("#", limit.Request+1):             "larger than the limit, 8M",
 		strings.Repeat("- kind: Job\n", limit.Objects+1): "m.yaml:10001: there are more than 10000 objects",
 	} {
 		wantError(t, text, want)
 	}
-	objects(t, "kind: Job\nstatus: "+nested(MaxDepth-1))
+	objects(t, "kind: Job\nstatus: "+nested(maxDepth-1))
 }
 
 func TestParseTime(t *testing.T) {

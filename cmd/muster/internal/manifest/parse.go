@@ -13,13 +13,20 @@ import (
 	"github.com/muster/muster/internal/limit"
 )
 
-// Limits of one file, beside its size, [limit.Request]. All three also hold
-// with every alias written out.
-const (
-	// MaxDepth bounds how deep lists and mappings nest.
-	MaxDepth = 32
-	// MaxValues bounds the keys, values, lists and mappings together.
-	MaxValues = 1_000_000
+// maxDepth bounds how deep lists and mappings nest.
+const maxDepth = 32
+
+// bounds are the limits of one file. They also hold with every alias written out.
+type bounds struct {
+	size api.Size
+	// values counts the keys, values, lists and mappings together.
+	values int
+}
+
+var (
+	manifestBounds = bounds{limit.Request, 1_000_000}
+	// A workload goes to no pool, and may have hundreds of thousands of jobs.
+	workloadBounds = bounds{128 * api.MiB, 16_000_000}
 )
 
 const (
@@ -31,32 +38,31 @@ const (
 // parse returns the documents of a file that are not empty, once it is known
 // that they are within the limits.
 func parse(file string, r io.Reader) ([]*yaml.Node, error) {
-	text, err := ReadText(file, r, limit.Request)
-	if errors.Is(err, ErrNotText) {
-		err = fmt.Errorf("%w: save the file as UTF-8", err)
-	}
+	text, err := manifestBounds.read(file, r)
 	if err != nil {
 		return nil, err
 	}
-	text = asStrictJSON(text)
-	if len(text) >= generated {
-		if roots, ok := parsePlain(text); ok { // which keeps to the limits
-			return roots, nil
-		}
-	}
-	return parseAny(file, text)
+	return manifestBounds.parse(file, text)
 }
 
-func parseAny(file, text string) ([]*yaml.Node, error) {
+func (most bounds) read(file string, r io.Reader) (string, error) {
+	text, err := ReadText(file, r, most.size)
+	if errors.Is(err, ErrNotText) {
+		err = fmt.Errorf("%w: save the file as UTF-8", err)
+	}
+	return asStrictJSON(text), err
+}
+
+func (most bounds) parse(file, text string) ([]*yaml.Node, error) {
 	// The YAML parser refuses some JSON: surrogate pairs, and values that simply follow each other.
-	roots, err := parseJSON(file, text)
+	roots, err := parseJSON(file, text, most)
 	if errors.Is(err, errNotJSON) {
 		roots, err = parseYAML(file, text)
 	}
 	if err != nil {
 		return nil, err
 	}
-	b := budget{file: file}
+	b := budget{file: file, most: most}
 	for _, root := range roots {
 		if err := b.spend(root, 0); err != nil {
 			return nil, err
@@ -90,6 +96,7 @@ func withoutVersion(text string) string {
 // first limit, so an alias bomb or a cycle costs no more than a file within them.
 type budget struct {
 	file   string
+	most   bounds
 	values int
 	text   api.Size
 }
@@ -100,11 +107,11 @@ func (b *budget) spend(n *yaml.Node, depth int) error {
 	b.values++
 	b.text += api.Size(len(n.Value))
 	switch {
-	case b.values > MaxValues:
-		return tooMany(at)
-	case b.text > limit.Request:
-		return at.Errorf("with its aliases written out, the file is larger than the limit, %s", api.Size(limit.Request))
-	case depth == MaxDepth && n.Kind != yaml.ScalarNode:
+	case b.values > b.most.values:
+		return b.most.tooMany(at)
+	case b.text > b.most.size:
+		return at.Errorf("with its aliases written out, the file is larger than the limit, %s", b.most.size)
+	case depth == maxDepth && n.Kind != yaml.ScalarNode:
 		return tooDeep(at)
 	}
 	for _, child := range n.Content {
@@ -116,11 +123,11 @@ func (b *budget) spend(n *yaml.Node, depth int) error {
 }
 
 func tooDeep(at Position) error {
-	return at.Errorf("lists and mappings are nested deeper than the limit, %d", MaxDepth)
+	return at.Errorf("lists and mappings are nested deeper than the limit, %d", maxDepth)
 }
 
-func tooMany(at Position) error {
-	return at.Errorf("with any aliases written out, the file has more values than the limit, %d", MaxValues)
+func (most bounds) tooMany(at Position) error {
+	return at.Errorf("with any aliases written out, the file has more values than the limit, %d", most.values)
 }
 
 func resolve(n *yaml.Node) *yaml.Node {

@@ -19,10 +19,11 @@ type jsonParser struct {
 	at      Position
 	counted int64 // the offset up to which at has counted lines
 	values  int
+	most    bounds
 }
 
-func parseJSON(file, text string) ([]*yaml.Node, error) {
-	p := jsonParser{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, at: Position{file, 1}}
+func parseJSON(file, text string, most bounds) ([]*yaml.Node, error) {
+	p := jsonParser{Decoder: json.NewDecoder(strings.NewReader(text)), text: text, most: most, at: Position{file, 1}}
 	p.UseNumber()
 	var roots []*yaml.Node
 	for p.More() {
@@ -45,8 +46,8 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 	}
 	p.at.Line += strings.Count(p.text[p.counted:p.InputOffset()], "\n")
 	p.counted = p.InputOffset()
-	if p.values++; p.values > MaxValues {
-		return nil, tooMany(p.at)
+	if p.values++; p.values > p.most.values {
+		return nil, p.most.tooMany(p.at)
 	}
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: stringTag, Line: p.at.Line}
 	switch token {
@@ -61,7 +62,7 @@ func (p *jsonParser) value(depth int) (*yaml.Node, error) {
 		n.Value = fmt.Sprint(token)
 		return n, nil
 	}
-	if depth == MaxDepth {
+	if depth == maxDepth {
 		return nil, tooDeep(p.at)
 	}
 	for p.More() {

@@ -7,10 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// generated is the size from which a file is worth reading with a [plainParser].
-const generated = 64 << 10
-
-// A plainParser reads the YAML and JSON that programs write for a large workload, several times as fast as the libraries:
+// A plainParser reads the YAML and JSON that programs write for a large workload, several times as fast as the libraries, and one object at a time:
 // ASCII, with no anchors, tags, escapes, nulls or scalars of several lines. It declines all else, faults included, and those then read it.
 type plainParser struct {
 	text string
@@ -20,34 +17,41 @@ type plainParser struct {
 	// adjoined is set once a document has followed another with no separator, as only JSON may. flows counts the open brackets and braces.
 	adjoined bool
 	flows    int
-	// Nodes and their lists are cut from slabs. open holds the items of the collections that have not ended.
-	nodes       []yaml.Node
-	lists, open []*yaml.Node
-	values      int
+	// nodes are used again for each object, which has taken the first so many. open holds the items of the collections that have not ended.
+	nodes, open   []*yaml.Node
+	taken, values int
+	visit         plainVisit
 }
 
-func parsePlain(text string) (roots []*yaml.Node, ok bool) {
+// A plainVisit sees a document or, if listed is set, an item of one that is a list. It must keep no node, and returns false to decline.
+type plainVisit func(n *yaml.Node, listed bool) bool
+
+// parsePlain reports whether it has read all of a text. If not, what it has shown is void.
+func parsePlain(text string, visit plainVisit) bool {
 	for i := range len(text) {
 		if c := text[i]; (c < ' ' || c > '~') && c != '\n' {
-			return nil, false
+			return false
 		}
 	}
-	p := &plainParser{text: text, line: 1}
+	p := &plainParser{text: text, line: 1, visit: visit}
 	isJSON := true // so far
 	for follows := false; !p.declined; {
 		from := p.at
 		if p.skip(); p.at == len(text) {
 			p.declineIf(p.adjoined && (!isJSON || strings.TrimSpace(text[from:]) != ""))
-			return roots, !p.declined
+			return !p.declined
 		} else if p.atSeparator() {
 			p.at, follows, isJSON = p.at+len("---"), false, false
 			continue
 		}
-		roots = append(roots, p.block(0))
+		p.taken = 0
+		if root := p.block(0); root.Kind != yaml.SequenceNode {
+			p.show(root, false)
+		}
 		p.adjoined, follows = p.adjoined || follows, true
-		isJSON = isJSON && (len(roots) == 1 && len(strings.TrimSpace(text[p.at:])) == 0 || json.Valid([]byte(text[from:p.at])))
+		isJSON = isJSON && (!p.adjoined && len(strings.TrimSpace(text[p.at:])) == 0 || json.Valid([]byte(text[from:p.at])))
 	}
-	return nil, false
+	return false
 }
 
 func (p *plainParser) declineIf(is bool) { p.declined = p.declined || is }
@@ -95,34 +99,42 @@ func (p *plainParser) next(column int) bool {
 	return p.column() == column && !p.declined
 }
 
-const slab = 1024
-
 func (p *plainParser) node(kind yaml.Kind) *yaml.Node {
-	if len(p.nodes) == 0 {
-		p.nodes = make([]yaml.Node, slab)
+	if p.taken == len(p.nodes) {
+		p.nodes = append(p.nodes, &yaml.Node{Tag: stringTag})
 	}
-	n := &p.nodes[0]
-	p.nodes, p.values = p.nodes[1:], p.values+1
-	p.declineIf(p.values > MaxValues)
-	n.Kind, n.Tag, n.Line = kind, stringTag, p.line
+	n := p.nodes[p.taken]
+	p.taken, p.values = p.taken+1, p.values+1
+	p.declineIf(p.values > workloadBounds.values)
+	n.Kind, n.Line, n.Value, n.Content = kind, p.line, "", n.Content[:0]
 	return n
 }
 
 // end gives a collection the items that have come since there were so many.
 func (p *plainParser) end(n *yaml.Node, before int) *yaml.Node {
-	items := p.open[before:]
-	if len(p.lists) < len(items) {
-		p.lists = make([]*yaml.Node, max(slab, len(items)))
-	}
-	n.Content, p.lists, p.open = append(p.lists[:0:len(items)], items...), p.lists[len(items):], p.open[:before]
+	n.Content, p.open = append(n.Content, p.open[before:]...), p.open[:before]
 	return n
 }
 
 func (p *plainParser) add(n *yaml.Node) { p.open = append(p.open, n) }
 
+// addItem adds one to a list at a depth, or shows it at once if that is a whole document, whose node is then the first.
+func (p *plainParser) addItem(n *yaml.Node, depth int) {
+	if depth > 0 {
+		p.add(n)
+		return
+	}
+	p.show(n, true)
+	p.taken = 1
+}
+
+func (p *plainParser) show(n *yaml.Node, listed bool) {
+	p.declined = p.declined || !p.visit(n, listed)
+}
+
 // block reads a collection, which may be one that goes by indentation.
 func (p *plainParser) block(depth int) *yaml.Node {
-	if c := p.peek(0); c == '{' || c == '[' || depth >= MaxDepth {
+	if c := p.peek(0); c == '{' || c == '[' || depth >= maxDepth {
 		return p.flow(depth)
 	}
 	column, before := p.column(), len(p.open)
@@ -133,7 +145,7 @@ func (p *plainParser) block(depth int) *yaml.Node {
 			p.at++
 			p.skip()
 			p.declineIf(p.line != line)
-			p.add(p.item(depth + 1))
+			p.addItem(p.item(depth+1), depth)
 		}
 		return p.end(n, before)
 	}
@@ -183,14 +195,16 @@ func (p *plainParser) flow(depth int) *yaml.Node {
 	}
 	n, before := p.node(kind), len(p.open)
 	p.at, p.flows = p.at+1, p.flows+1
-	p.declineIf(depth >= MaxDepth)
+	p.declineIf(depth >= maxDepth)
 	p.skip()
 	for more := p.peek(0) != closing; more && !p.declined; {
 		if kind == yaml.MappingNode {
 			p.add(p.key())
 			p.skip()
+			p.add(p.flow(depth + 1))
+		} else {
+			p.addItem(p.flow(depth+1), depth)
 		}
-		p.add(p.flow(depth + 1))
 		if p.skip(); p.peek(0) != ',' {
 			break
 		}
@@ -205,12 +219,12 @@ func (p *plainParser) flow(depth int) *yaml.Node {
 
 func isAlphanumeric(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' || c >= '0' && c <= '9' }
 
-// scalar reads one word, or text in double quotes.
+// scalar reads one word, or text in quotes.
 func (p *plainParser) scalar() *yaml.Node {
 	n, from := p.node(yaml.ScalarNode), p.at
-	if p.peek(0) == '"' {
-		length := strings.IndexAny(p.text[from+1:], "\"\\\n")
-		if p.declineIf(length < 0 || p.peek(1+length) != '"'); !p.declined {
+	if quote := p.peek(0); quote == '"' || quote == '\'' {
+		length := strings.IndexAny(p.text[from+1:], "\"'\\\n")
+		if p.declineIf(length < 0 || p.peek(1+length) != quote); !p.declined {
 			n.Value, p.at = p.text[from+1:from+1+length], from+length+2
 		}
 		return n

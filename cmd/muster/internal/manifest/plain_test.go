@@ -9,7 +9,7 @@ import (
 )
 
 var plainTexts = []string{
-	"- {kind: Job, name: j-1, resources: {cpus: 0.5, mem: 2G}, array: 1-9%2, priority: -5, command: [a, \"b c\"], env: {}}\n- {kind: Node}\n",
+	"- {kind: Job, name: j-1, resources: {cpus: 0.5, mem: 2G}, array: 1-9%2, priority: -5, command: [a, \"b c\", '1'], env: {}}\n- {kind: Node}\n",
 	"# made\nkind: Job # one\nresources:\n  cpus: 2\ncommand:\n- a\n- \"b\"\nroles:\n  - name: x\n    tasks: 2\n  - [a]\n---\n\n{a: b}\n---\n",
 	"[\n {\"kind\":\"Job\", \"tasks\": 1e3,\n  \"hold\": true},\n {}\n]",
 	"{\"a\": 1}\n{\"b\": [2, 3]}\n",
@@ -25,7 +25,7 @@ func outline(nodes []*yaml.Node) string {
 
 func TestGeneratedTextIsPlain(t *testing.T) {
 	for _, text := range plainTexts {
-		if _, ok := parsePlain(text); !ok {
+		if !parsePlain(text, func(*yaml.Node, bool) bool { return true }) {
 			t.Errorf("declined: %q", text)
 		}
 	}
@@ -33,14 +33,29 @@ func TestGeneratedTextIsPlain(t *testing.T) {
 
 // FuzzPlain holds the quick parser against the libraries.
 func FuzzPlain(f *testing.F) {
-	for _, text := range append(plainTexts, "a: b\n c\n", "{a: 1}\n{b: 2}\n", "a:\nb: 1\n", "a: null", "[a b]", "- a\nb: c", "{a:b}", "a: b: c", "[a: b]", " a: 1\nb: 2") {
+	for _, text := range append(plainTexts, "a: b\n c\n", "{a: 1}\n{b: 2}\n", "a:\nb: 1\n", "a: null", "a: 'b''c'", "[a b]", "- a\nb: c", "{a:b}", "a: b: c", "[a: b]", " a: 1\nb: 2") {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if got, ok := parsePlain(text); ok {
-			if want, err := parseAny("f", text); err != nil || outline(got) != outline(want) {
-				t.Errorf("%q gives %s, and from the libraries %s, %v", text, outline(got), outline(want), err)
+		var got, want strings.Builder
+		if !parsePlain(text, func(n *yaml.Node, listed bool) bool {
+			fmt.Fprintln(&got, listed, outline([]*yaml.Node{n}))
+			return true
+		}) {
+			return
+		}
+		roots, err := workloadBounds.parse("f", text)
+		for _, root := range roots {
+			listed, objects := root.Kind == yaml.SequenceNode, []*yaml.Node{root}
+			if listed {
+				objects = root.Content
 			}
+			for _, n := range objects {
+				fmt.Fprintln(&want, listed, outline([]*yaml.Node{n}))
+			}
+		}
+		if err != nil || got.String() != want.String() {
+			t.Errorf("%q gives %s, and from the libraries %s, %v", text, &got, &want, err)
 		}
 	})
 }

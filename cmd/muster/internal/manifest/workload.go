@@ -12,23 +12,41 @@ import (
 	"github.com/muster/muster/internal/sim"
 )
 
-// ReadWorkload adds the objects of a manifest to a workload, with the simulator's own fields and what it needs of a status.
-// It returns the foreign documents, for [AddToWorkload] once they are translated.
-func ReadWorkload(file string, r io.Reader, w *sim.Workload) (foreign []Document, err error) {
-	roots, err := parse(file, r)
+// Workload is what one file holds for the simulator.
+type Workload struct {
+	sim.Workload
+	// Foreign is the documents for [AddToWorkload], once they are translated.
+	Foreign []Document
+}
+
+// ReadWorkload reads the objects of a manifest with the simulator's own fields, and what it needs of a status.
+func ReadWorkload(file string, r io.Reader) (*Workload, error) {
+	text, err := workloadBounds.read(file, r)
 	if err != nil {
 		return nil, err
 	}
-	d := decoder{file}
-	err = d.objects(roots, false, func(n *yaml.Node, entries []entry) error {
+	d, w := decoder{file}, &Workload{}
+	if parsePlain(text, func(n *yaml.Node, listed bool) bool { return d.workload([]*yaml.Node{n}, listed, w) == nil }) {
+		return w, nil
+	}
+	// Every error comes from here, so it is the same however the file is written.
+	roots, err := workloadBounds.parse(file, text)
+	if err != nil {
+		return nil, err
+	}
+	w = &Workload{}
+	return w, d.workload(roots, false, w)
+}
+
+func (d decoder) workload(nodes []*yaml.Node, listed bool, w *Workload) error {
+	return d.objects(nodes, listed, func(n *yaml.Node, entries []entry) error {
 		if !isForeign(entries) {
-			return d.simulated(n, entries, w)
+			return d.simulated(n, entries, &w.Workload)
 		}
 		doc, err := d.document(n, entries)
-		foreign = append(foreign, doc)
+		w.Foreign = append(w.Foreign, doc)
 		return err
 	})
-	return foreign, err
 }
 
 const noWorkflows = "a workflow cannot be simulated: leave it out, or give its steps as jobs. `muster plan` shows when its instances are planned"

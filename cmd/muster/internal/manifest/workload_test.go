@@ -22,8 +22,8 @@ func FuzzReadWorkload(f *testing.F) {
 		f.Add("[" + node + ", " + s + "]")
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		var w sim.Workload
-		if _, err := ReadWorkload("w.yaml", strings.NewReader(text), &w); err != nil {
+		w, err := ReadWorkload("w.yaml", strings.NewReader(text))
+		if err != nil {
 			if !strings.Contains(err.Error(), "w.yaml") {
 				t.Fatalf("the error names no file: %v", err)
 			}
@@ -34,7 +34,7 @@ func FuzzReadWorkload(f *testing.F) {
 				return // slow, and no different
 			}
 		}
-		_, err := sim.Run(&w, sim.Options{Until: new(api.Duration(time.Hour))})
+		_, err = sim.Run(&w.Workload, sim.Options{Until: new(api.Duration(time.Hour))})
 		if err != nil && strings.Contains(err.Error(), "scheduler") {
 			t.Fatal(err)
 		}
