@@ -118,9 +118,9 @@ func (sch *Scheduler) refreshNode(id state.NodeID) {
 	sch.count(n, state.Resources.Plus)
 	sch.policed += int(min(n.NUMAPolicy, 1)) - int(min(old.NUMAPolicy, 1))
 	sch.divided = sch.divided && old.State() == n.State() // reserved room counts only on nodes that are ready
-	// The state replaces labels, and never changes them in place.
-	relabelled := reflect.ValueOf(old.Labels).UnsafePointer() != reflect.ValueOf(n.Labels).UnsafePointer() && !maps.Equal(old.Labels, n.Labels)
-	changed := relabelled || old.Machine() != n.Machine()
+	// The state replaces a node's labels whenever they or its host may have changed.
+	changed := reflect.ValueOf(old.Labels).UnsafePointer() != reflect.ValueOf(n.Labels).UnsafePointer()
+	relabelled := changed && !maps.Equal(old.Labels, n.Labels)
 
 	h.node, h.size, h.free, h.marks = *n, n.Room(), n.Free(), h.marks[:0]
 	if sch.stir(h); len(sch.measured) > 0 && !sch.connected(id) {

@@ -2,6 +2,8 @@ package state
 
 import (
 	"cmp"
+	"reflect"
+	"slices"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/fit"
@@ -100,9 +102,20 @@ func (n *Node) setLabels(labels api.Labels) {
 	n.Labels, n.bursts = labels, labels[api.RoleLabel] == api.BurstRole
 }
 
-func (n *Node) arrange() {
-	cpus := mapped(n.CPUs, func(c CPU) fit.CPU { return fit.CPU{ID: c.ID, Core: c.Core, Cache: c.Cache, NUMA: c.NUMA} })
-	n.machine, n.soundGPUs = fit.NewMachine(cpus, n.NUMA, n.GPUs, n.NUMAPolicy), 0
+// An arrangement is a machine, and the host from which it was worked out.
+type arrangement struct {
+	Host
+	machine *fit.Machine
+}
+
+// arrange lets nodes that are alike share one machine, which then stays in the processor's cache.
+func (s *State) arrange(n *Node) {
+	if a := &s.arranged; a.machine == nil || a.NUMAPolicy != n.NUMAPolicy || !slices.Equal(a.CPUs, n.CPUs) ||
+		!reflect.DeepEqual(a.NUMA, n.NUMA) || !reflect.DeepEqual(a.GPUs, n.GPUs) {
+		cpus := mapped(n.CPUs, func(c CPU) fit.CPU { return fit.CPU{ID: c.ID, Core: c.Core, Cache: c.Cache, NUMA: c.NUMA} })
+		s.arranged = arrangement{n.Host, fit.NewMachine(cpus, n.NUMA, n.GPUs, n.NUMAPolicy)}
+	}
+	n.machine, n.soundGPUs = s.arranged.machine, 0
 	for gpu := range n.GPUs {
 		n.soundGPUs += api.GPUs(n.machine.FreeOf(fit.Taken{}, gpu))
 	}

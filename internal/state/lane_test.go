@@ -26,7 +26,9 @@ func withLane(t *testing.T) *State {
 }
 
 func TestWhatBecomesOfALane(t *testing.T) {
-	end := func(position int, lane LaneEnd) *End { return &End{Job: 1, Position: position, Attempt: 1, Node: "n", Lane: lane} }
+	end := func(position int, lane LaneEnd) *End {
+		return &End{Job: 1, Position: position, Attempt: 1, Node: "n", Lane: lane}
+	}
 	two, _ := api.ParseArray("2")
 	cancelTwo := &Cancel{Job: 1, Tasks: Array{Array: two}}
 	for name, c := range map[string]struct {

@@ -130,7 +130,7 @@ func (c *RegisterNode) apply(s *State) error {
 	restarted := n.BootID != c.Host.BootID
 	n.Host, n.Unreachable = c.Host, 0
 	n.setLabels(labels)
-	n.arrange()
+	s.arrange(n)
 	if restarted {
 		s.loseTasks(n.ID, "node "+n.Name+" restarted", 0)
 	}
@@ -197,6 +197,6 @@ func (c *RemoveNode) apply(s *State) error {
 	return s.changeNode(c.ID, func(n *Node) {
 		s.loseTasks(n.ID, "node "+n.Name+" was removed", s.leaseEnd())
 		s.nodes.Delete(n.ID)
-		s.editedNode = nil
+		s.recentNodes.put(hashOf(n.ID), n.ID, nil, 0)
 	})
 }

@@ -79,6 +79,9 @@ func Within(name, ancestor string) bool {
 
 // Queue returns a queue, or nil.
 func (s *State) Queue(name string) *Queue {
+	if q := s.recentQueues.get(hashOf(name), name); q != nil {
+		return q
+	}
 	q, _ := s.queues.Get(name)
 	return q
 }
@@ -164,6 +167,7 @@ func (s *State) editQueue(name string, change func(*Queue)) {
 	q := new(*s.Queue(name))
 	change(q)
 	s.queues.Set(name, q)
+	s.recentQueues.put(hashOf(name), name, q, spread*s.queues.Len())
 }
 
 // SetQueue makes a queue and any missing parents, or replaces its rules.
@@ -254,6 +258,7 @@ func (c *DeleteQueue) apply(s *State) error {
 		return api.Conflict.Errorf("workflows have steps in queue %q: edit or delete %s first", c.Name, FirstFew(s.workflowsIn(c.Name), " and "))
 	}
 	s.queues.Delete(c.Name)
+	s.recentQueues.put(hashOf(c.Name), c.Name, nil, 0)
 	for _, a := range s.accounts.Items() {
 		if a.Queue == c.Name {
 			s.accounts.Delete(a)

@@ -98,7 +98,7 @@ func Read(from io.Reader) (*State, error) {
 		case r.Last:
 			return s, nil
 		case r.Node != nil:
-			r.Node.arrange()
+			s.arrange(r.Node)
 			r.Node.setLabels(r.Node.Labels)
 			s.nodes.Set(r.Node.ID, r.Node)
 		case r.Job != nil:

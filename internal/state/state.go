@@ -86,10 +86,12 @@ type State struct {
 
 	// writer marks the jobs, the nodes and the tally that no clone shares, which may be changed in place.
 	writer, tallyWriter *byte
-	// editedJob and editedNode were the last to be changed, and so are mostly the next to be looked up.
-	editedJob  *Job
-	editedNode *Node
-	changes    Changes
+	recentJobs          recent[api.JobID, Job]
+	recentNodes         recent[NodeID, Node]
+	recentQueues        recent[string, Queue]
+	// arranged is that of the latest node to register. The next is mostly alike.
+	arranged arrangement
+	changes  Changes
 }
 
 type counters struct {
@@ -170,7 +172,7 @@ func (s *State) Clone() *State {
 
 // Job returns a job, or nil.
 func (s *State) Job(id api.JobID) *Job {
-	if j := s.editedJob; j != nil && j.ID == id {
+	if j := s.recentJobs.get(uint64(id), id); j != nil {
 		return j
 	}
 	j, _ := s.jobs.Get(id)
@@ -234,7 +236,7 @@ func (s *State) UserJobs(uid uint32) (unfinished int, last api.JobID) {
 
 // Node returns a node, or nil.
 func (s *State) Node(id NodeID) *Node {
-	if n := s.editedNode; n != nil && n.ID == id {
+	if n := s.recentNodes.get(hashOf(id), id); n != nil {
 		return n
 	}
 	n, _ := s.nodes.Get(id)
@@ -279,7 +281,8 @@ func (s *State) editJob(id api.JobID) *Job {
 		j.writer = s.writer
 		s.jobs.Set(id, j)
 	}
-	s.editedJob, s.changes.Jobs = j, append(s.changes.Jobs, id)
+	s.recentJobs.put(uint64(id), id, j, s.jobs.Len())
+	s.changes.Jobs = append(s.changes.Jobs, id)
 	return j
 }
 
@@ -291,6 +294,7 @@ func (s *State) editNode(id NodeID) *Node {
 		n.writer, n.running = s.writer, slices.Clone(n.running)
 		s.nodes.Set(id, n)
 	}
-	s.editedNode, s.changes.Nodes = n, append(s.changes.Nodes, id)
+	s.recentNodes.put(hashOf(id), id, n, spread*s.nodes.Len())
+	s.changes.Nodes = append(s.changes.Nodes, id)
 	return n
 }
