@@ -122,6 +122,9 @@ func (p *pass) dropLapsedPledges() {
 		}
 		return len(h.holds) == 0
 	})
+	for i, h := range p.held {
+		h.heldAt = i
+	}
 }
 
 // claimedNodes returns those of some claims, or nil if they are no longer for a need.

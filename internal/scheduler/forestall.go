@@ -84,6 +84,7 @@ func (p *pass) getsTurn(c *class) bool {
 func (p *pass) suppose(c *class, nd *need, nodes []state.NodeID) []*run {
 	j, seats := p.state.Job(c.first.job), p.seatsOf(c.queue(), nd, nodes, view{})
 	runs := make([]*run, len(seats))
+	p.sortedHosts() // now, or it would file these nodes by room that they only seem to lack
 	for i, s := range seats {
 		h := p.hosts[s.node.ID]
 		r := &run{supposed: runs, grant: s.grant, counted: s.counted(), runFacts: runFacts{

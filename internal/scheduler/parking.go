@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 
@@ -182,7 +183,12 @@ func (p *pass) candidates(s *shape, emptiest bool, visit func(*host) bool) {
 	}
 	p.Probes, p.listed = p.Probes+len(gains)+len(held), nil // a visit may ask for others
 	slices.SortFunc(found, func(a, b *host) int {
-		return compareBools(b.indexed().before(a.indexed()), a.indexed().before(b.indexed()))
+		if a.free != b.free {
+			return compareAmounts(a.free, b.free)
+		} else if a.prefix != b.prefix {
+			return cmp.Compare(a.prefix, b.prefix)
+		}
+		return cmp.Compare(a.id, b.id)
 	})
 	if emptiest {
 		slices.Reverse(found)

@@ -88,7 +88,9 @@ func (p *pass) startPromised() {
 	}
 	slices.SortFunc(due, olderFirst)
 	for _, pr := range due {
-		gathers := func(q *queue) bool { return p.fitsUnheld(pr.shape) && p.gathersSince(q) != 0 && p.mayGather(q, pr.need) }
+		gathers := func(q *queue) bool {
+			return p.fitsUnheld(pr.shape) && p.gathersSince(q) != 0 && p.mayGather(q, pr.need)
+		}
 		if (pr.remote || p.awake.has(pr.number) && gathers(pr.user.queue)) && pr.class.refused != p.resumed && p.goesOn() {
 			p.lift(pr)
 			p.retry(pr)
