@@ -47,7 +47,7 @@ func newApp(stdin *os.File, stdout, stderr io.Writer) *app {
 }
 
 func (a *app) main(args []string) int {
-	root := a.rootCommand()
+	root := a.rootFor(args)
 	root.SetArgs(append([]string{}, args...)) // cobra takes nil for os.Args
 	cmd, err := root.ExecuteC()
 	if err == nil {
@@ -64,7 +64,18 @@ func (a *app) main(args []string) int {
 	return exitFailed
 }
 
-func (a *app) rootCommand() *cobra.Command {
+// rootFor leaves out all other commands for those that scripts call in a loop. Declaring every flag is a twentieth of their time.
+func (a *app) rootFor(args []string) *cobra.Command {
+	quick := map[string]func() *cobra.Command{"run": a.runCommand, "submit": a.submitCommand, "wait": a.waitCommand}
+	if len(args) == 0 || quick[args[0]] == nil {
+		return a.rootCommand()
+	}
+	root := a.bareRoot()
+	root.AddCommand(quick[args[0]]())
+	return root
+}
+
+func (a *app) bareRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "muster",
 		Short: "Run jobs on a pool of machines",
@@ -83,6 +94,11 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetErr(a.stderr)
 	root.Flags().SetInterspersed(false) // blame a mistyped command, not the flags after it
 	wordFlag(root.PersistentFlags(), &a.socket, "socket", "`path` of the local agent's socket (default $MUSTER_SOCKET, else the usual place)")
+	return root
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := a.bareRoot()
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, cmd := range commands {

@@ -65,8 +65,7 @@ type foreground struct {
 
 func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 	// Signals queue up from here, and are acted on once there is an id to cancel.
-	signals, stop := caller.CatchSignals()
-	defer stop()
+	signals, _ := caller.CatchSignals() // until the exit, which follows
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 
