@@ -23,6 +23,9 @@ func (c *Client) SubmitAttached(ctx context.Context, job *Job, attach Attach) (J
 		query.Set("rows", strconv.Itoa(int(t.Rows)))
 		query.Set("cols", strconv.Itoa(int(t.Cols)))
 	}
+	if attach.EOF {
+		query.Set("eof", "true")
+	}
 	return c.submit(ctx, job, query)
 }
 

@@ -21,6 +21,8 @@ type Terminal struct {
 type Attach struct {
 	// Terminal, if set, gives the process a pseudo-terminal in place of pipes.
 	Terminal *Terminal `json:"terminal,omitempty"`
+	// EOF ends the input at the start, which saves sending an [Input] for that.
+	EOF bool `json:"eof,omitempty"`
 }
 
 // Exec asks for another process inside a running task, with the task's user,

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -158,6 +159,9 @@ func (p *process) launch() error {
 	}
 	p.streams, p.outcome, p.course = streams, &outcome{fd: status}, course{Seen: SinceBoot(), KillAt: never}
 	streams.begin()
+	if spec.Attach != nil && spec.Attach.EOF {
+		_ = streams.input.feed(context.Background(), &Input{EOF: true}) // It fails only if the process has left its terminal.
+	}
 	k.complain("record a pid", appendRecord(k.folder.record(p.name), after))
 	k.announce(p, func(s *Status) { s.PID, s.Started = after.PID, after.Started })
 	return nil

@@ -27,6 +27,7 @@ type Attach struct {
 	Terminal bool   `cbor:"1,keyasint,omitempty"`
 	Rows     uint16 `cbor:"2,keyasint,omitempty"`
 	Cols     uint16 `cbor:"3,keyasint,omitempty"`
+	EOF      bool   `cbor:"4,keyasint,omitempty"`
 }
 
 // Job is a spec and how far its tasks have come. Each task is in one of six

@@ -287,6 +287,8 @@ type Mount struct {
 // Attach connects a process's input, and makes it wait for the reader of its output.
 type Attach struct {
 	Terminal *Terminal `cbor:"1,keyasint,omitempty"`
+	// EOF ends the input at the start.
+	EOF bool `cbor:"2,keyasint,omitempty"`
 }
 
 // Terminal is the size of a pseudo-terminal.

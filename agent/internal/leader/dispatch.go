@@ -167,7 +167,7 @@ func (l *Leader) program(j *state.Job) wire.Program {
 		}
 	}
 	if a := j.Attach; a != nil {
-		if program.Attach = (&wire.Attach{}); a.Terminal {
+		if program.Attach = (&wire.Attach{EOF: a.EOF}); a.Terminal {
 			program.Attach.Terminal = &wire.Terminal{Rows: a.Rows, Cols: a.Cols}
 		}
 	}

@@ -206,7 +206,7 @@ func (r *Runner) exec(ctx context.Context, call wire.ExecCall) error {
 	}
 	return r.folder.Exec(ctx, keeper.Exec{
 		Name: a.processName(call.Process.Exec), Parent: a.name, Args: ownBinary(call.Command), Env: call.Env,
-		Attach: keeper.Attach{Terminal: terminal(call.Attach.Terminal)},
+		Attach: *attachOf(call.Attach),
 	})
 }
 

@@ -175,11 +175,17 @@ func (r *Runner) reportOn(a *attempt, started bool) {
 	if started && a.record.Lane != wire.LanePassed { // or the leader would take its lane back
 		r.report.Started = append(r.report.Started, a.key)
 	}
-	if a.over() {
+	switch {
+	case a.over():
 		r.report.Ended = append(r.report.Ended, a.record)
+		r.announce()
+	case started:
+		time.AfterFunc(startNewsDelay, r.announce)
 	}
-	r.announce()
 }
+
+// startNewsDelay lets the start of a brief task share a commit with its end, where it would hold that up.
+const startNewsDelay = 10 * time.Millisecond
 
 // announce wakes the sender of reports.
 func (r *Runner) announce() {

@@ -83,7 +83,7 @@ func (r *Runner) ReportGPUs(gpus []wire.GPU) {
 	r.announce()
 }
 
-// sendReports batches without a timer: what happens during one send goes in the next.
+// sendReports batches: what happens during one send goes in the next.
 func (r *Runner) sendReports(ctx context.Context, conn *wire.Conn, hello wire.Hello) error {
 	err := wire.Send(conn, hello)
 	ask := time.NewTimer(0)

@@ -71,7 +71,7 @@ func (r *Runner) describe(l launch, user account, place placer) (keeper.Spec, va
 	}
 	spec.Plan.Args = ownBinary(slices.Concat(program.Wrapper, spec.Plan.Args))
 	if program.Attach != nil && key.Index == 0 {
-		spec.Attach = &keeper.Attach{Terminal: terminal(program.Attach.Terminal)}
+		spec.Attach = attachOf(*program.Attach)
 	}
 	if program.Output != "" {
 		path, perTask := expandOutput(program, key, r.cfg.Node)
@@ -86,6 +86,10 @@ func ownBinary(command []string) []string {
 		return command
 	}
 	return slices.Concat([]string{"/proc/self/exe"}, command[1:])
+}
+
+func attachOf(a wire.Attach) *keeper.Attach {
+	return &keeper.Attach{Terminal: terminal(a.Terminal), EOF: a.EOF}
 }
 
 func terminal(size *wire.Terminal) *keeper.Terminal {

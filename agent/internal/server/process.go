@@ -215,7 +215,7 @@ func execInTask(c *call) error {
 	if err := c.noteFirst("exec", "job", leader.TaskName(at.job, p.Key.Index), "program: "+exec.Command[0]); err != nil {
 		return err
 	}
-	attach := wire.Attach{Terminal: (*wire.Terminal)(exec.Terminal)}
+	attach := wire.Attach{Terminal: (*wire.Terminal)(exec.Terminal), EOF: exec.EOF}
 	var env []string
 	for name, value := range exec.Env {
 		env = append(env, name+"="+value)

@@ -13,7 +13,9 @@ import (
 
 func submitJob(c *call) error {
 	attached := c.query.flag("attach")
-	attach := &state.Attach{Terminal: c.query.values.Has("rows"), Rows: uint16(c.query.number("rows", 16)), Cols: uint16(c.query.number("cols", 16))}
+	attach := &state.Attach{
+		Terminal: c.query.values.Has("rows"), Rows: uint16(c.query.number("rows", 16)), Cols: uint16(c.query.number("cols", 16)), EOF: c.query.flag("eof"),
+	}
 	job, err := readBody[api.Job](c)
 	if err = cmp.Or(err, c.query.finish()); err != nil {
 		return err
@@ -24,7 +26,7 @@ func submitJob(c *call) error {
 	case attached && attach.Terminal && job.Output != "":
 		return api.Invalid.Errorf("a job with a terminal cannot send its output to a file")
 	case !attached && *attach != state.Attach{}:
-		return api.Invalid.Errorf("rows and cols go with attach")
+		return api.Invalid.Errorf("rows, cols and eof go with attach")
 	case !attached:
 		attach = nil
 	default:

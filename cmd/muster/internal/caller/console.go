@@ -44,6 +44,13 @@ func (c Console) OffersInput() bool {
 	return err == nil && (info.Mode()&os.ModeCharDevice == 0 || term.IsTerminal(int(c.Stdin.Fd())))
 }
 
+// HasNullInput reports whether stdin is /dev/null, as it is under cron and most services.
+func (c Console) HasNullInput() bool {
+	in, err := c.Stdin.Stat()
+	null, errNull := os.Stat(os.DevNull)
+	return err == nil && errNull == nil && os.SameFile(in, null)
+}
+
 // ReadInput hands on stdin in pieces, until its end.
 func (c Console) ReadInput(each func(chunk []byte)) error {
 	const chunkSize = 256 << 10

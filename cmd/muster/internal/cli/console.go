@@ -15,8 +15,8 @@ import (
 // processes, one after another.
 type console struct {
 	*app
-	out *outputWriter
-	pty bool
+	out    *outputWriter
+	attach api.Attach
 	// started, if set, is called when a process has started.
 	started func()
 	// input is read only once a process has started, and is closed at its end.
@@ -24,7 +24,10 @@ type console struct {
 }
 
 func (a *app) newConsole(out *outputWriter, pty bool) *console {
-	c := &console{app: a, out: out, pty: pty}
+	c := &console{app: a, out: out, attach: api.Attach{EOF: a.callers().HasNullInput()}}
+	if pty {
+		c.attach.Terminal = a.callers().Size()
+	}
 	c.input = sync.OnceValue(func() <-chan []byte {
 		chunks := make(chan []byte)
 		go func() {
@@ -38,13 +41,6 @@ func (a *app) newConsole(out *outputWriter, pty bool) *console {
 	return c
 }
 
-func (c *console) attach() api.Attach {
-	if !c.pty {
-		return api.Attach{}
-	}
-	return api.Attach{Terminal: c.callers().Size()}
-}
-
 // connect feeds a process and copies its output until it ends.
 func (c *console) connect(ctx context.Context, p api.Process) (end api.End, err error) {
 	ctx, stop := context.WithCancel(ctx)
@@ -56,12 +52,14 @@ func (c *console) connect(ctx context.Context, p api.Process) (end api.End, err 
 			if c.started != nil {
 				c.started()
 			}
-			if c.pty {
+			if c.attach.Terminal != nil {
 				if restore, err = c.callers().Lend(ctx, c.client(), *out.Process); err != nil {
 					return err
 				}
 			}
-			go c.feed(ctx, *out.Process)
+			if !c.attach.EOF {
+				go c.feed(ctx, *out.Process)
+			}
 		}
 		if out.End != nil {
 			end = *out.End

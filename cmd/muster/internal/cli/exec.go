@@ -76,7 +76,7 @@ func (a *app) exec(ctx context.Context, task api.Process, command []string, pty 
 
 	out := &outputWriter{app: a}
 	con := a.newConsole(out, pty)
-	request := api.Exec{Command: command, Attach: con.attach()}
+	request := api.Exec{Command: command, Attach: con.attach}
 	if term := os.Getenv("TERM"); pty && term != "" { // the terminal is the caller's
 		request.Env = map[string]string{"TERM": term}
 	}

@@ -74,7 +74,7 @@ func (a *app) run(ctx context.Context, job *api.Job, pty bool) (err error) {
 	con := a.newConsole(out, pty)
 	err = a.starting(ctx, func(ctx context.Context) (err error) {
 		if !job.HasIndexes() {
-			fg.id, err = a.client().SubmitAttached(ctx, job, con.attach())
+			fg.id, err = a.client().SubmitAttached(ctx, job, con.attach)
 		} else {
 			fg.id, err = a.client().Submit(ctx, job)
 		}
