@@ -34,7 +34,8 @@ var mayImport = map[string][]string{
 	"internal/controller":      {"api", "internal/state"},
 	"internal/sim":             {"api", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state"},
 	"internal/sim/swf":         {"api", "internal/sim"},
-	"internal/keeper":          {"cgroup", "internal/keeper", "internal/wire"},
+	"internal/keeper":          {"cgroup", "internal/keeper", "internal/resident", "internal/wire"},
+	"internal/resident":        {},
 	"internal/gpus":            {"internal/gpus", "topology"},
 	"agent/internal/logs":      {"internal/keeper", "internal/wire"},
 	"agent/internal/runner":    {"agent/internal/image", "agent/internal/logs", "api", "cgroup", "ebpf", "internal/imagefetch", "internal/keeper", "internal/mountpath", "internal/resize", "internal/taskname", "internal/wire"},
@@ -44,7 +45,7 @@ var mayImport = map[string][]string{
 	"agent/internal/metrics":   {"agent/internal/leader", "agent/internal/runner", "api", "consensus", "internal/controller", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent/internal/server":    {"agent/internal/dashboard", "agent/internal/doctor", "agent/internal/leader", "api", "consensus", "internal/calendar", "internal/controller", "internal/envelope", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent":                    {"agent/internal", "api", "cgroup", "consensus", "ebpf", "internal", "topology"},
-	"cmd/muster":               {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/mountpath", "internal/sim", "internal/taskname", "topology"},
+	"cmd/muster":               {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/mountpath", "internal/resident", "internal/sim", "internal/taskname", "topology"},
 }
 
 // Every package may import the limits.

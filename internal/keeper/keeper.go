@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/cgroup"
 	"github.com/muster/muster/internal/keeper/stage"
+	"github.com/muster/muster/internal/resident"
 )
 
 const (
@@ -51,6 +52,8 @@ type keeper struct {
 	// all between two steps. It is taken before any other lock but serving, and never twice.
 	steps sync.RWMutex
 	idle  chan struct{}
+	// rest fires once no process has lived for a while.
+	rest *time.Timer
 
 	mu        sync.Mutex
 	processes map[string]*process
@@ -90,6 +93,7 @@ func open(folder Folder, log *slog.Logger) (k *keeper, err error) {
 		starting: make(gate, parallelism), ending: make(gate, parallelism),
 		idle: make(chan struct{}), processes: map[string]*process{}, lanes: map[*lane]bool{}, unrecorded: map[string]bool{}, expecting: true,
 	}
+	k.rest = time.AfterFunc(resident.Rest, resident.Shed)
 	if k.bootID, err = BootID(); err != nil {
 		return nil, err
 	}
@@ -172,6 +176,7 @@ func (k *keeper) admit(p *process) bool {
 	}
 	k.processes[p.name] = p
 	k.live++
+	k.rest.Stop()
 	if l := p.lane; l != nil {
 		l.members, k.lanes[l] = append(l.members, p), true
 	}
@@ -191,7 +196,9 @@ func (k *keeper) announce(p *process, change func(*Status)) {
 		k.tell(p)
 	}
 	if p.status.End != nil {
-		k.live--
+		if k.live--; k.live == 0 {
+			k.rest.Reset(resident.Rest)
+		}
 		k.leaveIfIdle()
 	}
 }

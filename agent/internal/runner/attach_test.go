@@ -124,3 +124,14 @@ func TestExecInAStalledGroupHoldsUpOnlyItself(t *testing.T) {
 	must(t, group.Thaw())
 	equal(t, "the exec's output", tk.followExec("stalled").toEnd().all(), "ran\n")
 }
+
+func TestInputEndsAtTheStart(t *testing.T) {
+	n := newNode(t, EnforceAuto)
+	for _, terminal := range []*wire.Terminal{nil, {Rows: 24, Cols: 80}} {
+		tk := n.command("wc", "-c")
+		tk.Attach = &wire.Attach{Terminal: terminal, EOF: true}
+		tk.send()
+		equal(t, "bytes read", tk.follow().line(), "0")
+		tk.end()
+	}
+}

@@ -9,11 +9,13 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/coreos/go-systemd/v22/journal"
 
 	"github.com/muster/muster/agent"
+	"github.com/muster/muster/internal/resident"
 )
 
 // runAgent runs a node until SIGINT or SIGTERM. If reload is set, SIGHUP starts it again with the settings that it returns.
@@ -31,6 +33,7 @@ func runAgent(ctx context.Context, cfg agent.Config, reload func() (agent.Config
 		go passOnSettings(ctx, hangUps, cfg.Logger, reload, changes)
 		cfg.Reload = changes
 	}
+	defer time.AfterFunc(resident.Rest, resident.Shed).Stop()
 	return agent.Run(ctx, cfg)
 }
 
