@@ -37,7 +37,7 @@ func TestPackages(t *testing.T) {
 	output(t, f.repo, "go", "test", "-c", "-tags", "vm", "-ldflags=-w", "-o", f.suite, "./internal/e2e/vm/guest")
 
 	t.Run("lintian", func(t *testing.T) {
-		// The binary has Go's default, a fixed address: it is executed for every task, and relocating it would cost each.
+		// The binary has Go's default, a fixed address: it is executed for every command, and relocating it would cost each.
 		const known = "W: muster: hardening-no-pie [usr/bin/muster]"
 		if got := output(t, "", "lintian", "--allow-root", f.file(newVersion, "deb"), f.links("deb")); got != known {
 			t.Errorf("lintian says:\n%s", got)
