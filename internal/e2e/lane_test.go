@@ -103,3 +103,14 @@ func TestBriefTasksGetLanesAndRunOnce(t *testing.T) {
 	}
 	equal(t, "a lane was run whole", len(leads) > 2, true)
 }
+
+func TestTaskInALaneFindsItself(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, "n", rehearsal...)
+	const self = "$MUSTER_JOB_ID.$MUSTER_TASK_INDEX"
+	n.ok("wait", n.submit(`case $MUSTER_TASK_INDEX in
+		45) muster exec `+self+` -- true ;;
+		90) muster signal CONT `+self+` ;;
+		135) muster get tasks `+self+` | grep running ;;
+	esac`, "--array", "1-160%1"))
+}

@@ -28,6 +28,8 @@ const (
 	descriptorsPerProcess = 4
 	descriptorsPerLane    = 16
 	descriptorsInReserve  = 128
+	// No lane is opened once more than one part in so many is in use, so that no start is refused for a lane's sake.
+	partForLanes = 16
 )
 
 type keeper struct {

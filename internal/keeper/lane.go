@@ -28,7 +28,7 @@ type lane struct {
 // newLane takes the lane out of spec. It returns nil if there is none, or if there are no descriptors to spare.
 func (k *keeper) newLane(spec *Spec) *lane {
 	order := spec.Lane
-	if spec.Lane = nil; order == nil || !k.speakFor(descriptorsPerLane) {
+	if spec.Lane = nil; order == nil || uint64(k.spoken.Load()) > k.descriptors/partForLanes || !k.speakFor(descriptorsPerLane) {
 		return nil
 	}
 	l := &lane{keeper: k, first: *spec, Lane: *order}
@@ -95,7 +95,8 @@ func (k *keeper) closeLanes() {
 // handOn ends p and admits the process whose turn it is, unless it returns nil.
 // The end is on record first, so a later keeper knows that the next may have started.
 func (l *lane) handOn(p *process, end End, counted *cgroup.Usage) (next *process) {
-	if l == nil || end.Cause != Exited || end.Code != 0 || counted == nil || p.child == nil {
+	// Once cgroup.kill has been written, some kernels kill every process that is born into that cgroup.
+	if l == nil || end.Cause != Exited || end.Code != 0 || counted == nil || p.child == nil || p.course.Killed != 0 {
 		return nil
 	}
 	l.mu.Lock()

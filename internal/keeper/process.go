@@ -154,7 +154,9 @@ func (p *process) launch() error {
 	status, err := p.fork(streams, &after)
 	streams.closeTheirs()
 	if err != nil {
-		streams.end()
+		if streams.end(); p.hasGroup() { // The starter may have died just after its fork.
+			k.complain("kill what a failed start has left", spec.Group.Kill())
+		}
 		return err
 	}
 	p.streams, p.outcome, p.course = streams, &outcome{fd: status}, course{Seen: SinceBoot(), KillAt: never}

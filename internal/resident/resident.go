@@ -28,7 +28,7 @@ import (
 	"time"
 )
 
-// Rest is how long after its start, or its last work, a process should [Shed].
+// Rest is how long a process waits, after a start or a burst of work, before it calls [Shed].
 const Rest = 2 * time.Second
 
 // Shed returns the free heap to the kernel, and unmaps the binary's pages. Most of those hold the

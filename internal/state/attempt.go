@@ -44,7 +44,10 @@ func (c *End) apply(s *State) error {
 	end := func(t Task) { s.endAttempt(j, t, c.Outcome, c.Stopped, at, c.Used) }
 	switch {
 	case c.Lane == LanePassed && t.Lane.Len() > 0:
-		s.passLane(j, t, at, end)
+		s.passLane(j, t, at, func(t Task) {
+			t.Stop, t.Outcome = 0, Outcome{} // An order to stop would have closed the lane, so it has come after the end.
+			end(t)
+		})
 	case c.Lane == LaneLost:
 		s.loseLane(j, t, "node "+s.Node(t.Node).Name+" has lost its record", end)
 	default:

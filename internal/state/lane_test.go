@@ -44,7 +44,8 @@ func TestWhatBecomesOfALane(t *testing.T) {
 		"closed, and then lost":   {[]Command{&CloseLane{Job: 1, Node: "n"}, &MarkSilent{ID: "n", Lost: true}}, api.Counts{Failed: 1, Pending: 23}, false},
 		"cancelled in time":       {[]Command{cancelTwo, end(0, LaneBack)}, api.Counts{Succeeded: 1, Cancelled: 1, Pending: 22}, false},
 		"cancelled once it ran":   {[]Command{cancelTwo, end(0, LanePassed), end(1, LanePassed)}, api.Counts{Succeeded: 2, Running: 1, Pending: 21}, true},
-		"the whole job cancelled": {[]Command{&Cancel{Job: 1}, end(0, LanePassed)}, api.Counts{Cancelled: 21, Running: 1, Pending: 2}, true},
+		"the whole job cancelled": {[]Command{&Cancel{Job: 1}, end(0, LanePassed)}, api.Counts{Succeeded: 1, Cancelled: 20, Running: 1, Pending: 2}, true},
+		"requeued too late":       {[]Command{&Requeue{Job: 1}, end(0, LanePassed)}, api.Counts{Succeeded: 1, Running: 1, Pending: 22}, false},
 		"its room is wanted":      {[]Command{&Evict{Job: 1}, end(0, LanePassed)}, api.Counts{Succeeded: 1, Running: 1, Pending: 22}, true},
 		"restored":                {[]Command{&NewEpoch{Epoch: 2}, end(0, LanePassed)}, api.Counts{Succeeded: 1, Pending: 23}, false},
 	} {

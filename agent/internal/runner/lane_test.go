@@ -87,6 +87,7 @@ func TestLaneStopsAtWhatTheNextMustNotMeet(t *testing.T) {
 		"a failure":         "exit 1",
 		"a file in scratch": "touch $MUSTER_SCRATCH/left",
 		"an open scratch":   "chmod 777 $MUSTER_SCRATCH",
+		"a process":         "{ sleep 1000 & }",
 		"memory":            "head -c 6000000 /dev/zero >" + shared + "/left",
 	} {
 		t.Run(name, func(t *testing.T) {

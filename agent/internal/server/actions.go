@@ -16,6 +16,9 @@ func act(c *call) error {
 	if err = cmp.Or(err, c.query.finish(), checkAction(verb, action)); err != nil {
 		return err
 	}
+	if verb == api.Signal || verb == api.ResizeTasks || verb == api.Requeue {
+		c.awaitLanesOf(action.Selection)
+	}
 	if verb == api.Signal {
 		return c.signal(action)
 	}

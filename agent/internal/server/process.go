@@ -63,7 +63,7 @@ func positionOf(j *state.Job, index int) (int, error) {
 
 // locate finds an attempt. With wait, it waits for one that may yet start.
 func (c *call) locate(p wire.Process, wait bool) (place, error) {
-	view, j, err := c.job()
+	view, j, err := c.jobWithNewsOf(p.Key.Index)
 	if err != nil {
 		return place{}, err
 	}

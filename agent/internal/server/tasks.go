@@ -74,8 +74,8 @@ func (c *call) taskQuery() (api.TaskQuery, error) {
 }
 
 func listTasks(c *call) error {
-	view, j, err := c.job()
 	q, errQuery := c.taskQuery()
+	view, j, err := c.jobWithNewsOf(q.From)
 	if err = cmp.Or(err, errQuery); err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,7 +24,11 @@ import (
 type Starter struct {
 	mu     sync.Mutex
 	socket int // 0 while there is no process
+	pid    int
 }
+
+// patience bounds the wait for a process that has been stopped, during which the caller can reap no other.
+const patience = 10 * time.Second
 
 type header = C.struct_stage_request
 
@@ -70,6 +75,10 @@ func (s *Starter) fork(r request) (pid int, err error) {
 		answer, err = s.ask(r)
 	}
 	switch {
+	case errors.Is(err, unix.EAGAIN):
+		_ = unix.Kill(s.pid, unix.SIGKILL) // or it would yet fork. Its end of the socket is open, so the pid is still its own.
+		s.hangUp()
+		return 0, fmt.Errorf("the keeper's starter has not answered for %s", patience)
 	case err != nil:
 		s.hangUp()
 		return 0, fmt.Errorf("ask the keeper's starter: %w", err)
@@ -81,7 +90,7 @@ func (s *Starter) fork(r request) (pid int, err error) {
 
 func (s *Starter) ask(r request) (answer int32, err error) {
 	if s.socket == 0 {
-		if s.socket, err = launch(); err != nil {
+		if s.pid, s.socket, err = launch(); err != nil {
 			return 0, err
 		}
 	}
@@ -97,7 +106,7 @@ func (s *Starter) ask(r request) (answer int32, err error) {
 	}
 	for {
 		n, err := unix.Read(s.socket, unsafe.Slice((*byte)(unsafe.Pointer(&answer)), unsafe.Sizeof(answer)))
-		if n == 0 {
+		if n == 0 && err == nil {
 			return 0, io.ErrUnexpectedEOF
 		} else if !errors.Is(err, unix.EINTR) {
 			return answer, err
@@ -105,21 +114,26 @@ func (s *Starter) ask(r request) (answer int32, err error) {
 	}
 }
 
-func launch() (socket int, err error) {
+func launch() (pid, socket int, err error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	defer null.Close()
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	defer unix.Close(pair[1])
 	files := []uintptr{null.Fd(), null.Fd(), null.Fd(), C.STATUS_FD: uintptr(pair[1]), C.PEER_FD: null.Fd()}
-	if _, err = syscall.ForkExec("/proc/self/exe", []string{C.STARTER_NAME}, &syscall.ProcAttr{Files: files}); err != nil {
-		unix.Close(pair[0])
-		return 0, err
+	limit := unix.NsecToTimeval(patience.Nanoseconds())
+	err = errors.Join(unix.SetsockoptTimeval(pair[0], unix.SOL_SOCKET, unix.SO_RCVTIMEO, &limit), unix.SetsockoptTimeval(pair[0], unix.SOL_SOCKET, unix.SO_SNDTIMEO, &limit))
+	if err == nil {
+		pid, err = syscall.ForkExec("/proc/self/exe", []string{C.STARTER_NAME}, &syscall.ProcAttr{Files: files})
 	}
-	return pair[0], nil
+	if err != nil {
+		unix.Close(pair[0])
+		return 0, 0, err
+	}
+	return pid, pair[0], nil
 }
