@@ -81,7 +81,10 @@ func (r *Resources) UnmarshalJSON(data []byte) error {
 	}
 	r.Counted = nil
 	for _, name := range sortedKeys(fields) {
-		if slices.Contains(builtInResources, strings.ToLower(name)) {
+		if field := r.builtIn(name); field != nil {
+			if err := field.UnmarshalJSON(fields[name]); err != nil {
+				return err
+			}
 			continue
 		}
 		n, err := strconv.ParseInt(strings.Trim(string(fields[name]), `"`), 10, 64)
@@ -93,7 +96,21 @@ func (r *Resources) UnmarshalJSON(data []byte) error {
 		}
 		r.Counted[name] = n
 	}
-	return json.Unmarshal(data, (*plainResources)(r))
+	return nil
+}
+
+func (r *Resources) builtIn(name string) json.Unmarshaler {
+	switch strings.ToLower(name) {
+	case "cpus":
+		return &r.CPUs
+	case "mem":
+		return &r.Mem
+	case "gpus":
+		return &r.GPUs
+	case "scratch":
+		return &r.Scratch
+	}
+	return nil
 }
 
 // UnmarshalJSON reads what [Resources.UnmarshalJSON] does.

@@ -148,7 +148,7 @@ func (l *Leader) attempt(s *session, key wire.Key) (j *state.Job, t state.Task, 
 
 // Outcome puts the end of an attempt in the words that users see.
 func Outcome(a wire.Attempt, spec *state.Spec) state.Outcome {
-	o := state.Outcome{ExitCode: &a.ExitCode}
+	o := state.Outcome{ExitCode: new(a.ExitCode)} // a pointer into a would keep all of it
 	switch a.Cause {
 	case wire.Exited:
 		if a.Stopped && a.Started == 0 {
