@@ -34,6 +34,7 @@ func runAgent(ctx context.Context, cfg agent.Config, reload func() (agent.Config
 		cfg.Reload = changes
 	}
 	defer time.AfterFunc(resident.Rest, resident.Shed).Stop()
+	paceCollector()
 	return agent.Run(ctx, cfg)
 }
 
