@@ -18,6 +18,7 @@ import (
 
 	"github.com/muster/muster/internal/envelope"
 	"github.com/muster/muster/internal/limit"
+	"github.com/muster/muster/internal/roundtrip"
 )
 
 // SystemSocket is where an agent that runs as root listens by default.
@@ -59,7 +60,7 @@ type Client struct {
 	Waiting func(cause error)
 
 	socket    string
-	transport *http.Transport
+	transport *roundtrip.Transport
 	reached   atomic.Bool // an agent has answered, so a refused connection means a restart
 }
 
@@ -69,14 +70,14 @@ func NewClient(socket string) *Client {
 		socket = DefaultSocket()
 	}
 	c := &Client{socket: socket}
-	c.transport = &http.Transport{DialContext: c.dial, DisableCompression: true, MaxIdleConnsPerHost: 64}
+	c.transport = roundtrip.New(c.dial)
 	return c
 }
 
 // Close releases the client's idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+func (c *Client) Close() { c.transport.Close() }
 
-func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+func (c *Client) dial(ctx context.Context) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", c.socket)
 	if err == nil {
 		c.reached.Store(true)

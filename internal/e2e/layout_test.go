@@ -16,9 +16,10 @@ const module = "github.com/muster/muster/"
 
 // mayImport lists the project's own packages, by prefix, that each may import. The longest key that fits applies.
 var mayImport = map[string][]string{
-	"api": {"internal/envelope"}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/resize": {}, "ebpf": {}, "internal/wire": {"internal/resize"}, "internal/e2e": {},
+	"api": {"internal/envelope", "internal/roundtrip"}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/resize": {}, "ebpf": {}, "internal/wire": {"internal/resize"}, "internal/e2e": {},
 	"internal/e2e/chaos":       {"api"},
 	"internal/imagetest":       {},
+	"internal/roundtrip":       {},
 	"internal/envelope":        {},
 	"internal/taskname":        {},
 	"internal/transcript":      {},
@@ -43,7 +44,7 @@ var mayImport = map[string][]string{
 	"agent/internal/dashboard": {},
 	"agent/internal/doctor":    {"api", "cgroup", "consensus", "ebpf", "internal/scheduler", "internal/state", "internal/wire"},
 	"agent/internal/metrics":   {"agent/internal/leader", "agent/internal/runner", "api", "consensus", "internal/controller", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
-	"agent/internal/server":    {"agent/internal/dashboard", "agent/internal/doctor", "agent/internal/leader", "api", "consensus", "internal/calendar", "internal/controller", "internal/envelope", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
+	"agent/internal/server":    {"agent/internal/dashboard", "agent/internal/doctor", "agent/internal/leader", "api", "consensus", "internal/calendar", "internal/controller", "internal/envelope", "internal/fit", "internal/resize", "internal/roundtrip", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent":                    {"agent/internal", "api", "cgroup", "consensus", "ebpf", "internal", "topology"},
 	"cmd/muster":               {"agent", "api", "cmd/muster", "internal/calendar", "internal/gpus", "internal/mountpath", "internal/resident", "internal/sim", "internal/taskname", "topology"},
 }

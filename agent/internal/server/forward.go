@@ -1,10 +1,8 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"io"
 	"log/slog"
 	"net"
 	"net/http"
@@ -15,6 +13,7 @@ import (
 	"github.com/muster/muster/agent/internal/leader"
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/consensus"
+	"github.com/muster/muster/internal/roundtrip"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -30,23 +29,20 @@ var errNoLeader = api.Unavailable.Errorf("this node cannot reach a leader: a maj
 type uplink struct {
 	link *consensus.Link
 	self string
-	http *http.Transport
+	http *roundtrip.Transport
 }
 
 // Forward sends requests over a link until it closes. self is this node's id.
 // The link's control stream must be open already, since the leader takes the first stream for that.
 func (s *Server) Forward(link *consensus.Link, self string) {
-	up := &uplink{link, self, &http.Transport{
-		DialContext:        func(context.Context, string, string) (net.Conn, error) { return link.Open() },
-		DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute,
-	}}
+	up := &uplink{link, self, roundtrip.New(func(context.Context) (net.Conn, error) { return link.Open() })}
 	s.mu.Lock()
 	s.uplink = up
 	close(s.changed)
 	s.changed = make(chan struct{})
 	s.mu.Unlock()
 	<-link.Done()
-	up.http.CloseIdleConnections()
+	up.http.Close()
 }
 
 // awaitUplink also returns this node's own Leader, if that is where the link goes and it knows the node.
@@ -119,7 +115,7 @@ func (s *Server) toLeader(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	(&httputil.ReverseProxy{
-		Transport: inOnePiece{up.http}, BufferPool: &copyBuffers,
+		Transport: up.http, BufferPool: &copyBuffers,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host = "http", "leader"
 			p.Out.Header.Set(callerHeader, string(claim)) // in place of any that the caller sent
@@ -127,20 +123,6 @@ func (s *Server) toLeader(w http.ResponseWriter, r *http.Request) {
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { writeError(w, leader.ErrOver) },
 		ErrorLog:     slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}).ServeHTTP(w, r)
-}
-
-// inOnePiece reads a small body first. net/http then sends it in one write with the header.
-type inOnePiece struct{ next http.RoundTripper }
-
-func (t inOnePiece) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.ContentLength > 0 && r.ContentLength <= copyBufferSize {
-		body := make([]byte, r.ContentLength)
-		if _, err := io.ReadFull(r.Body, body); err != nil {
-			return nil, err
-		}
-		r.Body = io.NopCloser(bytes.NewReader(body)) // the request is the proxy's own copy
-	}
-	return t.next.RoundTrip(r)
 }
 
 const copyBufferSize = 32 << 10
