@@ -60,10 +60,11 @@ func (n *node) process() procfs.Proc {
 	return p
 }
 
+// resident leaves out the binary's pages, which come and go.
 func (n *node) resident() int64 {
-	stat, err := n.process().Stat()
+	status, err := n.process().NewStatus()
 	must(n.t, err)
-	return int64(stat.ResidentMemory())
+	return int64(status.RssAnon)
 }
 
 // traffic is what the agent has read and written.
@@ -100,6 +101,7 @@ func BenchmarkSubmissions(b *testing.B) {
 }
 
 // BenchmarkStarts counts a start once its end is committed and acknowledged too. Each node gets 100 tasks, 8 at a time.
+// MUSTER_STAND_INS sets another number of nodes.
 func BenchmarkStarts(b *testing.B) {
 	const arrays = 200
 	nodes := 2000
