@@ -95,7 +95,7 @@ fuzz:
 lint:
 	$(GO) vet -tags vm,chaos,clients ./...
 	golangci-lint run
-	shellcheck .ci/run docs/images/make.sh internal/e2e/fetch-slurm internal/e2e/clients/install internal/e2e/clients/testdata/*.sh packaging/build packaging/copyright packaging/version packaging/systemd/end-tasks packaging/deb/p* packaging/rpm/p*
+	shellcheck .ci/run docs/images/make.sh internal/e2e/fetch-slurm internal/e2e/testdata/freeze internal/e2e/clients/install internal/e2e/clients/testdata/*.sh packaging/build packaging/copyright packaging/version packaging/systemd/end-tasks packaging/deb/p* packaging/rpm/p*
 
 demo: build
 	@sh docs/examples/demo.sh '$(OUT)/muster'
