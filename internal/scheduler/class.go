@@ -20,7 +20,7 @@ type class struct {
 	// wanted, for a gang, is what all of its waiting members ask for.
 	wanted state.Resources
 	slot   int // in its queue's classes
-	// serial tells it from every other class, and refused is the resumed pass in which it last could not start.
+	// serial tells it from every other class, and refused is [resumption.resumed] as of when it last could not start.
 	serial, refused int
 	// latest is the node on which it last started a task.
 	latest *host

@@ -2,6 +2,7 @@ package scheduler_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/muster/muster/api"
@@ -90,4 +91,32 @@ func BenchmarkReclaim(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkBacklog has 1,000,000 tasks waiting in 100,000 jobs, of 1,000 shapes in 100 queues, on 10,000 nodes that are full.
+func BenchmarkBacklog(b *testing.B) {
+	p, random := newPool(b), rand.New(rand.NewPCG(1, 0))
+	for i := range 10_000 {
+		p.must(p.apply(node(fmt.Sprint("n", i), 16, 64*api.GiB, nil)))
+	}
+	for i := range 100 {
+		p.must(p.setQueue(&api.Queue{Name: fmt.Sprint("q", i)}))
+	}
+	array, _ := api.ParseArray("1-10")
+	for range 104_000 {
+		asks := api.Resources{CPUs: api.CPUs(1+random.IntN(8)) * api.CPU, Mem: api.Size(1+random.IntN(125)) * 64 * api.MiB}
+		p.must(p.submit(&api.Job{Queue: fmt.Sprint("q", random.IntN(100)), Array: array, Resources: asks}))
+	}
+	p.settle()
+	b.Run("lead", func(b *testing.B) {
+		for b.Loop() {
+			p.lead(p.state)
+			p.settle()
+		}
+	})
+	b.Run("why", func(b *testing.B) {
+		for id := p.state.LastJob; b.Loop(); id-- {
+			p.why(p.state.Job(id))
+		}
+	})
 }

@@ -45,7 +45,7 @@ func (sch *Scheduler) gain(h *host) {
 		return
 	}
 	for i, awake := range sch.awake {
-		if ^awake == 0 || i*64 >= len(sch.outlines) {
+		if ^awake == 0 || i*64 >= len(sch.outlines) || h.free.CPUs <= 0 {
 			continue
 		}
 		if woken := sch.coveredBy(h.free, i) &^ awake; woken != 0 {
@@ -61,11 +61,16 @@ func (sch *Scheduler) doze() {
 	if len(sch.gains) > mostSwept {
 		return
 	}
+	rooms := make([]state.Resources, 0, mostSwept)
+	for _, h := range sch.gains {
+		if h == nil || len(h.holds) > 0 || h.free.CPUs <= 0 || slices.ContainsFunc(rooms, func(r state.Resources) bool { return r.Covers(h.free) }) {
+			continue
+		}
+		rooms = append(slices.DeleteFunc(rooms, h.free.Covers), h.free)
+	}
 	for i, sleepy := range sch.woken {
-		for _, h := range sch.gains {
-			if sleepy != 0 && h != nil && len(h.holds) == 0 {
-				sleepy &^= sch.coveredBy(h.free, i)
-			}
+		for k := 0; k < len(rooms) && sleepy != 0; k++ {
+			sleepy &^= sch.coveredBy(rooms[k], i)
 		}
 		sch.awake[i], sch.woken[i] = sch.awake[i]&^sleepy, sch.woken[i]&^sleepy
 	}
@@ -74,7 +79,7 @@ func (sch *Scheduler) doze() {
 // coveredBy is one word of the set of shapes for which some room has the amounts. It goes by signs, since branches would be unpredictable.
 func (x *shapeIndex) coveredBy(room state.Resources, word int) (covered uint64) {
 	outlines := x.outlines[word*64 : min(word*64+64, len(x.outlines))]
-	room = room.Max(state.Resources{})
+	room = state.Resources{CPUs: max(room.CPUs, 0), Mem: max(room.Mem, 0), GPUs: max(room.GPUs, 0)}
 	for i := len(outlines) - 1; i >= 0; i-- {
 		a := &outlines[i].amount
 		covered = covered<<1 | uint64(^(int64(room.CPUs-a.CPUs)|int64(room.Mem-a.Mem)|int64(room.GPUs-a.GPUs)))>>63 //nolint:gosec // only its sign counts

@@ -4,7 +4,7 @@
 // Waiting tasks are grouped into classes whose members fare alike, so a pass
 // looks at each class once, however many jobs it holds. Classes share the shape
 // of their request, and a shape that fits nowhere is parked until a node gains room.
-// pass.go has the policy from top to bottom.
+// pass.go has the policy from top to bottom, and resume.go the shorter way that a large pool takes between whole passes.
 package scheduler
 
 import (
@@ -21,7 +21,7 @@ import (
 const never = state.Time(math.MaxInt64)
 
 // Scheduler holds indexes over one state. Measurements aside, it holds nothing that [New]
-// cannot work out again, so a new leader makes the choices that the old one would have.
+// cannot work out again, so a new leader makes the choices that a whole pass of the old one would have.
 type Scheduler struct {
 	state     *state.State
 	connected Connected

@@ -14,7 +14,7 @@ type thrift struct {
 	price int
 	// reviewAt is when a pass that was resumed is followed by a whole one, if nothing happens first. It is 0 after a whole one.
 	reviewAt state.Time
-	// resumptions counts the passes that were resumed. round rises whenever a leaf that could start nothing in one may have come to.
+	// resumptions numbers the passes that were resumed. round rises whenever a leaf that could start nothing in one may have come to.
 	resumptions, round int
 	// A pool of up to so many nodes and classes never saves.
 	smallHosts, smallClasses int

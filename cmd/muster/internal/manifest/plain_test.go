@@ -59,3 +59,10 @@ func FuzzPlain(f *testing.F) {
 		}
 	})
 }
+
+func TestAWorkloadThatIsPlainOnlyAtFirstIsReadOnce(t *testing.T) {
+	w, err := ReadWorkload("w.yaml", strings.NewReader("- {kind: Job, name: a}\n- {kind: Job, name: &b b}\n"))
+	if err != nil || len(w.Jobs) != 2 || w.Jobs[1].Source != "w.yaml:2" {
+		t.Errorf("it gives %+v, %v", w, err)
+	}
+}
