@@ -108,7 +108,7 @@ func (p *pass) choose(nd *need, c *class, v view) *placement {
 	if len(nd.parts) > 1 {
 		return p.chooseForGang(nd, c, v)
 	}
-	sk, one, balancer := p.sketchNow(c.queue(), nd, v), nd.parts[0], p.state.BalancerFor(nd.spec)
+	sk, one, balancer := p.briefSketch(c.queue(), nd, v), nd.parts[0], p.state.BalancerFor(nd.spec)
 	top, few, many := p.topRank(c, balancer), fewCompared, manyCompared
 	inArray := len(p.hosts) > fewCompared && c.gang == 0 && nd.spec.Array.Len() >= largeArray
 	if inArray || len(p.hosts) > manyCompared {

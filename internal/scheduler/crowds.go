@@ -116,7 +116,7 @@ func (sch *Scheduler) crowd(of *crowdOf) *crowd {
 	if c == nil {
 		c = &crowd{crowdOf: *of, domains: map[string]*domain{}, members: map[*run]*domain{}}
 		sch.tracked[of.crowdKey] = c
-		for _, r := range sch.runs {
+		for r := range sch.runs.All() {
 			c.add(r)
 		}
 	}

@@ -60,7 +60,7 @@ func (p *pass) leavingIn(leaf *queue) (sum state.Resources) {
 func (p *pass) lowestPriority(q *queue) int {
 	if p.lowest == nil {
 		p.lowest = map[*queue]int{}
-		for _, r := range p.runs {
+		for r := range p.runs.All() {
 			priority := p.state.Job(r.job).Spec.Priority
 			if old, seen := p.lowest[r.user.queue]; r.evictable && (!seen || priority < old) {
 				p.lowest[r.user.queue] = priority
@@ -365,11 +365,7 @@ func (t *trial) freeLimits() bool {
 	if l.reason == "" {
 		return true
 	}
-	var runs []*run
-	for _, r := range t.runs {
-		runs = append(runs, r)
-	}
-	for _, v := range t.victimsAmong(runs, t.may) {
+	for _, v := range t.victimsAmong(slices.Collect(t.runs.All()), t.may) {
 		helps := v.size(nil).Of(l.resource) > 0 && v.user.queue.within(l.queue) && (l.reason != api.ReasonUserLimit || v.user.uid == c.user.uid)
 		if helps && t.may(v) {
 			t.add(v)

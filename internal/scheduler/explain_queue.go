@@ -141,7 +141,7 @@ func (p *pass) whyKept(q *queue, c *class) string {
 		}
 	}
 	evictable, allowed, t := false, false, &trial{pass: p, powers: powers{reclaim: true}, class: c}
-	for _, r := range p.runs {
+	for r := range p.runs.All() {
 		if r.user.queue != q {
 			continue
 		}

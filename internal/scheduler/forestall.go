@@ -94,7 +94,8 @@ func (p *pass) suppose(c *class, nd *need, nodes []state.NodeID) []*run {
 		if j.Spec.Gang == nil {
 			r.position = p.next(j, c.first)
 		}
-		runs[i], p.runs[r.key()], h.runs, h.marks = r, r, append(h.runs, r), h.marks[:0]
+		p.runs.Add(r.job, r.position, r)
+		runs[i], h.runs, h.marks = r, append(h.runs, r), h.marks[:0]
 		h.free, h.node.Taken = h.free.Minus(r.cost()), h.node.Taken.With(r.grant)
 		p.enterCrowds(r)
 		c.user.take(r.amount)
@@ -106,7 +107,7 @@ func (p *pass) unsuppose(runs []*run) {
 	for _, r := range runs {
 		h := r.host
 		h.runs, h.free, h.node.Taken, h.marks = h.runs[:len(h.runs)-1], h.free.Plus(r.cost()), h.node.Taken.Without(r.grant), h.marks[:0]
-		delete(p.runs, r.key())
+		p.runs.Remove(r.job, r.position)
 		p.leaveCrowds(r)
 		r.user.take(negative(r.amount))
 	}

@@ -139,7 +139,7 @@ func (p *pass) settle(h *headroom) {
 		h.spare = q.rules.Capability.Minus(q.kept).Plus(c.need.total.Minus(more))
 	}
 	var timed, passers state.Resources
-	for _, r := range p.runs {
+	for r := range p.runs.All() {
 		if !h.counts(r.user) {
 			continue
 		}

@@ -21,7 +21,7 @@ func (sch *Scheduler) MakeWay(job api.JobID, candidates []state.TaskRef) (leavin
 	without := func(refs []state.TaskRef) *host {
 		defer t.rollBack(0)
 		for _, ref := range refs {
-			r := p.runs[taskKey{ref.Job, ref.Position}]
+			r := p.runs.Get(ref.Job, ref.Position)
 			t.add(victim{run: r, all: []*run{r}})
 		}
 		if !j.Spec.Scavenges() && p.limitInside(t.view.inside, u, nd.total).reason != "" {

@@ -50,6 +50,7 @@ type pass struct {
 	ruling []*pledge
 	// scratch spares each search for victims a list of all nodes.
 	scratch []shortfall
+	brief   sketch
 }
 
 type claimed struct {

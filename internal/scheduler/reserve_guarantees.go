@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/muster/muster/internal/state"
@@ -38,7 +37,7 @@ func (p *pass) crowded(u *user, nd *need) *state.Reservation {
 				left = left.Minus(totalOf(o.Rooms))
 			}
 		}
-		for _, stays := range p.runs {
+		for stays := range p.runs.All() {
 			if !stays.evictable && stays.end > from && stays.reservation == "" && stays.user.queue.yieldsTo(p.root) {
 				left = left.Minus(stays.amount)
 			}
@@ -63,7 +62,7 @@ func (p *pass) clearGuarantees(r *state.Reservation) {
 		if lacks() == (state.Resources{}) {
 			return
 		}
-		for _, v := range t.victimsAmong(slices.Collect(maps.Values(p.runs)), beyondGuarantees) {
+		for _, v := range t.victimsAmong(slices.Collect(p.runs.All()), beyondGuarantees) {
 			if v.size(nil).Min(lacks()) != (state.Resources{}) && beyondGuarantees(v) {
 				t.add(v)
 			}

@@ -167,7 +167,7 @@ func (p *pass) breaksPledge(r *run, nd *need, grant fit.Grant, v view) bool {
 // HeldBack says why a running task does not have the booking that it wants, or is empty if it does.
 func (e *Explainer) HeldBack(id api.JobID, position int) string {
 	p := e.sch.last
-	r := p.runs[taskKey{id, position}]
+	r := p.runs.Get(id, position)
 	if r == nil || r.wanted == (state.Resources{}) || r.leaving {
 		return ""
 	}

@@ -73,7 +73,7 @@ func (e ending) before(o ending) bool {
 }
 
 type runIndex struct {
-	runs map[taskKey]*run
+	runs state.ByTask[run]
 	// byEnd holds those that have an end.
 	byEnd *btree.BTreeG[ending]
 	// wants holds those that want another booking, and are to go on.
@@ -84,14 +84,13 @@ type runIndex struct {
 
 func newRunIndex() runIndex {
 	return runIndex{
-		runs: map[taskKey]*run{}, leaving: map[*user]state.Resources{},
-		wants: sorted(func(a, b *run) bool { return a.key().compare(b.key()) < 0 }), byEnd: sorted(ending.before),
+		leaving: map[*user]state.Resources{},
+		wants:   sorted(func(a, b *run) bool { return a.key().compare(b.key()) < 0 }), byEnd: sorted(ending.before),
 	}
 }
 
 func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 	sch.refreshRetry(id, position)
-	key := taskKey{id, position}
 	var facts runFacts
 	var t *state.Task
 	if j := sch.state.Job(id); j != nil {
@@ -99,7 +98,7 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 			facts = sch.factsOf(j, t)
 		}
 	}
-	old := sch.runs[key]
+	old := sch.runs.Get(id, position)
 	if old != nil && old.runFacts == facts {
 		return
 	}
@@ -128,7 +127,8 @@ func (sch *Scheduler) factsOf(j *state.Job, t *state.Task) runFacts {
 
 func (sch *Scheduler) addRun(r *run) {
 	h := r.host
-	sch.runs[r.key()], r.slot, h.runs, h.marks = r, len(h.runs), append(h.runs, r), h.marks[:0]
+	sch.runs.Add(r.job, r.position, r)
+	r.slot, h.runs, h.marks = len(h.runs), append(h.runs, r), h.marks[:0]
 	if r.end != never {
 		sch.byEnd.Set(r.ending())
 	}
@@ -147,7 +147,7 @@ func (sch *Scheduler) removeRun(r *run) {
 	last := h.runs[len(h.runs)-1]
 	h.runs[r.slot], last.slot = last, r.slot
 	h.runs, h.marks = h.runs[:len(h.runs)-1], h.marks[:0]
-	delete(sch.runs, r.key())
+	sch.runs.Remove(r.job, r.position)
 	if r.end != never {
 		sch.byEnd.Delete(r.ending())
 	}

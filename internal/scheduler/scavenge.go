@@ -168,7 +168,7 @@ func (p *pass) shedShunned() {
 	p.shunStirred = false
 	var shunned []*run
 	sk := p.sketch(nil)
-	for _, r := range p.runs {
+	for r := range p.runs.All() {
 		if r.spec.Scavenges() && r.evictable && !r.leaving && slices.ContainsFunc(p.shunsOf(r.who), func(by rule) bool {
 			by.scavengers = false
 			return sk.count(&by.crowdOf, &r.host.node) > 0

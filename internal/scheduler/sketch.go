@@ -67,14 +67,26 @@ func (p *pass) sketchFor(start state.Time, v view) *sketch {
 	return sk
 }
 
-// sketchNow is sketchFor a leaf's need that starts now. As in [pass.roomFor], what is guaranteed to a queue cannot be promised outside it.
+// sketchNow is sketchFor a leaf's need that starts now.
 func (p *pass) sketchNow(leaf *queue, nd *need, v view) *sketch {
+	return p.sketchFor(p.now, p.viewOf(leaf, nd, v))
+}
+
+// briefSketch is sketchNow, but lasts only until the next call. It spares each start two allocations.
+func (p *pass) briefSketch(leaf *queue, nd *need, v view) *sketch {
+	v = p.viewOf(leaf, nd, v)
+	p.brief = sketch{state: p.state, sch: p.Scheduler, gone: p.gone(p.now, v), heeds: p, view: v, start: p.now}
+	return &p.brief
+}
+
+// viewOf passes over the promises outside a queue whose guarantee covers a need. As in [pass.roomFor], that cannot be promised to others.
+func (p *pass) viewOf(leaf *queue, nd *need, v view) view {
 	for q, more := leaf, nd.total; v == (view{}) && p.root.kept != p.root.taken && q != p.root; q = q.parent {
 		if more = q.passedOn(more); more == (state.Resources{}) {
 			v = view{overPromises: true, bound: q}
 		}
 	}
-	return p.sketchFor(p.now, v)
+	return v
 }
 
 // reconsider is for when gone has come to say otherwise. The seats stay.

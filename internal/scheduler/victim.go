@@ -33,7 +33,7 @@ func (t *trial) victimOf(r *run) (v victim, ok bool) {
 	} else if j.Spec.Gang != nil && !v.extra {
 		v.all = nil
 		for task := range j.Tasks(api.Running) {
-			if member := t.runs[taskKey{r.job, task.Position}]; !member.leaving {
+			if member := t.runs.Get(r.job, task.Position); !member.leaving {
 				v.all = append(v.all, member)
 			}
 		}

@@ -42,7 +42,7 @@ type Event struct {
 
 // attempts is what the nodes know: which tasks they run, and when those will end.
 type attempts struct {
-	running map[taskKey]*attempt
+	running state.ByTask[attempt]
 	ends    *btree.BTreeG[ending]
 	// begun lists the jobs whose first start has yet to be reported.
 	begun []api.JobID
@@ -89,14 +89,14 @@ type attempt struct {
 }
 
 func newAttempts() attempts {
-	return attempts{running: map[taskKey]*attempt{}, ends: btree.NewBTreeGOptions(ending.before, btree.Options{NoLocks: true})}
+	return attempts{ends: btree.NewBTreeGOptions(ending.before, btree.Options{NoLocks: true})}
 }
 
 var succeeded = state.Outcome{ExitCode: new(0)}
 
 // follow acts on a task that has changed, as its node would on the leader's orders.
 func (r *replay) follow(ref state.TaskRef) {
-	j, a := r.state.Job(ref.Job), r.running[keyOf(ref)]
+	j, a := r.state.Job(ref.Job), r.running.Get(ref.Job, ref.Position)
 	t := j.Record(ref.Position)
 	runs := t != nil && t.State == api.Running && t.Node == ref.Node
 	if a != nil && (t == nil || t.State != api.Running || t.Attempt != a.task.Attempt) { // only the pool itself ends an attempt unasked
@@ -122,7 +122,7 @@ func (r *replay) follow(ref state.TaskRef) {
 
 func (r *replay) start(ref state.TaskRef, j *state.Job, t *state.Task) *attempt {
 	a := &attempt{taskKey: keyOf(ref), host: r.byID[ref.Node], task: t, spec: j.Spec, booked: t.Started, outcome: &succeeded}
-	r.running[a.taskKey] = a
+	r.running.Add(a.Job, a.Position, a)
 	r.countStart(j, t)
 	r.emit(a, EventStart)
 	if !j.Began {
@@ -212,7 +212,7 @@ func (r *replay) endAttempts() {
 
 func (r *replay) leave(a *attempt, event EventType) {
 	r.ends.Delete(a.ending())
-	delete(r.running, a.taskKey)
+	r.running.Remove(a.Job, a.Position)
 	r.stopUsing(a)
 	r.countAttempt(a, r.now, event)
 	r.emit(a, event)

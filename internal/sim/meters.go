@@ -189,7 +189,7 @@ func (r *replay) relieve(h *host) (ends bool) {
 	mem := r.state.Node(h.id).Mem
 	var above []*attempt
 	for _, ref := range r.state.TasksOn(h.id) {
-		if a := r.running[keyOf(ref)]; a.uses.Mem > cmp.Or(a.task.Limit, mem) {
+		if a := r.running.Get(ref.Job, ref.Position); a.uses.Mem > cmp.Or(a.task.Limit, mem) {
 			end(a, api.ReasonOOM, "killed for going past its memory limit of "+cmp.Or(a.task.Limit, mem).Rounded())
 		} else if a.uses.Mem > a.task.Booked.Mem {
 			above = append(above, a)

@@ -168,7 +168,7 @@ func (r *replay) result() *Result {
 			pool.booked = pool.booked.Plus(state.ResourcesOf(api.Resources(h.size())))
 		}
 		for _, ref := range r.state.TasksOn(h.id) {
-			a := r.running[keyOf(ref)]
+			a := r.running.Get(ref.Job, ref.Position)
 			r.countAttempt(a, r.changed, "")
 			booked := a.task.Booked
 			if h.size().Mem == 0 {

@@ -69,7 +69,7 @@ func (r *replay) reportReplicas() {
 		return
 	}
 	for _, a := range r.coming {
-		if r.running[a.taskKey] == a {
+		if r.running.Get(a.Job, a.Position) == a {
 			r.must(&state.ReplicaUp{Job: a.Job, Index: a.Position, Attempt: a.task.Attempt, Node: a.host.id})
 		}
 	}

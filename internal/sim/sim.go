@@ -93,7 +93,7 @@ func (r *replay) run() {
 		switch {
 		case unfinished == 0 && len(r.arrivals) == 0:
 			return
-		case r.Until != nil && (next == 0 && len(r.running) > 0 || next > r.at(*r.Until)):
+		case r.Until != nil && (next == 0 && r.running.Len() > 0 || next > r.at(*r.Until)):
 			r.changed = r.at(*r.Until)
 			return
 		case next == 0:
