@@ -167,12 +167,14 @@ func (n *node) killAll() error {
 	return nil
 }
 
-// leftovers describes what the node has beyond a running agent, its keeper and the root of its cgroups.
+// leftovers describes what the node has beyond a running agent, its keeper, that one's starter and the root of its cgroups.
 func (n *node) leftovers() (found []string) {
-	running := !n.agent.gone()
+	running, starterSeen := !n.agent.gone(), false
 	for _, pid := range n.cgroup.pids() {
-		if !running || pid != n.agent.Process.Pid && pid != n.keeper() {
-			args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		if running && !starterSeen && string(args) == "muster-starter\x00" {
+			starterSeen = true
+		} else if !running || pid != n.agent.Process.Pid && pid != n.keeper() {
 			found = append(found, fmt.Sprintf("process %d on %s: %s", pid, n.name, strings.ReplaceAll(string(args), "\x00", " ")))
 		}
 	}
