@@ -28,6 +28,7 @@ var suites = []suite{
 	{name: "cgroup-leaf", pkg: "./cgroup", cgroup: "service", timeout: 4 * time.Minute},
 	{name: "ebpf", pkg: "./ebpf", run: "^Test(FourBusy|Throttling|Unfinished|ShortLived|Restart)", timeout: 8 * time.Minute},
 	{name: "topology", pkg: "./topology", run: "^TestThisHost$", timeout: 2 * time.Minute},
+	{name: "lanes", pkg: "./agent/internal/runner", run: "^TestLane(Stops|RunsEach)", timeout: 4 * time.Minute},
 	{name: "enforce", pkg: "./internal/e2e", run: "^TestEnforce", muster: true, tools: []string{"stress"}, timeout: 12 * time.Minute},
 }
 
