@@ -129,21 +129,20 @@ func (sk *sketch) ruleBroken(nd *need, r *rule) cause {
 // ruledOut explains a need that has its amounts free, but no seat. Its message is empty otherwise.
 func (p *pass) ruledOut(nd *need, c census) cause {
 	var offers []offer
-	look := func(h *host) bool {
-		o := offer{node: &h.node, room: h.free}
-		if nd.spec.Scavenges() {
-			if takes, _ := p.takesScavenger(h, nd.total); !takes {
-				return true
-			}
-			o.room = state.NoLimit
-		}
-		offers = append(offers, o)
-		return true
-	}
 	if nd.spec.Scavenges() {
-		p.openHosts(nd, look)
+		p.openHosts(nd, func(h *host) bool {
+			if takes, _ := p.takesScavenger(h, nd.total); takes {
+				offers = append(offers, offer{node: &h.node, room: state.NoLimit})
+			}
+			return true
+		})
 	} else {
-		p.withRoom(nd.smallest(), func(h *host) bool { return nd.suits(&h.node) != fits || look(h) })
+		p.withRoom(nd.smallest(), func(h *host) bool {
+			if nd.suits(&h.node) == fits {
+				offers = append(offers, offer{node: &h.node, room: h.free})
+			}
+			return true
+		})
 	}
 	sk := p.sketch(nil)
 	if nd.arrange(offers, sk) != nil || sk.refuser == nil || nd.holds(offers) < len(nd.parts) {
