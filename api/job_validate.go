@@ -56,7 +56,7 @@ func checkKind(got, want string) error {
 // checkChoice accepts one of some words, or none.
 func checkChoice[T ~string](field string, word T, choices ...T) error {
 	if word != "" && !slices.Contains(choices, word) {
-		return fmt.Errorf("%s is %s; it must be one of %v", field, quote(string(word)), choices)
+		return fmt.Errorf("%s is %s; it must be one of %v", field, quote(string(word)), slices.Clone(choices)) // so that choices stays on the stack
 	}
 	return nil
 }

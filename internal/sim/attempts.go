@@ -76,6 +76,8 @@ type attempt struct {
 	host *host
 	task *state.Task
 	spec *state.Spec
+	// sums are its queue's.
+	sums *sums
 	// end is 0 for never.
 	end     state.Time
 	outcome *state.Outcome
@@ -123,14 +125,14 @@ func (r *replay) follow(ref state.TaskRef) {
 func (r *replay) start(ref state.TaskRef, j *state.Job, t *state.Task) *attempt {
 	a := &attempt{taskKey: keyOf(ref), host: r.byID[ref.Node], task: t, spec: j.Spec, booked: t.Started, outcome: &succeeded}
 	r.running.Add(a.Job, a.Position, a)
-	r.countStart(j, t)
+	r.countStart(a, j)
 	r.emit(a, EventStart)
 	if !j.Began {
 		r.begun = append(r.begun, j.ID)
 	}
 
 	var f fate
-	if record := r.records[j.ID]; record != nil {
+	if record := r.record(j.ID); record != nil {
 		f = record.fate
 	} else if j.Spec.Service != "" {
 		f, r.coming = r.revisions[j.ID], append(r.coming, a)

@@ -42,6 +42,7 @@ type hosts struct {
 	byID map[state.NodeID]*host
 	// silences is what is still to happen to nodes that fail, by time.
 	silences []silence
+	anyFails bool
 }
 
 // unlimited is the memory, or the scratch, that the core is told of for a node that has no limit.
@@ -137,6 +138,7 @@ func (r *replay) retireNodes() {
 				silence{h.silent.Add(limit.Silence), h.id, &state.MarkSilent{ID: h.id}},
 				silence{h.silent.Add(r.state.Policy.LostAfter), h.id, &state.MarkSilent{ID: h.id, Lost: true}})
 		}
+		r.anyFails = r.anyFails || h.silent != 0
 	}
 	slices.SortStableFunc(r.silences, func(a, b silence) int { return cmp.Compare(a.at, b.at) })
 }
@@ -145,6 +147,9 @@ func (r *replay) retireNodes() {
 func (h *host) upTo(t state.Time) state.Time { return state.Sooner(t, h.silent) }
 
 func (r *replay) connected(id state.NodeID) bool {
+	if !r.anyFails {
+		return true
+	}
 	silent := r.byID[id].silent
 	return silent == 0 || r.now < silent
 }

@@ -69,8 +69,8 @@ type Left struct {
 }
 
 type tally struct {
-	// records holds the workload's unfinished jobs.
-	records map[api.JobID]*record
+	// records has an entry for each job, by its id. Only those of the workload's unfinished jobs have sums.
+	records []record
 	queues  map[string]*sums
 	// first is when the pool first took a job.
 	first   state.Time
@@ -81,6 +81,7 @@ type tally struct {
 
 type record struct {
 	fate
+	sums *sums
 	// started counts its tasks that have.
 	started int
 }
@@ -92,7 +93,15 @@ type sums struct {
 	booked                     state.Resources
 }
 
-func newTally() tally { return tally{records: map[api.JobID]*record{}, queues: map[string]*sums{}} }
+func newTally() tally { return tally{queues: map[string]*sums{}} }
+
+// record returns nil unless the job is an unfinished one of the workload.
+func (t *tally) record(id api.JobID) *record {
+	if int(id) >= len(t.records) || t.records[id].sums == nil {
+		return nil
+	}
+	return &t.records[id]
+}
 
 func seconds(d state.Time) float64 { return time.Duration(d).Seconds() }
 
@@ -109,14 +118,21 @@ func (r *replay) enter(queue string) *sums {
 }
 
 func (r *replay) countJob(j *state.Job, f fate) {
-	r.enter(j.Spec.Queue).Jobs++
-	r.records[j.ID] = &record{fate: f}
+	q := r.enter(j.Spec.Queue)
+	q.Jobs++
+	r.records = append(r.records, make([]record, int(j.ID)+1-len(r.records))...)
+	r.records[j.ID] = record{fate: f, sums: q}
 }
 
-func (r *replay) countStart(j *state.Job, t *state.Task) {
-	q := r.queues[j.Spec.Queue]
+func (r *replay) countStart(a *attempt, j *state.Job) {
+	record, t := r.record(j.ID), a.task
+	if record != nil {
+		a.sums = record.sums
+	} else {
+		a.sums = r.queues[j.Spec.Queue]
+	}
+	q := a.sums
 	q.Placements++
-	record := r.records[j.ID]
 	if record == nil || t.Attempt > 1 {
 		return
 	}
@@ -127,7 +143,7 @@ func (r *replay) countStart(j *state.Job, t *state.Task) {
 }
 
 func (r *replay) countAttempt(a *attempt, end state.Time, event EventType) {
-	q := r.queues[a.spec.Queue]
+	q := a.sums
 	if q.cpuSeconds += cpuSeconds(a.task.Booked.CPUs, a.booked, a.host.upTo(end)); event == EventEvict {
 		q.Evictions++
 	} else if event == EventResize {
@@ -137,7 +153,7 @@ func (r *replay) countAttempt(a *attempt, end state.Time, event EventType) {
 
 // countEnd enters a job that has changed, if it has just ended.
 func (r *replay) countEnd(id api.JobID) {
-	record := r.records[id]
+	record := r.record(id)
 	if record == nil {
 		return
 	}
@@ -145,11 +161,11 @@ func (r *replay) countEnd(id api.JobID) {
 	if j.Ended == 0 {
 		return
 	}
-	delete(r.records, id)
+	q := record.sums
+	record.sums = nil
 	if r.done += j.Spec.Array.Len() - record.started; record.started == 0 {
 		return
 	}
-	q := r.queues[j.Spec.Queue]
 	q.ended++
 	q.slowdown += max(1, seconds(j.Ended-j.Submitted)/max(seconds(j.Ended-j.Started), shortRun.Seconds()))
 }
@@ -174,7 +190,7 @@ func (r *replay) result() *Result {
 			if h.size().Mem == 0 {
 				booked.Mem = 0
 			}
-			if q := r.queues[a.spec.Queue]; alive {
+			if q := a.sums; alive {
 				q.booked = q.booked.Plus(booked)
 			}
 		}
@@ -217,7 +233,7 @@ func (r *replay) countWaiting() (left []Left) {
 	explainer, counted := r.scheduler.Explainer(), map[string]bool{}
 	for j := range r.state.Unfinished() {
 		service := j.Spec.Service
-		if !j.HasPending() || service == "" && r.records[j.ID] == nil || counted[service] {
+		if !j.HasPending() || service == "" && r.record(j.ID) == nil || counted[service] {
 			continue
 		}
 		counted[service] = service != ""

@@ -45,7 +45,7 @@ object in a later file replaces one of the same name.`,
 		if err := checkNoInput(events, paths); err != nil {
 			return err
 		}
-		defer collectSeldom()()
+		defer tuneHeap()()
 		w, err := a.readWorkload(cmd.Context(), paths)
 		if err != nil {
 			return err

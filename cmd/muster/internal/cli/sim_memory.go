@@ -6,27 +6,42 @@ import (
 	"runtime/metrics"
 	"sync"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
-// collectSeldom trades memory for time, of which the collector would take a fifth: the heap may grow to four times what is in use,
-// but past 1.5G only to half as much again. It heeds the user's own settings, and returns what undoes it.
-func collectSeldom() (undo func()) {
-	const percent, roomy = 300, 3 << 29
+// A large replay visits a gigabyte at random, so the collector, page faults and the TLB would take half of its time.
+const (
+	// roomy is the heap up to which memory is traded for time.
+	roomy = 3 << 29
+	// stretch is the unit in which the heap is laid out.
+	stretch = 32 << 20
+)
+
+// tuneHeap lets the heap grow to four times what is in use, but past roomy only to half as much again, and has
+// another CPU fetch its pages just ahead of need. It heeds the user's own settings, and returns what undoes it.
+func tuneHeap() (undo func()) {
+	const percent = 300
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}
+	ahead := hugeHeap()
 	hadPercent, hadLimit := debug.SetGCPercent(percent), debug.SetMemoryLimit(roomy)
 	var watcher sync.WaitGroup
 	stop := make(chan struct{})
 	watcher.Go(func() {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		for tick := time.Tick(100 * time.Millisecond); ; {
+		heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}}
+		for tick, fetched := time.Tick(50*time.Millisecond), 0; ; {
 			select {
 			case <-stop:
 				return
 			case <-tick:
-				metrics.Read(live)
-				debug.SetMemoryLimit(max(roomy, int64(live[0].Value.Uint64())*3/2))
+			}
+			metrics.Read(heap)
+			debug.SetMemoryLimit(max(roomy, int64(heap[0].Value.Uint64())*3/2))
+			for ; fetched < min(int(heap[1].Value.Uint64()*9/8+stretch/2)/stretch+1, len(ahead)); fetched++ {
+				advise(ahead[fetched], unix.MADV_POPULATE_WRITE)
 			}
 		}
 	})
@@ -37,3 +52,23 @@ func collectSeldom() (undo func()) {
 		debug.SetMemoryLimit(hadLimit)
 	}
 }
+
+// hugeHeap has Go map the addresses that its heap will fill, in order, and asks for huge pages there: Go never does, and many
+// hosts give them only on request. No page is touched. It returns each stretch, or none if so many addresses are not to be had.
+var hugeHeap = sync.OnceValue(func() (stretches []uintptr) {
+	trial, err := unix.Mmap(-1, 0, 2*roomy, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil || unix.Munmap(trial) != nil { // Go would die of a refusal.
+		return nil
+	}
+	defer debug.FreeOSMemory()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	for range roomy / stretch {
+		at := uintptr(unsafe.Pointer(unsafe.SliceData(make([]byte, stretch))))
+		advise(at, unix.MADV_HUGEPAGE)
+		stretches = append(stretches, at)
+	}
+	return stretches
+})
+
+// advise changes no content, and a kernel that does not know the advice is only slower.
+func advise(at, advice uintptr) { _, _, _ = unix.Syscall(unix.SYS_MADVISE, at, stretch, advice) }
