@@ -40,9 +40,10 @@ const (
 	Priority = 1_000_000
 	// Objects bounds the objects that are applied together.
 	Objects = 10_000
-	// GangTasks bounds the members of a gang, and Roles their roles.
+	// GangTasks bounds the members of a gang.
 	GangTasks = 10_000
-	Roles     = 64
+	// Roles bounds the roles of a gang.
+	Roles = 64
 	// Queues bounds the queues of a pool, and QueueDepth the parts of a queue's name.
 	Queues     = 10_000
 	QueueDepth = 8

@@ -57,11 +57,10 @@ func (sch *Scheduler) gain(h *host) {
 
 // doze puts back to sleep, in one sweep, the woken shapes for which no gain has the amounts any more.
 func (sch *Scheduler) doze() {
-	const mostSwept = 16
-	if len(sch.gains) > mostSwept {
+	if len(sch.gains) > mostListed {
 		return
 	}
-	rooms := make([]state.Resources, 0, mostSwept)
+	rooms := make([]state.Resources, 0, 16)
 	for _, h := range sch.gains {
 		if h == nil || len(h.holds) > 0 || h.free.CPUs <= 0 || slices.ContainsFunc(rooms, func(r state.Resources) bool { return r.Covers(h.free) }) {
 			continue

@@ -17,10 +17,12 @@ const (
 	roomy = 3 << 29
 	// stretch is the unit in which the heap is laid out.
 	stretch = 32 << 20
+	// lead is the most that is fetched ahead of need.
+	lead = 8 * stretch
 )
 
 // tuneHeap lets the heap grow to four times what is in use, but past roomy only to half as much again, and has
-// another CPU fetch its pages just ahead of need. It heeds the user's own settings, and returns what undoes it.
+// another CPU fetch its pages ahead of need. It heeds the user's own settings, and returns what undoes it.
 func tuneHeap() (undo func()) {
 	const percent = 300
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" {
@@ -32,7 +34,7 @@ func tuneHeap() (undo func()) {
 	stop := make(chan struct{})
 	watcher.Go(func() {
 		heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/objects:bytes"}}
-		for tick, fetched := time.Tick(50*time.Millisecond), 0; ; {
+		for tick, fetched := time.Tick(20*time.Millisecond), 0; ; {
 			select {
 			case <-stop:
 				return
@@ -40,7 +42,8 @@ func tuneHeap() (undo func()) {
 			}
 			metrics.Read(heap)
 			debug.SetMemoryLimit(max(roomy, int64(heap[0].Value.Uint64())*3/2))
-			for ; fetched < min(int(heap[1].Value.Uint64()*9/8+stretch/2)/stretch+1, len(ahead)); fetched++ {
+			used := int(heap[1].Value.Uint64())
+			for ; fetched < min((used+min(used, lead))/stretch+1, len(ahead)); fetched++ {
 				advise(ahead[fetched], unix.MADV_POPULATE_WRITE)
 			}
 		}
