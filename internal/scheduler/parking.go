@@ -16,6 +16,8 @@ type gainIndex struct {
 	forgotten int
 	// awake holds the shapes that may fit on a node without holds. woken holds those of them that are parked.
 	awake, woken bitset
+	// offered is the largest rooms that have woken shapes since any last fell asleep. A smaller one can wake no other.
+	offered []state.Resources
 	// listed spares each look at the candidates a list.
 	listed []*host
 }
@@ -44,8 +46,12 @@ func (sch *Scheduler) gain(h *host) {
 		sch.openGap(h)
 		return
 	}
+	var larger bool
+	if sch.offered, larger = withLargest(sch.offered, h.free); !larger {
+		return
+	}
 	for i, awake := range sch.awake {
-		if ^awake == 0 || i*64 >= len(sch.outlines) || h.free.CPUs <= 0 {
+		if ^awake == 0 || i*64 >= len(sch.outlines) {
 			continue
 		}
 		if woken := sch.coveredBy(h.free, i) &^ awake; woken != 0 {
@@ -55,6 +61,14 @@ func (sch *Scheduler) gain(h *host) {
 	}
 }
 
+// withLargest adds a room unless it has no CPU or another covers it, and drops those that it covers.
+func withLargest(rooms []state.Resources, room state.Resources) (_ []state.Resources, added bool) {
+	if room.CPUs <= 0 || slices.ContainsFunc(rooms, func(r state.Resources) bool { return r.Covers(room) }) {
+		return rooms, false
+	}
+	return append(slices.DeleteFunc(rooms, room.Covers), room), true
+}
+
 // doze puts back to sleep, in one sweep, the woken shapes for which no gain has the amounts any more.
 func (sch *Scheduler) doze() {
 	if len(sch.gains) > mostListed {
@@ -62,11 +76,11 @@ func (sch *Scheduler) doze() {
 	}
 	rooms := make([]state.Resources, 0, 16)
 	for _, h := range sch.gains {
-		if h == nil || len(h.holds) > 0 || h.free.CPUs <= 0 || slices.ContainsFunc(rooms, func(r state.Resources) bool { return r.Covers(h.free) }) {
-			continue
+		if h != nil && len(h.holds) == 0 {
+			rooms, _ = withLargest(rooms, h.free)
 		}
-		rooms = append(slices.DeleteFunc(rooms, h.free.Covers), h.free)
 	}
+	sch.offered = sch.offered[:0]
 	for i, sleepy := range sch.woken {
 		for k := 0; k < len(rooms) && sleepy != 0; k++ {
 			sleepy &^= sch.coveredBy(rooms[k], i)
@@ -124,7 +138,7 @@ func (sch *Scheduler) fitsUnheld(s *shape) bool {
 	}); s.witness != nil {
 		return true
 	}
-	s.parked, s.seen = true, sch.nextGain()
+	s.parked, s.seen, sch.offered = true, sch.nextGain(), sch.offered[:0]
 	sch.awake.remove(s.number)
 	sch.woken.remove(s.number)
 	return false

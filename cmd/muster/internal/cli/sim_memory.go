@@ -18,13 +18,13 @@ const (
 	// stretch is the unit in which the heap is laid out.
 	stretch = 32 << 20
 	// lead is the most that is fetched ahead of need.
-	lead = 8 * stretch
+	lead = 2 * stretch
 )
 
-// tuneHeap lets the heap grow to four times what is in use, but past roomy only to half as much again, and has
+// tuneHeap lets the heap grow to two and a half times what is in use, but past roomy only to half as much again, and has
 // another CPU fetch its pages ahead of need. It heeds the user's own settings, and returns what undoes it.
 func tuneHeap() (undo func()) {
-	const percent = 300
+	const percent = 150
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}
