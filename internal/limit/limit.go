@@ -8,6 +8,7 @@ import (
 	"time"
 )
 
+// The limits.
 const (
 	// Request bounds the body of a request, and a manifest file.
 	Request = 8 << 20
