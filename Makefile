@@ -92,6 +92,8 @@ fuzz:
 		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
 	done
 
+# The linters reopen cgo sources by the path that the build cache recorded. Naming this checkout keeps out the entries of others.
+lint: export CGO_CPPFLAGS += "-I$(CURDIR)"
 lint:
 	$(GO) vet -tags vm,chaos,clients ./...
 	golangci-lint run
