@@ -11,6 +11,8 @@ import (
 	"github.com/opencontainers/cgroups/fscommon"
 	"golang.org/x/sys/unix"
 	"k8s.io/utils/cpuset"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // maxCPUs is the most that any kernel can be built for.
@@ -52,7 +54,7 @@ func (g Group) setCPUs(list string) error {
 	}
 	// On v1 a nested group must be within its parent at every moment: widen
 	// from the top, then narrow from the bottom.
-	dirs := subtree(g.CPUSet)
+	dirs := cgroupfs.Subtree(g.CPUSet)
 	set := func(dir, list string) error {
 		if dir == g.CPUSet {
 			return cgroups.WriteFile(dir, "cpuset.cpus", list)

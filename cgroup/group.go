@@ -1,13 +1,13 @@
 package cgroup
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // A Group is the cgroup of one task, as data that can be stored and sent.
@@ -30,31 +30,12 @@ type Group struct {
 	Idle bool `cbor:"10,keyasint,omitempty"`
 }
 
-// paths lists the path fields, those best at tracking processes first.
-func (g *Group) paths() [8]*string {
-	return [...]*string{&g.Unified, &g.Freezer, &g.CPUAcct, &g.Memory, &g.CPUSet, &g.Pids, &g.CPU, &g.Devices}
-}
-
-// dirs lists each directory once: controllers may share a hierarchy.
-func (g Group) dirs() []string {
-	var dirs []string
-	for _, p := range g.paths() {
-		if *p != "" && !slices.Contains(dirs, *p) {
-			dirs = append(dirs, *p)
-		}
-	}
-	return dirs
-}
-
-// tracker is the directory to ask for the group's processes.
-func (g Group) tracker() string {
-	for _, p := range g.paths() {
-		if *p != "" {
-			return *p
-		}
-	}
-	return ""
-}
+func (g Group) fs() cgroupfs.Group                  { return cgroupfs.Group(g) }
+func (g *Group) paths() [8]*string                  { return (*cgroupfs.Group)(g).Paths() }
+func (g Group) dirs() []string                      { return g.fs().Dirs() }
+func (g Group) tracker() string                     { return g.fs().Tracker() }
+func (g Group) isV2(dir string) bool                { return g.fs().IsV2(dir) }
+func (g Group) fail(action string, err error) error { return g.fs().Fail(action, err) }
 
 // child returns the group called name beneath g, in every hierarchy of g.
 func (g Group) child(name string) Group {
@@ -67,20 +48,15 @@ func (g Group) child(name string) Group {
 	return g
 }
 
-// isV2 reports whether dir, one of the group's paths, is in the unified tree.
-func (g Group) isV2(dir string) bool { return dir != "" && dir == g.Unified }
-
 // Remove deletes the group and those nested in it. A group that is already gone
 // is no error. One that still holds a process is, and is left whole.
 func (g Group) Remove() error {
 	// The tracker goes first because it is the one that refuses a live task.
 	for _, dir := range g.dirs() {
-		if err := unix.Rmdir(dir); err == nil || gone(err) {
+		if err := unix.Rmdir(dir); err == nil || cgroupfs.Gone(err) {
 			continue
 		}
-		var r counters
-		empty := g.emptyAt(&r, dir)
-		err := r.err
+		empty, err := g.fs().EmptyAt(dir)
 		if err == nil && !empty {
 			err = fmt.Errorf("%s still has processes, kill them first: %w", dir, unix.EBUSY)
 		}
@@ -92,18 +68,4 @@ func (g Group) Remove() error {
 		}
 	}
 	return nil
-}
-
-// fail names the group and the action in err, which may be nil.
-func (g Group) fail(action string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s cgroup %q: %w", action, g.Name, err)
-}
-
-// gone reports whether err says that a file or its cgroup does not exist.
-// ENODEV comes from a cgroup that was removed while its file was open.
-func gone(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENODEV)
 }

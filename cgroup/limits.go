@@ -8,6 +8,8 @@ import (
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // Limits is what a group may use. A zero field sets no limit.
@@ -84,7 +86,7 @@ func (g Group) limitMemory(bytes int64) error {
 	if err := writeInt(g.Memory, "memory.limit_in_bytes", bytes); err != nil {
 		return err
 	}
-	if err := writeInt(g.Memory, "memory.memsw.limit_in_bytes", bytes); !gone(err) {
+	if err := writeInt(g.Memory, "memory.memsw.limit_in_bytes", bytes); !cgroupfs.Gone(err) {
 		return err
 	}
 	// Swap is not accounted, but at 0 a group at its limit does not swap at all.

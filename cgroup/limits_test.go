@@ -118,10 +118,10 @@ func TestMemoryLimitKills(t *testing.T) {
 			if u := usage(t, g); u.OOMKills == 0 || u.PeakMemory > 34*mib {
 				t.Errorf("%s: usage is %+v, want a kill and a peak within the limit", where, u)
 			}
-			if got, want := g.DiesWhole(), g.isV2(g.Memory); got != want {
+			if got, want := g.fs().DiesWhole(), g.isV2(g.Memory); got != want {
 				t.Fatalf("%s: DiesWhole() = %v, want %v", where, got, want)
 			}
-			if g.DiesWhole() {
+			if g.fs().DiesWhole() {
 				waitEmpty(t, g)
 				continue
 			}

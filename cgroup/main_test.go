@@ -19,6 +19,8 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // patience is generous because the tests also run under software emulation.
@@ -185,7 +187,7 @@ type task struct {
 // start runs script in g, entering it the way the keeper does.
 func start(t testing.TB, g Group, script string) *task {
 	t.Helper()
-	h := g.Handle()
+	h := g.fs().Handle()
 	defer h.Close()
 	entrance, err := h.Entrance()
 	must(t, err)
@@ -244,13 +246,13 @@ func waitEmpty(t testing.TB, g Group) {
 	eventually(t, "the group is empty", func() bool { return isEmpty(t, g) })
 }
 
-func usageOf(g Group) (Usage, error) {
-	h := g.Handle()
+func usageOf(g Group) (cgroupfs.Usage, error) {
+	h := g.fs().Handle()
 	defer h.Close()
 	return h.Usage()
 }
 
-func usage(t testing.TB, g Group) Usage {
+func usage(t testing.TB, g Group) cgroupfs.Usage {
 	t.Helper()
 	u, err := usageOf(g)
 	must(t, err)

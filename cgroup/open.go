@@ -12,6 +12,8 @@ import (
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // Open makes, or finds again, the subtree called name, which must differ between
@@ -116,16 +118,16 @@ func prepareCPUSet(dir string) error {
 // its limit, the other hangs a task at its limit instead of killing it. Both
 // files are deprecated and warn when written, hence the reads.
 func prepareMemory(dir string) error {
-	var r counters
-	if r.single(dir, "memory.use_hierarchy") == 0 {
+	var r cgroupfs.Counters
+	if r.Single(dir, "memory.use_hierarchy") == 0 {
 		if err := writeIfPresent(dir, "memory.use_hierarchy", "1"); err != nil {
 			return err
 		}
 	}
-	if r.keyed(dir, "memory.oom_control", "oom_kill_disable") == 1 {
+	if r.Keyed(dir, "memory.oom_control", "oom_kill_disable") == 1 {
 		return cgroups.WriteFile(dir, "memory.oom_control", "0")
 	}
-	return r.err
+	return r.Err
 }
 
 // ensureDir makes a cgroup, or checks that the one already there is ours to use.

@@ -11,6 +11,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/cgroups"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 func TestRootMissesNothing(t *testing.T) {
@@ -117,7 +119,7 @@ func TestLeafTakesOnlyTheKeeper(t *testing.T) {
 	wantError(t, moveToLeaf(home.Unified, keeper.Process.Pid), fmt.Sprintf("other processes (1, such as pid %d)", stranger.Process.Pid))
 	wantIn(home.Unified, keeper)
 	wantIn(home.Unified, stranger)
-	if got := subtree(home.Unified); len(got) > 1 {
+	if got := cgroupfs.Subtree(home.Unified); len(got) > 1 {
 		t.Errorf("the refusal left %q", got[1:])
 	}
 

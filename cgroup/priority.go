@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 
 	"github.com/opencontainers/cgroups"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // A Priority says how a group fares against the others of its tree when they want the same CPU.
@@ -29,7 +31,7 @@ func (g Group) weigh(l Limits) error {
 	case g.CPU == "" || milli == 0 && l.Priority == Normal:
 		return nil
 	case l.Priority == Idle:
-		if err := cgroups.WriteFile(g.CPU, "cpu.idle", "1"); !gone(err) {
+		if err := cgroups.WriteFile(g.CPU, "cpu.idle", "1"); !cgroupfs.Gone(err) {
 			return err
 		}
 		milli = 0
@@ -83,14 +85,14 @@ func (t *Tree) Protect(bytes int64) error {
 	if !root.isV2(root.Memory) {
 		return nil
 	}
-	var r counters
-	before := r.single(root.Memory, "memory.min")
-	if r.err != nil || before == 0 && bytes == 0 {
-		return root.fail("protect", r.err)
+	var r cgroupfs.Counters
+	before := r.Single(root.Memory, "memory.min")
+	if r.Err != nil || before == 0 && bytes == 0 {
+		return root.fail("protect", r.Err)
 	}
 	// The true root has no such file, and needs none.
 	for dir := filepath.Dir(root.Memory); exists(dir, "memory.min"); dir = filepath.Dir(dir) {
-		if now := r.single(dir, "memory.min"); (now == 0 || now == before) && writable(filepath.Join(dir, "memory.min")) == nil {
+		if now := r.Single(dir, "memory.min"); (now == 0 || now == before) && writable(filepath.Join(dir, "memory.min")) == nil {
 			_ = writeInt(dir, "memory.min", bytes) // That of a cgroup namespace refuses all the same.
 		}
 	}

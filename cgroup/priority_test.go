@@ -124,7 +124,7 @@ func TestTakenLeavesOutThePageCache(t *testing.T) {
 		g := create(t, tree, "task", Limits{})
 		start(t, g, "cat "+path+" "+path+" >/dev/null; "+play(t, "allocate 16")).expect(t, "allocated")
 		eventually(t, "only its own memory counts", func() bool {
-			cpu, memory, err := g.Taken()
+			cpu, memory, err := g.fs().Taken()
 			must(t, err)
 			return cpu > 0 && memory >= 15*mib && memory < 60*mib
 		})

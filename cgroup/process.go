@@ -7,11 +7,27 @@ import (
 
 	"github.com/opencontainers/cgroups"
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // killPasses bounds the chase after new processes where there is no cgroup.kill.
 // A frozen group needs two passes.
 const killPasses = 100
+
+// Add moves a process, with all of its threads, into the group. The children that it has already, and the memory
+// that it has touched, stay where they are: so have it wait for Add before it begins its work.
+func (g Group) Add(pid int) error {
+	if pid <= 0 { // The kernel would take 0 for the caller.
+		return g.fail("join", fmt.Errorf("%d is not the id of a process", pid))
+	}
+	for _, dir := range g.dirs() {
+		if err := writeInt(dir, cgroups.CgroupProcesses, int64(pid)); err != nil {
+			return g.fail("join", err)
+		}
+	}
+	return nil
+}
 
 // Freeze stops every process of the group. It does not wait: each stops when it
 // next leaves the kernel. Where the host cannot freeze, the error matches
@@ -27,7 +43,7 @@ func (g Group) setFrozen(v1, v2 string) error {
 	}
 	if g.Unified != "" {
 		err := cgroups.WriteFile(g.Unified, "cgroup.freeze", v2)
-		if !gone(err) || !exists(g.Unified, cgroups.CgroupProcesses) {
+		if !cgroupfs.Gone(err) || !exists(g.Unified, cgroups.CgroupProcesses) {
 			return err
 		}
 	}
@@ -53,7 +69,7 @@ func (g Group) processes() ([]int, error) {
 		return nil, nil
 	}
 	pids, err := cgroups.GetAllPids(dir)
-	if gone(err) {
+	if cgroupfs.Gone(err) {
 		return nil, nil
 	}
 	return pids, err
@@ -81,7 +97,7 @@ func (g Group) signalNew(sig syscall.Signal, seen map[int]bool) error {
 func (g Group) Kill() error {
 	g.hurry()
 	if g.Unified != "" && g.Freezer == "" {
-		if err := cgroups.WriteFile(g.Unified, "cgroup.kill", "1"); !gone(err) {
+		if err := cgroups.WriteFile(g.Unified, "cgroup.kill", "1"); !cgroupfs.Gone(err) {
 			return g.fail("kill", err)
 		}
 	}
@@ -100,7 +116,7 @@ func (g Group) killEach() error {
 		}
 		// Under v1 a process dies only when thawed, and a nested group may
 		// have been frozen in its own right.
-		for _, dir := range subtree(g.Freezer)[1:] {
+		for _, dir := range cgroupfs.Subtree(g.Freezer)[1:] {
 			_ = cgroups.WriteFile(dir, "freezer.state", "THAWED")
 		}
 	}()
@@ -117,19 +133,10 @@ func (g Group) killEach() error {
 // Empty reports whether no live process is left in the group or in those nested
 // in it. A group that no longer exists is empty.
 func (g Group) Empty() (bool, error) {
-	var r counters
-	empty := g.emptyAt(&r, g.tracker())
-	return empty, g.fail("read", r.err)
+	empty, err := g.fs().EmptyAt(g.tracker())
+	return empty, g.fail("read", err)
 }
 
-func (g Group) emptyAt(r *counters, dir string) bool {
-	switch {
-	case dir == "":
-		return true
-	case g.isV2(dir):
-		return r.keyed(dir, "cgroup.events", "populated") == 0 && r.err == nil
-	}
-	pids, err := cgroups.GetAllPids(dir)
-	r.keep(0, err)
-	return len(pids) == 0 && r.err == nil
-}
+// OOMKills counts the processes that the kernel killed for want of memory. On v2 it kills the whole group, and the
+// first victim may count twice. On v1 it kills one at a time, and those of a nested group are forgotten when that is removed.
+func (g Group) OOMKills() (int, error) { return g.fs().OOMKills() }

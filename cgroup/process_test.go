@@ -2,11 +2,14 @@ package cgroup
 
 import (
 	"errors"
+	"strconv"
 	"syscall"
 	"testing"
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/opencontainers/cgroups"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 func TestFreezeStopsAndThawResumes(t *testing.T) {
@@ -103,7 +106,7 @@ func wantNothingThere(t *testing.T, g Group) {
 	t.Helper()
 	kills, err := g.OOMKills()
 	must(t, errors.Join(err, g.Signal(syscall.SIGTERM), g.Kill(), g.Remove()))
-	if u := usage(t, g); u != (Usage{}) || kills != 0 || !isEmpty(t, g) || g.DiesWhole() {
+	if u := usage(t, g); u != (cgroupfs.Usage{}) || kills != 0 || !isEmpty(t, g) || g.fs().DiesWhole() {
 		t.Errorf("usage is %+v with %d kills, want an empty group that has used nothing", u, kills)
 	}
 }
@@ -120,7 +123,7 @@ func TestZeroGroupIsNone(t *testing.T) {
 	var g Group
 	wantNothingThere(t, g)
 	must(t, g.SetCPUs("0"))
-	if e, err := g.Handle().Entrance(); err != nil || e.Dir != 0 || e.Files != nil {
+	if e, err := g.fs().Handle().Entrance(); err != nil || e.Dir != 0 || e.Files != nil {
 		t.Errorf("Entrance() = %+v, %v, want nothing", e, err)
 	}
 	if err := g.Freeze(); !errors.Is(err, errors.ErrUnsupported) {
@@ -128,13 +131,29 @@ func TestZeroGroupIsNone(t *testing.T) {
 	}
 }
 
+func TestAddMovesAProcessIntoEveryHierarchy(t *testing.T) {
+	onEachLayout(t, func(t *testing.T, tree *Tree) {
+		from, to := create(t, tree, "from", Limits{Pids: 9}), create(t, tree, "to", Limits{Pids: 9})
+		pid := start(t, from, "read x").Process.Pid
+		wantError(t, to.Add(0), "0 is not the id of a process")
+		must(t, to.Add(pid))
+		for _, dir := range to.dirs() {
+			if got := read(t, dir, "cgroup.procs"); got != strconv.Itoa(pid) {
+				t.Errorf("%s holds %q, want process %d", dir, got, pid)
+			}
+		}
+		must(t, from.Remove())
+		wantError(t, from.Add(pid), `join cgroup "from"`)
+	})
+}
+
 func TestEntryWithoutClone3(t *testing.T) {
-	probe := canCloneInto
-	canCloneInto = func() bool { return false }
-	defer func() { canCloneInto = probe }()
+	probe := cgroupfs.CanCloneInto
+	cgroupfs.CanCloneInto = func() bool { return false }
+	defer func() { cgroupfs.CanCloneInto = probe }()
 	onEachLayout(t, func(t *testing.T, tree *Tree) {
 		g := create(t, tree, "task", Limits{})
-		h := g.Handle()
+		h := g.fs().Handle()
 		defer h.Close()
 		if e, err := h.Entrance(); err != nil || e.Dir != 0 {
 			t.Errorf("Entrance() = %+v, %v, want no directory to clone into", e, err)

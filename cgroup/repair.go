@@ -10,6 +10,8 @@ import (
 
 	"github.com/opencontainers/cgroups"
 	"k8s.io/utils/cpuset"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // Repair sets the group's CPUs, NUMA nodes, CPU quota, idle priority, and memory limit and
@@ -26,7 +28,7 @@ func (g Group) Repair(l Limits) (repaired []string, err error) {
 				repaired = append(repaired, fmt.Sprintf("%s was %s, and is %s again", s.file, before, after))
 			}
 		}
-		if !gone(e) {
+		if !cgroupfs.Gone(e) {
 			err = errors.Join(err, e)
 		}
 	}
@@ -113,7 +115,7 @@ func sameMemory(bytes int64) func(string) bool {
 
 // resetMemory sets the limit of a group that is in use.
 func (g Group) resetMemory(bytes int64) error {
-	used, err := g.workingSet()
+	used, err := g.fs().WorkingSet()
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"github.com/opencontainers/cgroups"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 func wantRepairs(t *testing.T, g Group, l Limits, atLeast int) {
@@ -39,7 +41,7 @@ func TestRepair(t *testing.T) {
 				if want == "" {
 					want = strconv.Itoa(64 << 20)
 				}
-				if got, err := s.read(); got != want && !gone(err) {
+				if got, err := s.read(); got != want && !cgroupfs.Gone(err) {
 					t.Errorf("%s is %q, want %q", s.file, got, want)
 				}
 			}
@@ -90,7 +92,7 @@ func FuzzFiles(f *testing.F) {
 				t.Errorf("the group is empty, in spite of %v", err)
 			}
 			_, _ = g.Processes()
-			g.DiesWhole()
+			g.fs().DiesWhole()
 			for _, s := range g.settings(Limits{CPUs: "0-1", MilliCPUs: 500, Memory: 1 << 20}) {
 				if s.holds(content) && s.holds(content+"0") {
 					t.Errorf("%s takes both %q and ten times that", s.file, content)

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // A Feature is something that a host may be unable to enforce.
@@ -23,9 +25,6 @@ const (
 	Freeze   Feature = "freeze"
 	Kill     Feature = "kill" // tracking and killing a whole process tree
 )
-
-// Devices is the feature that [Tree.CanHide] tests.
-const Devices Feature = "devices"
 
 // A Tree is the part of the host's cgroups that belongs to one agent.
 // Several goroutines may use it at once, on groups of different names.
@@ -54,7 +53,7 @@ func (t *Tree) Create(name string, l Limits) (Group, error) {
 	g := all.neededFor(l)
 	g.Idle = l.Priority == Idle
 	err := g.build(l)
-	if gone(err) {
+	if cgroupfs.Gone(err) {
 		t.remake()
 		err = g.build(l)
 	}
@@ -116,7 +115,7 @@ func (t *Tree) Groups() ([]Group, error) {
 	names := map[string]bool{}
 	for _, dir := range t.root.dirs() {
 		entries, err := os.ReadDir(dir)
-		if err != nil && !gone(err) {
+		if err != nil && !cgroupfs.Gone(err) {
 			return nil, t.root.fail("list the groups of", err)
 		}
 		for _, e := range entries {

@@ -16,8 +16,9 @@ const module = "github.com/muster/muster/"
 
 // mayImport lists the project's own packages, by prefix, that each may import. The longest key that fits applies.
 var mayImport = map[string][]string{
-	"api": {"internal/envelope", "internal/roundtrip"}, "cgroup": {}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/resize": {}, "ebpf": {}, "internal/wire": {"internal/resize"}, "internal/e2e": {},
+	"api": {"internal/envelope", "internal/roundtrip"}, "cgroup": {"internal/cgroupfs"}, "consensus": {}, "topology": {}, "internal/fit": {}, "internal/pack": {}, "internal/resize": {}, "ebpf": {}, "internal/wire": {"internal/resize"}, "internal/e2e": {},
 	"internal/e2e/chaos":       {"api"},
+	"internal/cgroupfs":        {},
 	"internal/imagetest":       {},
 	"internal/roundtrip":       {},
 	"internal/envelope":        {},
@@ -35,11 +36,11 @@ var mayImport = map[string][]string{
 	"internal/controller":      {"api", "internal/state"},
 	"internal/sim":             {"api", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state"},
 	"internal/sim/swf":         {"api", "internal/sim"},
-	"internal/keeper":          {"cgroup", "internal/keeper", "internal/resident", "internal/wire"},
+	"internal/keeper":          {"cgroup", "internal/cgroupfs", "internal/keeper", "internal/resident", "internal/wire"},
 	"internal/resident":        {},
 	"internal/gpus":            {"internal/gpus", "topology"},
 	"agent/internal/logs":      {"internal/keeper", "internal/wire"},
-	"agent/internal/runner":    {"agent/internal/image", "agent/internal/logs", "api", "cgroup", "ebpf", "internal/imagefetch", "internal/keeper", "internal/mountpath", "internal/resize", "internal/taskname", "internal/wire"},
+	"agent/internal/runner":    {"agent/internal/image", "agent/internal/logs", "api", "cgroup", "ebpf", "internal/cgroupfs", "internal/imagefetch", "internal/keeper", "internal/mountpath", "internal/resize", "internal/taskname", "internal/wire"},
 	"agent/internal/leader":    {"api", "consensus", "internal/calendar", "internal/controller", "internal/fit", "internal/resize", "internal/scheduler", "internal/state", "internal/wire", "internal/workflow"},
 	"agent/internal/dashboard": {},
 	"agent/internal/doctor":    {"api", "cgroup", "consensus", "ebpf", "internal/scheduler", "internal/state", "internal/wire"},

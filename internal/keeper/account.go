@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // firstPressure is how long the kernel takes over its first average.
@@ -22,9 +22,9 @@ func usageOf(used *unix.Rusage) *Usage {
 
 // account adds what the cgroup has counted, and returns that, or nil if it cannot be read. A shell may
 // exit with 0 after its child was killed for want of memory, so it is the count that tells.
-func (p *process) account(end *End) *cgroup.Usage {
+func (p *process) account(end *End) *cgroupfs.Usage {
 	if !p.hasGroup() {
-		return &cgroup.Usage{}
+		return &cgroupfs.Usage{}
 	}
 	usage, err := p.handle.Usage()
 	before, u := p.keeper.statusOf(p).Before, cmp.Or(end.Usage, &Usage{})
@@ -40,7 +40,7 @@ func (p *process) account(end *End) *cgroup.Usage {
 		u.Read, u.Written = max(usage.Read-before.Read, 0), max(usage.Written-before.Written, 0)
 	}
 	if p.course.Ran >= firstPressure {
-		u.Pressure = p.spec.Group.Pressure()
+		u.Pressure = cgroupfs.Group(p.spec.Group).Pressure()
 	}
 	if usage.OOMKills > 0 && end.Cause != Lost && end.Cause != Evicted {
 		end.Cause = OutOfMemory

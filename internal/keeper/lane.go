@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/cgroupfs"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -94,7 +94,7 @@ func (k *keeper) closeLanes() {
 
 // handOn ends p and admits the process whose turn it is, unless it returns nil.
 // The end is on record first, so a later keeper knows that the next may have started.
-func (l *lane) handOn(p *process, end End, counted *cgroup.Usage) (next *process) {
+func (l *lane) handOn(p *process, end End, counted *cgroupfs.Usage) (next *process) {
 	// Once cgroup.kill has been written, some kernels kill every process that is born into that cgroup.
 	if l == nil || end.Cause != Exited || end.Code != 0 || counted == nil || p.child == nil || p.course.Killed != 0 {
 		return nil

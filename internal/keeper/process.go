@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/cgroupfs"
 	"github.com/muster/muster/internal/keeper/output"
 	"github.com/muster/muster/internal/keeper/stage"
 )
@@ -26,7 +26,7 @@ type process struct {
 	parent *process // of an exec
 	lane   *lane
 	// handle is on its cgroup, and passes on with a lane. It belongs to whoever launches it and then to its supervisor.
-	handle *cgroup.Handle
+	handle *cgroupfs.Handle
 
 	want atomic.Pointer[Want]
 	// lost is set, to the reason, once it is to be killed and end as [Lost].
@@ -63,7 +63,7 @@ type process struct {
 
 func (k *keeper) newProcess(spec Spec) *process {
 	p := &process{
-		keeper: k, name: spec.Name, spec: spec, handle: spec.Group.Handle(),
+		keeper: k, name: spec.Name, spec: spec, handle: cgroupfs.Group(spec.Group).Handle(),
 		wake: make(chan struct{}, 1), launched: make(chan struct{}), execs: map[*process]bool{},
 		status: Status{Name: spec.Name, Label: spec.Label, Group: spec.Group},
 	}

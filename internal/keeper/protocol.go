@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/cgroupfs"
 	"github.com/muster/muster/internal/keeper/stage"
 	"github.com/muster/muster/internal/wire"
 )
@@ -152,10 +153,10 @@ type Usage struct {
 	CPU time.Duration `cbor:"1,keyasint,omitempty"`
 	// PeakMemory is the cgroup's peak, less the page cache that it had at the end. A process of a
 	// lane that has stayed below the peak of those ahead of it has that of its largest resident set, if that is less.
-	PeakMemory int64            `cbor:"2,keyasint,omitempty"`
-	Read       int64            `cbor:"3,keyasint,omitempty"`
-	Written    int64            `cbor:"4,keyasint,omitempty"`
-	Pressure   *cgroup.Pressure `cbor:"5,keyasint,omitempty"`
+	PeakMemory int64              `cbor:"2,keyasint,omitempty"`
+	Read       int64              `cbor:"3,keyasint,omitempty"`
+	Written    int64              `cbor:"4,keyasint,omitempty"`
+	Pressure   *cgroupfs.Pressure `cbor:"5,keyasint,omitempty"`
 }
 
 // An Eviction stops a process with SIGTERM and its grace. Unless that was stopping already, it ends as [Evicted].

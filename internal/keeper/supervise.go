@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 const (
@@ -65,7 +67,7 @@ func (p *process) supervise() {
 
 func (p *process) superviseOne() (next *process) {
 	s := supervisor{process: p, course: &p.course, stuck: p.keeper.statusOf(p).Stuck != ""}
-	s.watchOOM = p.spec.MemoryLimited && p.hasGroup() && !p.spec.Group.DiesWhole()
+	s.watchOOM = p.spec.MemoryLimited && p.hasGroup() && !cgroupfs.Group(p.spec.Group).DiesWhole()
 	for recheck, first := firstRecheck, true; ; first = false {
 		exited, news := p.child.status() != nil, (<-chan struct{})(p.child.reaped)
 		if exited {

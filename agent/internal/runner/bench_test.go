@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/cgroupfs"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -66,7 +67,7 @@ func BenchmarkMeasure1000Tasks(b *testing.B) {
 			_, _, err := f.taken(nil)
 			must(b, err)
 		},
-		"pressure": func(f family) { f.group.Pressure() },
+		"pressure": func(f family) { cgroupfs.Group(f.group).Pressure() },
 		"io":       func(f family) { f.io(nil) },
 	}
 	costs := map[string][]float64{}

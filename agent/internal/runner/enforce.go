@@ -32,6 +32,9 @@ func (e Enforce) check() error {
 	return nil
 }
 
+// hidingDevices is the feature that [cgroup.Tree.CanHide] tests.
+const hidingDevices cgroup.Feature = "devices"
+
 var allFeatures = []cgroup.Feature{cgroup.CPUSet, cgroup.CPUQuota, cgroup.Memory, cgroup.Pids, cgroup.Freeze, cgroup.Kill}
 
 // enforcement is what this node can enforce.
@@ -67,7 +70,7 @@ func (r *Runner) usesAffinity(e enforcement) bool {
 func (r *Runner) openCgroups(keeperPID int) (e enforcement, err error) {
 	everything := allFeatures
 	if len(r.cfg.GPUDevices) > 0 {
-		everything = append(slices.Clip(everything), cgroup.Devices)
+		everything = append(slices.Clip(everything), hidingDevices)
 	}
 	if r.cfg.Enforce == EnforceNone {
 		return enforcement{missing: everything, why: `enforce is "none"`}, nil
@@ -85,7 +88,7 @@ func (r *Runner) openCgroups(keeperPID int) (e enforcement, err error) {
 		devices := slices.Concat(r.cfg.GPUDevices...)
 		err := e.tree.CanHide(devices)
 		if e.hidesGPUs = err == nil && len(devices) > 0; err != nil {
-			e.missing, e.why = append(e.missing, cgroup.Devices), strings.TrimPrefix(e.why+"; "+err.Error(), "; ")
+			e.missing, e.why = append(e.missing, hidingDevices), strings.TrimPrefix(e.why+"; "+err.Error(), "; ")
 		}
 	}
 	if len(e.missing) > 0 && r.cfg.Enforce == EnforceRequired {

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/cgroupfs"
 	"github.com/muster/muster/internal/keeper"
 )
 
@@ -117,7 +118,7 @@ func (r *Runner) guardMemory() {
 	// While there is room, the total of the tree saves reading each task's.
 	counted := tree != nil && tree.Root().Memory != ""
 	if err == nil && counted {
-		_, now.used, err = tree.Root().Taken()
+		_, now.used, err = cgroupfs.Group(tree.Root()).Taken()
 	}
 	if err == nil && len(running) > 1 && (!counted || now.slack() < 0) {
 		var host census

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/cpuset"
 
 	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/cgroupfs"
 )
 
 // A family is the processes of a running attempt: its cgroup or, if it has none, the session that its first process leads.
@@ -67,9 +68,9 @@ func (f family) each(host *census, visit func(procfs.Proc)) error {
 // clockTick is the unit of the times in /proc/PID/stat.
 const clockTick = 10 * time.Millisecond
 
-// taken is [cgroup.Group.Taken], with procfs for what no cgroup counts. There a page that processes share counts once for each.
+// taken is [cgroupfs.Group.Taken], with procfs for what no cgroup counts. There a page that processes share counts once for each.
 func (f family) taken(host *census) (cpu time.Duration, mem int64, err error) {
-	cpu, mem, err = f.group.Taken()
+	cpu, mem, err = cgroupfs.Group(f.group).Taken()
 	cpu = max(cpu-f.before, 0)
 	hasCPU, hasMem := f.group.Unified != "" || f.group.CPUAcct != "", f.group.Memory != ""
 	if err != nil || hasCPU && hasMem {
@@ -90,7 +91,7 @@ func (f family) taken(host *census) (cpu time.Duration, mem int64, err error) {
 
 // io returns the bytes that have gone to and from block devices. Those of a process include the children that it has waited for.
 func (f family) io(host *census) (read, written int64) {
-	read, written, known := f.group.IO()
+	read, written, known := cgroupfs.Group(f.group).IO()
 	if !known {
 		_ = f.each(host, func(p procfs.Proc) { // The figures are then 0.
 			io, _ := p.IO()

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster/muster/cgroup"
 	"github.com/muster/muster/ebpf"
+	"github.com/muster/muster/internal/cgroupfs"
 	"github.com/muster/muster/internal/keeper"
 	"github.com/muster/muster/internal/resize"
 	"github.com/muster/muster/internal/wire"
@@ -138,7 +138,7 @@ func (r *Runner) liveUsage(a *attempt, host *census) *wire.Usage {
 		return nil
 	}
 	read, written := f.io(host)
-	pressure := f.group.Pressure()
+	pressure := cgroupfs.Group(f.group).Pressure()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -179,7 +179,7 @@ func (r *Runner) finalUsage(a *attempt, counted *keeper.Usage) *wire.Usage {
 	return u
 }
 
-func hundredths(p *cgroup.Pressure) *wire.Pressure {
+func hundredths(p *cgroupfs.Pressure) *wire.Pressure {
 	if p == nil {
 		return nil
 	}

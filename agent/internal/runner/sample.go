@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/ebpf"
+	"github.com/muster/muster/internal/cgroupfs"
 	"github.com/muster/muster/internal/wire"
 )
 
@@ -173,7 +174,7 @@ func (s *sampling) read(readings []reading, complain func(error)) {
 		var err error
 		now.cpu, now.mem, err = now.taken(&s.host)
 		if now.sampled = now.sampled && err == nil; err == nil && now.latency {
-			now.shielded, err = now.group.Shielded()
+			now.shielded, err = cgroupfs.Group(now.group).Shielded()
 		}
 		complain(err)
 	}

@@ -18,7 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/cgroup"
+	"github.com/muster/muster/internal/cgroupfs"
 	"github.com/muster/muster/internal/keeper/isolate"
 )
 
@@ -63,7 +63,7 @@ type User struct {
 // Start starts a child of this process in group, as leader of a new session, and returns without waiting for it to
 // begin that, or to exec. If terminal is set, stdio[0] becomes its controlling terminal. The caller reaps the child,
 // and closes status. That does not block, and ends when the child has become the program, or holds why it could not.
-func (s *Starter) Start(plan Plan, group *cgroup.Entrance, in Namespaces, stdio [3]int, terminal bool) (pid, status int, err error) {
+func (s *Starter) Start(plan Plan, group *cgroupfs.Entrance, in Namespaces, stdio [3]int, terminal bool) (pid, status int, err error) {
 	if plan.Isolation != nil && in.Init == 0 {
 		return 0, 0, errors.New("the task's namespaces have gone")
 	}

@@ -1,4 +1,4 @@
-package cgroup
+package cgroupfs
 
 import (
 	"math"
@@ -34,11 +34,11 @@ func (g Group) Pressure() *Pressure {
 
 // IO reads the bytes that have gone between the group and block devices. They are known only on v2, with the io controller.
 func (g Group) IO() (read, written int64, known bool) {
-	return g.io(&counters{})
+	return g.io(&Counters{})
 }
 
-func (g Group) io(r *counters) (read, written int64, known bool) {
-	if !g.isV2(g.Memory) {
+func (g Group) io(r *Counters) (read, written int64, known bool) {
+	if !g.IsV2(g.Memory) {
 		return 0, 0, false
 	}
 	content, err := r.read(file{g.Unified, "io.stat"})

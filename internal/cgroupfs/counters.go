@@ -1,4 +1,4 @@
-package cgroup
+package cgroupfs
 
 import (
 	"io/fs"
@@ -12,15 +12,16 @@ import (
 
 type file struct{ dir, name string }
 
-// counters reads numbers, takes absent ones for 0, and keeps the first error.
-type counters struct {
-	err error
+// Counters reads numbers, takes absent ones for 0, and keeps the first error.
+type Counters struct {
+	Err error
 	// open, unless it is nil, keeps the descriptors.
 	open map[file]int
 }
 
-func (r *counters) single(dir, name string) int64 {
-	switch text := strings.TrimSpace(r.content(dir, name)); text {
+// Single reads a file that holds one number, or "max".
+func (r *Counters) Single(dir, name string) int64 {
+	switch text := strings.TrimSpace(r.Content(dir, name)); text {
 	case "":
 		return 0
 	case "max":
@@ -30,10 +31,11 @@ func (r *counters) single(dir, name string) int64 {
 	}
 }
 
-func (r *counters) keyed(dir, name, key string) int64 { return r.sum(r.content(dir, name), key) }
+// Keyed reads the number that follows key.
+func (r *Counters) Keyed(dir, name, key string) int64 { return r.sum(r.Content(dir, name), key) }
 
 // sum adds up the numbers that follow keys, each on a line of its own.
-func (r *counters) sum(content string, keys ...string) (total int64) {
+func (r *Counters) sum(content string, keys ...string) (total int64) {
 	for line := range strings.Lines(content) {
 		if key, value, _ := strings.Cut(strings.TrimSpace(line), " "); slices.Contains(keys, key) {
 			total += min(r.keep(fscommon.ParseUint(value, 10, 64)), math.MaxInt64-total)
@@ -42,7 +44,8 @@ func (r *counters) sum(content string, keys ...string) (total int64) {
 	return total
 }
 
-func (r *counters) content(dir, name string) string {
+// Content is "" if dir is.
+func (r *Counters) Content(dir, name string) string {
 	if dir == "" {
 		return ""
 	}
@@ -54,7 +57,7 @@ func (r *counters) content(dir, name string) string {
 }
 
 // read does without os.File, which would double the system calls by entering the file in Go's poller.
-func (r *counters) read(f file) (content string, err error) {
+func (r *Counters) read(f file) (content string, err error) {
 	fd, isOpen := r.open[f]
 	if !isOpen {
 		if fd, err = unix.Open(f.dir+"/"+f.name, unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
@@ -75,9 +78,9 @@ func (r *counters) read(f file) (content string, err error) {
 	}
 }
 
-func (r *counters) keep(n uint64, err error) int64 {
-	if r.err == nil && !gone(err) {
-		r.err = err
+func (r *Counters) keep(n uint64, err error) int64 {
+	if r.Err == nil && !Gone(err) {
+		r.Err = err
 	}
 	return int64(min(n, math.MaxInt64))
 }

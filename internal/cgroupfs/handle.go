@@ -1,4 +1,4 @@
-package cgroup
+package cgroupfs
 
 import (
 	"io/fs"
@@ -17,11 +17,11 @@ import (
 type Handle struct {
 	group    Group
 	entrance *Entrance
-	counters
+	files    Counters
 }
 
 // Handle opens nothing yet.
-func (g Group) Handle() *Handle { return &Handle{group: g, counters: counters{open: map[file]int{}}} }
+func (g Group) Handle() *Handle { return &Handle{group: g, files: Counters{open: map[file]int{}}} }
 
 // Close closes the files, those of the [Entrance] too.
 func (h *Handle) Close() {
@@ -32,11 +32,11 @@ func (h *Handle) Close() {
 			}
 		}
 	}
-	for _, fd := range h.open {
+	for _, fd := range h.files.open {
 		unix.Close(fd)
 	}
 	h.entrance = nil
-	clear(h.open)
+	clear(h.files.open)
 }
 
 // An Entrance is the descriptors by which a new process gets into a group. Clone it into Dir with CLONE_INTO_CGROUP,
@@ -60,18 +60,18 @@ func (h *Handle) Entrance() (*Entrance, error) {
 		return h.entrance, nil
 	}
 	h.entrance = &Entrance{}
-	for _, dir := range h.group.dirs() {
+	for _, dir := range h.group.Dirs() {
 		path, mode := filepath.Join(dir, "tasks"), unix.O_WRONLY
-		if h.group.isV2(dir) && canCloneInto() {
+		if h.group.IsV2(dir) && CanCloneInto() {
 			path, mode = dir, unix.O_PATH
-		} else if h.group.isV2(dir) {
+		} else if h.group.IsV2(dir) {
 			path = filepath.Join(dir, cgroups.CgroupProcesses)
 		}
 		fd, err := unix.Open(path, mode|unix.O_CLOEXEC, 0)
 		switch e := h.entrance; {
 		case err != nil:
 			h.Close()
-			return nil, h.group.fail("join", &fs.PathError{Op: "open", Path: path, Err: err})
+			return nil, h.group.Fail("join", &fs.PathError{Op: "open", Path: path, Err: err})
 		case path == dir:
 			e.Dir = fd
 		default:
@@ -81,20 +81,20 @@ func (h *Handle) Entrance() (*Entrance, error) {
 	return h.entrance, nil
 }
 
-// canCloneInto offers clone3 a cgroup with flags that contradict each other, so
+// CanCloneInto offers clone3 a cgroup with flags that contradict each other, so
 // no process is made. Only a kernel that knows the cgroup field gets as far as
-// the flags; the others answer E2BIG or ENOSYS.
-var canCloneInto = sync.OnceValue(func() bool {
+// the flags; the others answer E2BIG or ENOSYS. Tests replace it.
+var CanCloneInto = sync.OnceValue(func() bool {
 	args := [11]uint64{0: unix.CLONE_INTO_CGROUP | unix.CLONE_SIGHAND, 10: 1} // struct clone_args
 	_, _, errno := unix.RawSyscall(unix.SYS_CLONE3, uintptr(unsafe.Pointer(&args)), unsafe.Sizeof(args), 0)
 	return errno == unix.EINVAL
 })
 
-// Empty is [Group.Empty].
+// Empty reports whether no live process is left in the group or in those nested in it.
 func (h *Handle) Empty() (bool, error) {
-	h.err = nil
-	empty := h.group.emptyAt(&h.counters, h.group.tracker())
-	return empty, h.group.fail("read", h.err)
+	h.files.Err = nil
+	empty := h.group.emptyAt(&h.files, h.group.Tracker())
+	return empty, h.group.Fail("read", h.files.Err)
 }
 
 // Usage is what a group and those nested in it have used. What the kernel does
@@ -112,20 +112,20 @@ type Usage struct {
 
 // Usage reads the group's counters.
 func (h *Handle) Usage() (Usage, error) {
-	g, r := h.group, &h.counters
-	r.err = nil
+	g, r := h.group, &h.files
+	r.Err = nil
 	peak := "memory.max_usage_in_bytes"
-	if g.isV2(g.Memory) {
+	if g.IsV2(g.Memory) {
 		peak = "memory.peak"
 	}
-	u := Usage{CPU: g.cpuTime(r), Memory: g.charged(r), PeakMemory: r.single(g.Memory, peak), OOMKills: g.oomKills(r)}
+	u := Usage{CPU: g.cpuTime(r), Memory: g.charged(r), PeakMemory: r.Single(g.Memory, peak), OOMKills: g.oomKills(r)}
 	u.Read, u.Written, u.HasIO = g.io(r)
-	return u, g.fail("read", r.err)
+	return u, g.Fail("read", r.Err)
 }
 
 // Cache reads the bytes of page cache that are charged to the group, which takes as long as all of [Handle.Usage].
 func (h *Handle) Cache() (int64, error) {
-	h.err = nil
-	active, inactive := h.group.cache(&h.counters)
-	return active + inactive, h.group.fail("read", h.err)
+	h.files.Err = nil
+	active, inactive := h.group.cache(&h.files)
+	return active + inactive, h.group.Fail("read", h.files.Err)
 }
