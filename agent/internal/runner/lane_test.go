@@ -142,6 +142,23 @@ func TestLaneRunsOutOfTime(t *testing.T) {
 	equal(t, "those that ran", n.ran(), "1")
 }
 
+func TestLaneIsNotOpenedWhenDescriptorsRunShort(t *testing.T) {
+	if !isolated(t, "ulimit -n 512", nil) {
+		return
+	}
+	withLaneTime(t, time.Hour)
+	n := newNode(t, EnforceNone)
+	const most = 512 / 16 / 4 // the tasks that take the part up to which lanes are opened
+	for range most {
+		n.command("sleep", "1000").start()
+	}
+	n.lane("true").send().at(7).endsWith(wire.Exited, 0)
+	n.command("sleep", "1000").start()
+	equal(t, "the lane beside one task more", n.lane("true").send().endsWith(wire.Exited, 0).Lane, wire.LaneBack)
+	n.cpuIsFree()
+	equal(t, "those that ran", n.ran(), "1 3 5 7 1")
+}
+
 func TestLaneOutlivesItsKeeper(t *testing.T) {
 	withLaneTime(t, time.Hour)
 	for name, want := range map[string]wire.LaneEnd{"whole": wire.LaneBack, "garbled": wire.LaneUnknown} {

@@ -69,6 +69,38 @@ func TestStarterThatHasDiedIsReplaced(t *testing.T) {
 	}
 }
 
+func TestStarterThatHasStoppedIsKilledAndReplaced(t *testing.T) {
+	starter := newStarter(t)
+	plan, err := Plan{Args: []string{"/bin/sh", "-c", "exit 0"}, Dir: "/"}.text(nil, 0)
+	must(t, err)
+	// The first waits for the answer, the second for room in the socket.
+	for _, unheard := range [][]byte{plan, make([]byte, 8<<20)} {
+		runStage(t, starter, plan)
+		for _, option := range []int{unix.SO_RCVTIMEO, unix.SO_SNDTIMEO} {
+			limit, err := unix.GetsockoptTimeval(starter.socket, unix.SOL_SOCKET, option)
+			if err != nil || limit.Nano() != patience.Nanoseconds() {
+				t.Fatalf("socket option %d is %v, %v, want %v", option, limit, err, patience)
+			}
+			must(t, unix.SetsockoptTimeval(starter.socket, unix.SOL_SOCKET, option, &unix.Timeval{Usec: 1000}))
+		}
+		var status unix.WaitStatus
+		stopped := starter.pid
+		must(t, unix.Kill(stopped, unix.SIGSTOP))
+		_, err := unix.Wait4(stopped, &status, unix.WUNTRACED, nil)
+		must(t, err)
+		_, refusal := starter.fork(request{plan: unheard, fds: []int{0, 1, 2, 2}})
+		must(t, unix.Kill(stopped, unix.SIGCONT)) // so that one which was spared ends too
+		_, err = unix.Wait4(stopped, &status, 0, nil)
+		must(t, err)
+		if refusal == nil || !strings.Contains(refusal.Error(), "has not answered") || status.Signal() != unix.SIGKILL {
+			t.Fatalf("the start gave %v, and the starter ended with status %#x, want it given up and killed", refusal, status)
+		}
+	}
+	if _, failure := runStage(t, starter, plan); failure != "" {
+		t.Fatalf("the next start failed: %s", failure)
+	}
+}
+
 var (
 	variable  = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=[^\n]*$`)
 	complaint = regexp.MustCompile(`^(envFile vars(, line \d+: (it is not KEY=VALUE|its quote|text follows)| holds a NUL| is larger)|cannot run .*too long)`)
