@@ -65,7 +65,7 @@ func attemptName(pool string, key wire.Key) string {
 
 func newAttempt(stamp wire.Stamp, key wire.Key, room wire.Room) *attempt {
 	return &attempt{
-		name: attemptName(stamp.Pool, key), key: key, stamp: stamp, record: wire.Attempt{Key: key, Room: withLimit(room)},
+		name: attemptName(stamp.Pool, key), key: key, stamp: stamp, record: wire.Attempt{Key: key, Room: room},
 		begun: make(chan struct{}), done: make(chan struct{}), cleared: make(chan struct{}),
 	}
 }

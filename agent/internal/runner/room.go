@@ -23,14 +23,6 @@ func termsOf(assignment wire.Assignment) terms {
 	return terms{assignment.Resize, assignment.Protected, assignment.Paused, assignment.Queue}
 }
 
-// withLimit holds a task to the memory that its job names if the room has no other limit, so that it never runs without one.
-func withLimit(room wire.Room) wire.Room {
-	if room.Limited && room.Limit == 0 {
-		room.Limit = room.Mem
-	}
-	return room
-}
-
 // resized returns room with those parts of next that can change under a running task.
 func resized(room, next wire.Room) wire.Room {
 	room.MilliCPUs, room.CPUs, room.Mem, room.Mems, room.Fitted = next.MilliCPUs, next.CPUs, next.Mem, next.Mems, next.Fitted
@@ -42,7 +34,7 @@ func resized(room, next wire.Room) wire.Room {
 
 // amend takes in a new room or new terms for an attempt. It needs r.mu.
 func (r *Runner) amend(a *attempt, assignment wire.Assignment) {
-	room, terms := resized(a.record.Room, withLimit(assignment.Room)), termsOf(assignment)
+	room, terms := resized(a.record.Room, assignment.Room), termsOf(assignment)
 	moved := !reflect.DeepEqual(room, a.record.Room)
 	if a.ended() || !moved && reflect.DeepEqual(terms, a.terms) {
 		return

@@ -130,10 +130,10 @@ func TestLimitsChangeInPlace(t *testing.T) {
 	equal(t, "repairs", n.logged.count("repaired"), 0)
 }
 
-func TestNamedMemoryIsTheLimitIfNoOtherIsSent(t *testing.T) {
+func TestMemoryLimitOutlastsARestartAndARefit(t *testing.T) {
 	n := confinedNode(t)
 	tk := n.shell("until [ -e more ]; do sleep 0.02; done; %s", holding(64))
-	tk.Room = wire.Room{MilliCPUs: 1000, Mem: 16 << 20, Limited: true}
+	tk.Room = wire.Room{MilliCPUs: 1000, Mem: 16 << 20, Limit: 16 << 20, Limited: true}
 	tk.start()
 	n.restart()
 	tk.send()
