@@ -12,7 +12,7 @@ import (
 // Controller follows one state.
 type Controller struct {
 	state *state.State
-	// deadlines holds the nodes whose drain has a deadline and tasks that have not been told to stop.
+	// deadlines holds the nodes that have tasks and a drain with a deadline. Past that, each change of the node enters it again.
 	deadlines map[state.NodeID]state.Time
 	services
 }
