@@ -1,12 +1,13 @@
 package consensus
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +30,7 @@ func loadSnapshot(folder string, f *fsm) (none raft.SnapshotMeta, _ error) {
 	} else if err != nil {
 		return none, err
 	}
-	store, err := raft.NewFileSnapshotStoreWithLogger(folder, math.MaxInt, hclog.NewNullLogger())
+	store, err := raft.NewFileSnapshotStoreWithLogger(folder, 1, hclog.NewNullLogger())
 	if err != nil {
 		return none, err
 	}
@@ -37,21 +38,22 @@ func loadSnapshot(folder string, f *fsm) (none raft.SnapshotMeta, _ error) {
 	if err != nil {
 		return none, err
 	}
-	readable := map[string]bool{}
-	for _, meta := range listed {
-		// The description has no checksum, but the name repeats what matters most.
-		readable[meta.ID] = strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index))
-	}
-	for _, e := range entries {
-		if e.IsDir() && !strings.HasSuffix(e.Name(), unfinishedSuffix) && !readable[e.Name()] {
-			return none, damaged(filepath.Join(dir, e.Name()), errors.New("its description is unreadable or wrong"))
-		}
-	}
-	if len(listed) == 0 {
+	names := finishedSnapshots(entries)
+	// Only the newest counts: a crash may have left any part of an older one.
+	var newest string
+	switch {
+	case len(names) > 0:
+		newest = names[len(names)-1]
+	case len(listed) > 0:
+		return none, damaged(filepath.Join(dir, listed[0].ID), errors.New("its folder has another name"))
+	default:
 		return none, nil
 	}
-	path := filepath.Join(dir, listed[0].ID)
-	_, r, err := store.Open(listed[0].ID) // verifies the checksum
+	path := filepath.Join(dir, newest)
+	if len(listed) == 0 || !describes(listed[0], path) {
+		return none, damaged(path, errors.New("its description is unreadable or wrong"))
+	}
+	_, r, err := store.Open(newest) // verifies the checksum
 	if err != nil {
 		return none, damaged(path, err)
 	}
@@ -60,6 +62,33 @@ func loadSnapshot(folder string, f *fsm) (none raft.SnapshotMeta, _ error) {
 		return none, fmt.Errorf("snapshot %s: %w", path, err)
 	}
 	return *listed[0], nil
+}
+
+// finishedSnapshots returns their names, the newest last.
+func finishedSnapshots(entries []fs.DirEntry) (names []string) {
+	age := map[string][]uint64{}
+	for _, e := range entries {
+		var term, index, taken uint64
+		if _, err := fmt.Sscanf(e.Name(), "%d-%d-%d\n", &term, &index, &taken); err == nil && e.IsDir() {
+			names, age[e.Name()] = append(names, e.Name()), []uint64{term, index, taken}
+		}
+	}
+	slices.SortFunc(names, func(a, b string) int { return slices.Compare(age[a], age[b]) })
+	return names
+}
+
+// describes holds a description, which has no checksum, against all that repeats it: the snapshot's name, its size,
+// and Raft's older list of the voters.
+func describes(meta *raft.SnapshotMeta, path string) bool {
+	for _, s := range meta.Configuration.Servers {
+		id, _ := splitRaftAddress(s.Address)
+		if id != string(s.ID) || bytes.Contains(meta.Peers, []byte(s.Address)) != (s.Suffrage == raft.Voter) {
+			return false
+		}
+	}
+	data, err := os.Stat(filepath.Join(path, snapshotFile))
+	return len(meta.Configuration.Servers) > 0 && (err != nil || data.Size() == meta.Size) && // reading it tells why it is missing
+		meta.ID == filepath.Base(path) && strings.HasPrefix(meta.ID, fmt.Sprintf("%d-%d-", meta.Term, meta.Index))
 }
 
 // snapshotStore reports failed writes, which Raft would only try again for ever.
@@ -75,9 +104,11 @@ func openSnapshots(folder string, logger hclog.Logger) (*snapshotStore, error) {
 	s.dropUnfinished()
 	err := os.MkdirAll(s.dir, 0o700)
 	if err == nil {
-		err = syncDir(folder)
+		// An earlier process may have died between a rename, of the log or of a snapshot, and its sync.
+		err = errors.Join(syncDir(folder), syncDir(s.dir))
 	}
 	if err == nil {
+		s.dropSuperseded()
 		s.FileSnapshotStore, err = raft.NewFileSnapshotStoreWithLogger(folder, 1, logger)
 	}
 	return s, s.check(err)
@@ -94,6 +125,14 @@ func (s *snapshotStore) dropUnfinished() {
 	}
 }
 
+// dropSuperseded finishes what a crash has interrupted. Raft would never remove one whose description is gone.
+func (s *snapshotStore) dropSuperseded() {
+	entries, _ := os.ReadDir(s.dir)
+	for names := finishedSnapshots(entries); len(names) > 1; names = names[1:] {
+		os.RemoveAll(filepath.Join(s.dir, names[0]))
+	}
+}
+
 func (s *snapshotStore) check(err error) error {
 	if err != nil {
 		err = writeFailed(s.dir, err)
@@ -104,6 +143,9 @@ func (s *snapshotStore) check(err error) error {
 
 func (s *snapshotStore) Create(version raft.SnapshotVersion, index, term uint64, c raft.Configuration, cIndex uint64, t raft.Transport) (raft.SnapshotSink, error) {
 	sink, err := s.FileSnapshotStore.Create(version, index, term, c, cIndex, t)
+	if err == nil { // Raft syncs the files, but not their names
+		err = syncDir(filepath.Join(s.dir, sink.ID()+unfinishedSuffix))
+	}
 	if err != nil {
 		return nil, s.check(err)
 	}
