@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -102,7 +103,8 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// send passes over the idle connections that the server has closed meanwhile.
+// send passes over the idle sockets that the server has closed meanwhile. After any other failure the request may have
+// arrived, and must not be repeated.
 func (t *Transport) send(ctx context.Context, request []byte) (*answer, error) {
 	for ctx.Err() == nil {
 		c := t.take()
@@ -115,10 +117,10 @@ func (t *Transport) send(ctx context.Context, request []byte) (*answer, error) {
 			c = &conn{dialled, bufio.NewReader(dialled)}
 		}
 		a := &answer{transport: t, conn: c, ctx: ctx, unwatch: context.AfterFunc(ctx, func() { c.Close() })}
-		_, err := c.Write(request)
+		n, err := c.Write(request)
 		if err == nil {
 			return a, nil
-		} else if err = a.end(err); fresh {
+		} else if err = a.end(err); fresh || n > 0 || !errors.Is(err, syscall.EPIPE) {
 			return nil, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -106,4 +107,37 @@ func TestServerSeesTheCallerLeave(t *testing.T) {
 	}
 	<-e.left
 	e.call("/", "b", 3)
+}
+
+// A slowConn gives up on a write that goes through all the same, as a stream of a congested link does.
+type slowConn struct {
+	net.Conn
+	slow *atomic.Bool
+}
+
+func (c slowConn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if c.slow.Swap(false) {
+		return 0, os.ErrDeadlineExceeded
+	}
+	return n, err
+}
+
+func TestRequestThatMayHaveArrivedIsNotRepeated(t *testing.T) {
+	e := newEcho(t)
+	var slow atomic.Bool
+	dial := e.dial
+	e.dial = func(ctx context.Context) (net.Conn, error) {
+		c, err := dial(ctx)
+		return slowConn{c, &slow}, err
+	}
+	e.call("/", "a", 1)
+	slow.Store(true)
+	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://echo/", strings.NewReader("once"))
+	check(t, err)
+	if resp, err := e.RoundTrip(r); err == nil {
+		resp.Body.Close()
+		t.Fatal("it was sent again")
+	}
+	e.call("/", "b", 2)
 }
