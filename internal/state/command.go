@@ -57,7 +57,9 @@ func (s *State) Apply(now Time, c Command) error {
 	}
 	s.changes.To++
 	s.noteStartable(s.changes.Jobs[edited:])
-	s.Level = max(s.Level, LevelOf(c))
+	if s.Level < Format {
+		s.Level = max(s.Level, LevelOf(c))
+	}
 	return nil
 }
 
