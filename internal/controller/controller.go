@@ -32,9 +32,11 @@ func New(s *state.State, makeWay MakeWay) *Controller {
 
 // Observe brings the index up to date.
 func (c *Controller) Observe(changes state.Changes) {
-	for _, id := range changes.Nodes {
-		c.refreshNode(id)
-		c.noteNode(id)
+	for i, id := range changes.Nodes {
+		if i == 0 || id != changes.Nodes[i-1] {
+			c.refreshNode(id)
+			c.noteNode(id)
+		}
 	}
 	for i, id := range changes.Jobs {
 		if i == 0 || id != changes.Jobs[i-1] {

@@ -30,10 +30,11 @@ func (who Submitter) among(users []string) bool {
 // it. It also returns the environment. For a change of a job, old is its spec, and what stays as it was is not checked again.
 func Admit(s *state.State, job *api.Job, who Submitter, old *state.Spec) (*state.Spec, []string, error) {
 	spec, env := state.NewSpec(job)
-	spec.Queue = cmp.Or(job.Queue, route(s, job, who))
-	if _, err := s.FindLeaf(spec.Queue); err != nil {
+	leaf, err := s.FindLeaf(cmp.Or(job.Queue, route(s, job, who)))
+	if err != nil {
 		return nil, nil, err
 	}
+	spec.Queue = leaf.Name // which all its jobs then share
 	if fillDefaults(s, spec, job); spec.Placing.NUMA != fit.None && !spec.CPUs.Whole() {
 		return nil, nil, api.Invalid.Errorf("numa needs CPUs of the task's own, and the default of queue %q is %s: ask for a whole number", spec.Queue, spec.CPUs)
 	}
@@ -46,7 +47,7 @@ func Admit(s *state.State, job *api.Job, who Submitter, old *state.Spec) (*state
 	if spec.Placing.Exclusive {
 		fillNodes(s, spec, who.User)
 	}
-	err := cmp.Or(checkQueues(s, spec, old, who), checkReservation(s, spec, old, who))
+	err = cmp.Or(checkQueues(s, spec, old, who), checkReservation(s, spec, old, who))
 	if err == nil && !job.Hold && !sameRoom(old, spec) {
 		err = checkSize(s, spec, who.User)
 	}

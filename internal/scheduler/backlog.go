@@ -67,10 +67,12 @@ type slot struct {
 }
 
 func (sch *Scheduler) backlog(id api.JobID) *backlog {
-	if sch.jobs[id] == nil {
-		sch.jobs[id] = &backlog{}
+	b := sch.jobs[id]
+	if b == nil {
+		b = &backlog{}
+		sch.jobs[id] = b
 	}
-	return sch.jobs[id]
+	return b
 }
 
 // refreshRetry files a task that waits for a retry as due or under a timer, and any other nowhere.
@@ -141,8 +143,10 @@ func (sch *Scheduler) needOf(j *state.Job, e entry) *need {
 
 // next is the position of the task that an entry starts first.
 func (sch *Scheduler) next(j *state.Job, e entry) int {
-	if due := sch.jobs[e.job].retries[e.variant]; due != nil {
-		return (*due)[0].From
+	if j.Retrying > 0 {
+		if due := sch.jobs[e.job].retries[e.variant]; due != nil {
+			return (*due)[0].From
+		}
 	}
 	return j.Waiting[0].From
 }

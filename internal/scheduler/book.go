@@ -131,7 +131,7 @@ func (b *booking) roomOn(n *state.Node) (room, idle state.Resources) {
 	for _, ref := range b.s.TasksOn(n.ID) {
 		j := b.s.Job(ref.Job)
 		t, _ := j.Task(ref.Position)
-		deadline, takes := j.Deadline(t), t.Booked
+		deadline, takes := j.Deadline(&t), t.Booked
 		if t.Reservation == b.r.Name || t.Stuck == "" && (t.Stop != 0 || deadline != 0 && deadline.Add(b.s.Policy.Grace) <= b.from) {
 			continue
 		}

@@ -175,14 +175,19 @@ func (p *pass) scoreWidths(found []candidate, tier int) {
 
 func (p *pass) best(found []candidate, balancer *state.Balancer) *placement {
 	before := func(a, b *candidate) bool {
-		if order := cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(a.total(), b.total())); order != 0 {
-			return order > 0
+		switch {
+		case a.tier != b.tier:
+			return a.tier > b.tier
+		case a.total() != b.total():
+			return a.total() > b.total()
+		case a.node.Bursts() != b.node.Bursts():
+			return b.node.Bursts()
+		case a.free != b.free:
+			return compareAmounts(a.free, b.free) > 0 == p.balances()
+		case a.prefix != b.prefix:
+			return a.prefix < b.prefix
 		}
-		fuller := compareAmounts(a.free, b.free)
-		if p.balances() {
-			fuller = -fuller
-		}
-		return cmp.Or(compareBools(a.node.Bursts(), b.node.Bursts()), fuller, cmp.Compare(a.id, b.id)) < 0
+		return a.id < b.id
 	}
 	var first, second *candidate
 	for i := range found {
@@ -193,6 +198,7 @@ func (p *pass) best(found []candidate, balancer *state.Balancer) *placement {
 		}
 	}
 	choice := p.choiceOf(first, len(found))
+	p.atHand = first.host
 	if balancer != nil {
 		choice.Balancer = balancer.Name
 	}

@@ -167,12 +167,12 @@ func (p *pool) elapse(d time.Duration) {
 	for end := p.now.Add(d); p.now < end; p.settle() {
 		next := end
 		for _, t := range p.running() {
-			next = state.Sooner(next, t.Deadline(t.Task))
+			next = state.Sooner(next, t.Deadline(&t.Task))
 		}
 		p.settle()
 		p.tick(time.Duration(max(next-p.now, 0)))
 		for _, t := range p.running() {
-			if deadline := t.Deadline(t.Task); deadline != 0 && deadline <= p.now {
+			if deadline := t.Deadline(&t.Task); deadline != 0 && deadline <= p.now {
 				p.must(p.end(p.state.Job(t.ID), t.Position, api.ReasonTimeout, 143))
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
 
@@ -50,6 +51,8 @@ type host struct {
 // hostIndex holds the nodes, and those that are open by their free room.
 type hostIndex struct {
 	hosts map[state.NodeID]*host
+	// atHand is the latest that was chosen or refreshed.
+	atHand *host
 	// byRoom is brought up to date only when it is read. moved lists the nodes that have changed since.
 	byRoom *btree.BTreeG[indexed]
 	moved  []*host
@@ -91,18 +94,38 @@ func newHostIndex() hostIndex {
 	return hostIndex{hosts: map[state.NodeID]*host{}, byRoom: sorted(indexed.before), layout: 1}
 }
 
-// count adds a node to the pool's sums, or takes it out.
-func (x *hostIndex) count(n *state.Node, add func(state.Resources, state.Resources) state.Resources) {
-	if n.Unreachable == 0 && n.Drain == nil {
+// host returns that of a node, or nil.
+func (x *hostIndex) host(id state.NodeID) *host {
+	if h := x.atHand; h != nil && h.id == id {
+		return h
+	}
+	return x.hosts[id]
+}
+
+// count adds a node to the pool's sums or, with a sign of -1, takes it out.
+func (x *hostIndex) count(n *state.Node, sign int) {
+	add := func(sum *state.Resources, r state.Resources) {
+		if sign > 0 {
+			*sum = sum.Plus(r)
+		} else {
+			*sum = sum.Minus(r)
+		}
+	}
+	switch {
+	case n.Unreachable != 0 || n.Drain != nil:
+		add(&x.stranded, n.Booked)
+	case n.Oversell > api.CPU:
 		extra := oversold(n, n.Booked, n.Taken.CPUs.Len())
-		x.capacity, x.oversold = add(x.capacity, n.Capacity().Plus(extra)), add(x.oversold, extra)
-	} else {
-		x.stranded = add(x.stranded, n.Booked)
+		add(&x.capacity, extra)
+		add(&x.oversold, extra)
+		fallthrough
+	default:
+		add(&x.capacity, n.Capacity())
 	}
 }
 
 func (sch *Scheduler) refreshNode(id state.NodeID) {
-	h, n := sch.hosts[id], sch.state.Node(id)
+	h, n := sch.host(id), sch.state.Node(id)
 	if h == nil {
 		var prefix [8]byte
 		copy(prefix[:], id)
@@ -110,12 +133,14 @@ func (sch *Scheduler) refreshNode(id state.NodeID) {
 		sch.hosts[id], sch.ring = h, append(sch.ring, h)
 	}
 	old, wasOpen, had := &h.node, h.open, h.free
-	if sch.count(old, state.Resources.Minus); n == nil {
+	sch.atHand = h
+	if sch.count(old, -1); n == nil {
+		sch.atHand = nil
 		delete(sch.hosts, id)
 		sch.ring = slices.DeleteFunc(sch.ring, func(o *host) bool { return o == h })
 		n = &state.Node{Unreachable: 1}
 	}
-	sch.count(n, state.Resources.Plus)
+	sch.count(n, 1)
 	sch.policed += int(min(n.NUMAPolicy, 1)) - int(min(old.NUMAPolicy, 1))
 	sch.divided = sch.divided && old.State() == n.State() // reserved room counts only on nodes that are ready
 	// The state replaces a node's labels whenever they or its host may have changed.

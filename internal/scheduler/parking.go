@@ -51,7 +51,7 @@ func (sch *Scheduler) gain(h *host) {
 		return
 	}
 	for i, awake := range sch.awake {
-		if ^awake == 0 || i*64 >= len(sch.outlines) {
+		if ^awake == 0 || i >= len(sch.ladders) {
 			continue
 		}
 		if woken := sch.coveredBy(h.free, i) &^ awake; woken != 0 {
@@ -87,17 +87,6 @@ func (sch *Scheduler) doze() {
 		}
 		sch.awake[i], sch.woken[i] = sch.awake[i]&^sleepy, sch.woken[i]&^sleepy
 	}
-}
-
-// coveredBy is one word of the set of shapes for which some room has the amounts. It goes by signs, since branches would be unpredictable.
-func (x *shapeIndex) coveredBy(room state.Resources, word int) (covered uint64) {
-	outlines := x.outlines[word*64 : min(word*64+64, len(x.outlines))]
-	room = state.Resources{CPUs: max(room.CPUs, 0), Mem: max(room.Mem, 0), GPUs: max(room.GPUs, 0)}
-	for i := len(outlines) - 1; i >= 0; i-- {
-		a := &outlines[i].amount
-		covered = covered<<1 | uint64(^(int64(room.CPUs-a.CPUs)|int64(room.Mem-a.Mem)|int64(room.GPUs-a.GPUs)))>>63 //nolint:gosec // only its sign counts
-	}
-	return covered
 }
 
 // unseen returns the gains on which a parked shape may fit. If the index is to be asked instead, it returns false.
@@ -181,11 +170,11 @@ func (p *pass) candidates(s *shape, emptiest bool, visit func(*host) bool) {
 		held = nil
 	}
 	if !few || len(held) > 2*mostListed {
-		scan := p.withRoom
-		if emptiest {
-			scan = p.withMostRoom
+		if each := func(h *host) bool { return !s.fitsOn(h) || visit(h) }; emptiest {
+			p.withMostRoom(s.amount, each)
+		} else {
+			p.withRoom(s.amount, each)
 		}
-		scan(s.amount, func(h *host) bool { return !s.fitsOn(h) || visit(h) })
 		return
 	}
 	found := p.listed[:0]

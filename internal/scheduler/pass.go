@@ -46,8 +46,9 @@ type pass struct {
 	broken  *pledge
 	// lowest is the lowest priority that may be evicted in each leaf, once that is asked for.
 	lowest map[*queue]int
-	// ruling lists the pledges that a task on any node could break.
-	ruling []*pledge
+	// pledged is set once it has made a pledge. ruling lists those that a task on any node could break.
+	pledged bool
+	ruling  []*pledge
 	// scratch spares each search for victims a list of all nodes.
 	scratch []shortfall
 	brief   sketch
@@ -271,7 +272,7 @@ func (p *pass) startAs(c *class, v view, allowed func(*need) bool) bool {
 		return false
 	}
 	p.spend(c, nd)
-	c.latest = p.hosts[chosen.nodes[0]]
+	c.latest = p.host(chosen.nodes[0])
 	p.launch(j, c.first, seats, chosen.choice)
 	return true
 }

@@ -23,7 +23,7 @@ func (p *pass) pledge(held hold, nd *need, nodes []state.NodeID, gone func(*run)
 		return nil
 	}
 	pl := &pledge{held, new(*nd), nodes, gone}
-	if nd.ruled() {
+	if p.pledged = true; nd.ruled() {
 		p.ruling = append(p.ruling, pl)
 	}
 	return []*pledge{pl}
@@ -40,7 +40,7 @@ func (p *pass) watched(nd *need, h *host) bool {
 }
 
 func (sk *sketch) watched(nd *need, n *state.Node) bool {
-	return sk.heeds != nil && len(sk.heeds.held) > 0 && sk.heeds.watched(nd, sk.sch.hosts[n.ID])
+	return sk.heeds != nil && sk.heeds.pledged && len(sk.heeds.held) > 0 && sk.heeds.watched(nd, sk.sch.host(n.ID))
 }
 
 // pledgesOver lists those that a seat could break: first so many from anywhere, by their rules, and then the others of its node.

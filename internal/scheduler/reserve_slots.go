@@ -35,7 +35,7 @@ func (p *pass) pledgeSlots(h *host, held hold) (pledges []*pledge) {
 		gone = p.gone(held.from, view{cleared: true, asOf: held.reservation.Start})
 	}
 	for range slots {
-		pledges = append(pledges, &pledge{held, nd, []state.NodeID{h.id}, gone})
+		p.pledged, pledges = true, append(pledges, &pledge{held, nd, []state.NodeID{h.id}, gone})
 	}
 	return pledges
 }

@@ -112,8 +112,8 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 
 func (sch *Scheduler) factsOf(j *state.Job, t *state.Task) runFacts {
 	facts := runFacts{
-		who: whoIs(j), position: t.Position, scavenged: t.Scavenged, owned: t.CPUs.Len(), resizes: t.Resizes, wanted: t.Wanted, attempt: t.Attempt, host: sch.hosts[t.Node], user: sch.queues[j.Spec.Queue].user(j.Owner.UID),
-		amount: t.Booked, started: t.Started, end: cmp.Or(j.Deadline(*t), never), evictable: j.Spec.Evictable(), reservation: t.Reservation,
+		who: whoIs(j), position: t.Position, scavenged: t.Scavenged, owned: t.CPUs.Len(), resizes: t.Resizes, wanted: t.Wanted, attempt: t.Attempt, host: sch.host(t.Node), user: sch.queues[j.Spec.Queue].user(j.Owner.UID),
+		amount: t.Booked, started: t.Started, end: cmp.Or(j.Deadline(t), never), evictable: j.Spec.Evictable(), reservation: t.Reservation,
 	}
 	switch {
 	case t.Stuck != "":

@@ -39,6 +39,8 @@ type shapeIndex struct {
 	shapes   map[shapeKey]*shape
 	numbered []*shape
 	outlines []outline
+	// ladders has those of each word of a set.
+	ladders [][state.Kinds]ladder
 	// vacant lists the numbers that no shape has.
 	vacant []int
 }
@@ -68,7 +70,12 @@ func (sch *Scheduler) shapeOf(nd *need) *shape {
 		sch.numbered, sch.outlines = append(sch.numbered, nil), append(sch.outlines, outline{})
 	}
 	sch.shapes[key], sch.numbered[s.number], sch.outlines[s.number] = s, s, outline{key.amount, never}
-	sch.awake.add(s.number)
+	if sch.awake.add(s.number); s.number/64 == len(sch.ladders) {
+		sch.ladders = append(sch.ladders, [state.Kinds]ladder{})
+	}
+	for k := range state.Kinds {
+		sch.ladders[s.number/64][k].add(1<<(s.number%64), key.amount.Of(k))
+	}
 	return s
 }
 
@@ -77,6 +84,9 @@ func (sch *Scheduler) dropShape(s *shape) {
 		return
 	}
 	delete(sch.shapes, s.shapeKey)
+	for k := range state.Kinds {
+		sch.ladders[s.number/64][k].remove(1<<(s.number%64), s.amount.Of(k))
+	}
 	sch.awake.remove(s.number)
 	sch.woken.remove(s.number)
 	sch.gapped.remove(s.number)

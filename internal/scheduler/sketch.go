@@ -280,7 +280,7 @@ func (sk *sketch) seat(nd *need, p part, n *state.Node) verdict {
 // seatAll seats the parts on their nodes, in the order in which they were arranged; with only set, just those on that node.
 func (sk *sketch) seatAll(nd *need, nodes []state.NodeID, only *state.Node) bool {
 	if len(nodes) == 1 && only == nil {
-		return sk.seat(nd, nd.parts[0], &sk.sch.hosts[nodes[0]].node) == fits
+		return sk.seat(nd, nd.parts[0], &sk.sch.host(nodes[0]).node) == fits
 	}
 	before := len(sk.seats)
 	for _, i := range nd.largestAmong(func(i int) bool { return only == nil || only.ID == nodes[i] }) {

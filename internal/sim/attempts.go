@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tidwall/btree"
-
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
@@ -43,7 +41,7 @@ type Event struct {
 // attempts is what the nodes know: which tasks they run, and when those will end.
 type attempts struct {
 	running state.ByTask[attempt]
-	ends    *btree.BTreeG[ending]
+	ends    agenda
 	// begun lists the jobs whose first start has yet to be reported.
 	begun []api.JobID
 }
@@ -55,22 +53,6 @@ type taskKey struct {
 
 func keyOf(ref state.TaskRef) taskKey { return taskKey{ref.Job, ref.Position} }
 
-// An ending repeats what its attempt is ordered by, which spares each comparison a visit there.
-type ending struct {
-	at state.Time
-	taskKey
-	attempt *attempt
-}
-
-func (e ending) before(o ending) bool {
-	if e.at != o.at {
-		return e.at < o.at
-	}
-	return e.Job < o.Job || e.Job == o.Job && e.Position < o.Position
-}
-
-func (a *attempt) ending() ending { return ending{a.end, a.taskKey, a} }
-
 type attempt struct {
 	taskKey
 	host *host
@@ -79,19 +61,15 @@ type attempt struct {
 	// sums are its queue's.
 	sums *sums
 	// end is 0 for never.
-	end     state.Time
-	outcome *state.Outcome
-	cancels bool
+	end           state.Time
+	outcome       *state.Outcome
+	cancels, left bool
 	// booked is when it got the booking that it has.
 	booked state.Time
 	// uses is its part of its node's gauge.
 	uses state.Resources
 	// meter is nil unless it has a series of usage.
 	meter *meter
-}
-
-func newAttempts() attempts {
-	return attempts{ends: btree.NewBTreeGOptions(ending.before, btree.Options{NoLocks: true})}
 }
 
 var succeeded = state.Outcome{ExitCode: new(0)}
@@ -123,7 +101,7 @@ func (r *replay) follow(ref state.TaskRef) {
 }
 
 func (r *replay) start(ref state.TaskRef, j *state.Job, t *state.Task) *attempt {
-	a := &attempt{taskKey: keyOf(ref), host: r.byID[ref.Node], task: t, spec: j.Spec, booked: t.Started, outcome: &succeeded}
+	a := &attempt{taskKey: keyOf(ref), host: r.host(ref.Node), task: t, spec: j.Spec, booked: t.Started, outcome: &succeeded}
 	r.running.Add(a.Job, a.Position, a)
 	r.countStart(a, j)
 	r.emit(a, EventStart)
@@ -166,12 +144,9 @@ func (r *replay) start(ref state.TaskRef, j *state.Job, t *state.Task) *attempt 
 
 // plan sets when an attempt ends. Its node must live to tell of that.
 func (r *replay) plan(a *attempt, end state.Time) {
-	if a.end != 0 {
-		r.ends.Delete(a.ending())
-	}
 	a.end = max(end, r.now)
 	if a.host.upTo(a.end) == a.end {
-		r.ends.Set(a.ending())
+		r.ends.add(a)
 	}
 }
 
@@ -186,14 +161,15 @@ func (r *replay) reportStarts() (awaited bool) {
 }
 
 func (r *replay) nextEnd() state.Time {
-	next, _ := r.ends.Min()
-	return next.at
+	if a := r.ends.next(); a != nil {
+		return a.end
+	}
+	return 0
 }
 
 // endAttempts reports those that end now, and those that are told to because of that.
 func (r *replay) endAttempts() {
-	for e, ok := r.ends.Min(); ok && e.at <= r.now; e, ok = r.ends.Min() {
-		a := e.attempt
+	for a := r.ends.next(); a != nil && a.end <= r.now; a = r.ends.next() {
 		t := r.state.Job(a.Job).Record(a.Position)
 		event := EventEnd
 		if t.Stop == 0 {
@@ -213,7 +189,7 @@ func (r *replay) endAttempts() {
 }
 
 func (r *replay) leave(a *attempt, event EventType) {
-	r.ends.Delete(a.ending())
+	a.left = true
 	r.running.Remove(a.Job, a.Position)
 	r.stopUsing(a)
 	r.countAttempt(a, r.now, event)

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/limit"
@@ -39,10 +40,14 @@ type host struct {
 type hosts struct {
 	// pool is in the order of the workload, and so of the ids, by which the scheduler breaks ties.
 	pool []*host
-	byID map[state.NodeID]*host
 	// silences is what is still to happen to nodes that fail, by time.
 	silences []silence
 	anyFails bool
+}
+
+func (hs *hosts) host(id state.NodeID) *host {
+	place, _ := strconv.Atoi(string(id)) // as addNodes has written it
+	return hs.pool[place]
 }
 
 // unlimited is the memory, or the scratch, that the core is told of for a node that has no limit.
@@ -108,10 +113,8 @@ func (r *replay) addNodes() (err error) {
 	if r.pool, err = listHosts(nodes); err != nil {
 		return err
 	}
-	r.byID = map[state.NodeID]*host{}
 	for i, h := range r.pool {
 		h.id = state.NodeID(fmt.Sprintf("%06d", i))
-		r.byID[h.id] = h
 		registered := h.describe(r.unlimited())
 		if h.Status != nil && h.Status.OnlyUser != "" {
 			registered.OnlyUser = new(r.user(h.Status.OnlyUser))
@@ -150,7 +153,7 @@ func (r *replay) connected(id state.NodeID) bool {
 	if !r.anyFails {
 		return true
 	}
-	silent := r.byID[id].silent
+	silent := r.host(id).silent
 	return silent == 0 || r.now < silent
 }
 

@@ -67,7 +67,7 @@ func Run(w *Workload, options Options) (*Result, error) {
 	if origin.Year() < firstYear || origin.Year() >= lastYear {
 		return nil, fmt.Errorf("the replay would start in the year %d; it must be from %d to %d", origin.Year(), firstYear, lastYear-1)
 	}
-	r := &replay{Options: options, workload: w, state: state.New(), origin: state.At(origin), attempts: newAttempts(), meters: newMeters(), tally: newTally()}
+	r := &replay{Options: options, workload: w, state: state.New(), origin: state.At(origin), meters: newMeters(), tally: newTally()}
 	r.now, r.changed = r.origin, r.origin
 	r.planArrivals()
 	if err := r.setUp(); err != nil {

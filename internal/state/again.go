@@ -45,7 +45,7 @@ func (s *State) runAgain(j *Job, tasks []Task, verb string) error {
 	for _, t := range tasks {
 		again.Add(t.Position)
 		t.State, t.RetriesUsed, t.NotBefore = api.Pending, 0, max(s.Now, t.LeaseEnd)
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	}
 	j.Succeeded.removeAll(again)
 	if j.Failed.removeAll(again); len(j.Failed) == 0 {
@@ -101,7 +101,7 @@ func (c *Requeue) apply(s *State) error {
 			j.Gang.Phase = GangRestarts
 		}
 		t.Stop, t.Outcome = sigterm, Outcome{Reason: api.ReasonRequeued, Message: "requeued by " + c.By}
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	}
 	return nil
 }

@@ -34,14 +34,15 @@ type End struct {
 }
 
 func (c *End) apply(s *State) error {
-	t, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
+	running, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
 	if err != nil {
 		return err
 	}
+	t := *running
 	t.LeaseEnd = 0 // its node has seen it go
-	s.extendStreak(t, c)
+	s.extendStreak(&t, c)
 	j, at := s.editJob(c.Job), cmp.Or(c.At, s.Now)
-	end := func(t Task) { s.endAttempt(j, t, c.Outcome, c.Stopped, at, c.Used) }
+	end := func(t Task) { s.endAttempt(j, &t, c.Outcome, c.Stopped, at, c.Used) }
 	switch {
 	case c.Lane == LanePassed && t.Lane.Len() > 0:
 		s.passLane(j, t, at, func(t Task) {
@@ -52,19 +53,20 @@ func (c *End) apply(s *State) error {
 		s.loseLane(j, t, "node "+s.Node(t.Node).Name+" has lost its record", end)
 	default:
 		s.closeLane(j, &t)
-		end(t)
+		s.endAttempt(j, &t, c.Outcome, c.Stopped, at, c.Used)
 	}
 	return nil
 }
 
-func (s *State) runningAttempt(id api.JobID, position, attempt int, node NodeID) (Task, error) {
+// runningAttempt returns a record, which must not be changed.
+func (s *State) runningAttempt(id api.JobID, position, attempt int, node NodeID) (*Task, error) {
 	j, err := s.openJob(id)
 	if err != nil {
-		return Task{}, err
+		return nil, err
 	}
-	t, _ := j.Task(position)
-	if t.State != api.Running || t.Attempt != attempt || t.Node != node {
-		return t, api.Conflict.Errorf("attempt %d of position %d of job %d is not running on node %s", attempt, position, id, node)
+	t := j.Record(position)
+	if t == nil || t.State != api.Running || t.Attempt != attempt || t.Node != node {
+		return nil, api.Conflict.Errorf("attempt %d of position %d of job %d is not running on node %s", attempt, position, id, node)
 	}
 	return t, nil
 }
@@ -79,15 +81,17 @@ type MarkStuck struct {
 }
 
 func (c *MarkStuck) apply(s *State) error {
-	t, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
+	running, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
 	if err == nil {
+		t := *running
 		t.Stuck = c.Message
-		s.setTask(s.editJob(c.Job), t)
+		s.setTask(s.editJob(c.Job), &t)
 	}
 	return err
 }
 
-func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, used *Measurement) {
+// endAttempt changes t, which is a copy of the record.
+func (s *State) endAttempt(j *Job, t *Task, how Outcome, stopped bool, at Time, used *Measurement) {
 	n := s.editNode(t.Node)
 	n.release(t)
 	n.leave(placed{j.ID, t.Position})
@@ -103,20 +107,20 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, u
 	s.happened(j, Happening{Kind: AttemptEnded, Reason: how.Reason})
 	t.Displaced = how.Reason == api.ReasonLost || t.Displaced && how.Reason == api.ReasonEvicted
 	if how.Reason == api.ReasonEvicted {
-		t.GrownMem = s.outgrown(j, t, used)
+		t.GrownMem = s.outgrown(j, *t, used)
 	}
 	t.Ended, t.Stop, t.Stuck, t.Outcome, t.Wanted = min(max(at, t.Started), s.Now), 0, "", how, Resources{}
 	j.LastExit = max(j.LastExit, t.Ended)
-	s.charge(j, &t, used)
+	s.charge(j, t, used)
 	switch {
 	case how.Reason == api.ReasonCancelled:
 		if t.State = api.Cancelled; j.Cancellation != nil && j.Cancellation.ExitCode == nil {
 			j.Cancellation = &Outcome{j.Cancellation.Reason, j.Cancellation.Message, how.ExitCode}
 		}
 	case j.Spec.Service != "":
-		s.restart(j, &t)
+		s.restart(j, t)
 	case j.Spec.Gang != nil:
-		s.endMember(j, t)
+		s.endMember(j, *t)
 		return
 	case how.Reason == "":
 		t.State = api.Succeeded
@@ -127,10 +131,10 @@ func (s *State) endAttempt(j *Job, t Task, how Outcome, stopped bool, at Time, u
 	case how.Reason != api.ReasonEvicted && t.RetriesUsed < j.Spec.Retries && j.Spec.retries(how):
 		t.State, t.NotBefore = api.Pending, max(s.Now.Add(j.Spec.delay(t.RetriesUsed)), t.LeaseEnd)
 		t.RetriesUsed++
-		t.GrownMem = s.grow(j, t)
+		t.GrownMem = s.grow(j, *t)
 	default:
 		t.State = api.Failed
-		j.noteFailure(t)
+		j.noteFailure(*t)
 	}
 	s.setTask(j, t)
 	if t.State.Ended() {

@@ -13,6 +13,9 @@ type ByTask[T any] struct {
 	firsts map[api.JobID]*T
 	blocks map[blockKey]*block[T]
 	count  int
+	// latest is the block that was last changed, if it still has records.
+	latest    *block[T]
+	latestKey blockKey
 }
 
 const blockSize = 32
@@ -24,6 +27,13 @@ type blockKey struct {
 	number int
 }
 
+func (m *ByTask[T]) block(key blockKey) *block[T] {
+	if m.latest != nil && m.latestKey == key {
+		return m.latest
+	}
+	return m.blocks[key]
+}
+
 // Len is the number of its records.
 func (m *ByTask[T]) Len() int { return m.count }
 
@@ -31,7 +41,7 @@ func (m *ByTask[T]) Len() int { return m.count }
 func (m *ByTask[T]) Get(job api.JobID, position int) *T {
 	if position == 0 {
 		return m.firsts[job]
-	} else if b := m.blocks[blockKey{job, position / blockSize}]; b != nil {
+	} else if b := m.block(blockKey{job, position / blockSize}); b != nil {
 		return b[position%blockSize]
 	}
 	return nil
@@ -47,12 +57,12 @@ func (m *ByTask[T]) Add(job api.JobID, position int, record *T) {
 		return
 	}
 	key := blockKey{job, position / blockSize}
-	b := m.blocks[key]
+	b := m.block(key)
 	if b == nil {
 		b = new(block[T])
 		m.blocks[key] = b
 	}
-	b[position%blockSize] = record
+	b[position%blockSize], m.latest, m.latestKey = record, b, key
 }
 
 // Remove takes the record from a task that has one.
@@ -62,8 +72,9 @@ func (m *ByTask[T]) Remove(job api.JobID, position int) {
 		return
 	}
 	key := blockKey{job, position / blockSize}
-	b := m.blocks[key]
-	if b[position%blockSize] = nil; *b == (block[T]{}) {
+	b := m.block(key)
+	if b[position%blockSize], m.latest, m.latestKey = nil, b, key; *b == (block[T]{}) {
+		m.latest = nil
 		delete(m.blocks, key)
 	}
 }

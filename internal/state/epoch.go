@@ -46,7 +46,7 @@ func (c *NewEpoch) apply(s *State) error {
 		for _, t := range slices.Collect(j.Tasks(api.Running)) {
 			t.Inherited = true
 			s.closeLane(j, &t) // its tasks are held below, like all others that may have run
-			s.setTask(j, t)
+			s.setTask(j, &t)
 		}
 		if (j.HasPending() || j.Spec.Retries > 0) && j.Spec.Service == "" {
 			j.Held, j.HeldByRestore = true, true

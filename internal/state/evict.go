@@ -43,7 +43,7 @@ func (c *Evict) apply(s *State) error {
 	j = s.editJob(j.ID)
 	stop := func(t Task) {
 		t.Stop, t.Outcome, t.Displaced = sigterm, Outcome{Reason: api.ReasonEvicted, Message: c.Message}, c.Displaced
-		s.setTask(j, t)
+		s.setTask(j, &t)
 		s.happened(j, Happening{Kind: AttemptEvicted, Cause: c.Cause})
 	}
 	if j.Spec.Gang == nil || j.CanSpare(c.Position) {

@@ -27,7 +27,9 @@ func (s *State) loseTasks(id NodeID, message string, leaseEnd Time) {
 				other.FencedUntil = max(other.FencedUntil, t.LeaseEnd)
 			}
 		}
-		s.loseLane(j, t, message, func(t Task) { s.endAttempt(j, t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now, nil) })
+		s.loseLane(j, t, message, func(t Task) {
+			s.endAttempt(j, &t, Outcome{Reason: api.ReasonLost, Message: message}, false, s.Now, nil)
+		})
 	}
 }
 
@@ -42,7 +44,7 @@ func (s *State) honourLeases() {
 		}
 		for _, t := range slices.Collect(j.Tasks(api.Running)) {
 			t.LeaseEnd = max(t.LeaseEnd, s.leaseEnd())
-			s.setTask(s.editJob(j.ID), t)
+			s.setTask(s.editJob(j.ID), &t)
 		}
 	}
 }

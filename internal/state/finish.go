@@ -83,6 +83,7 @@ func (c *Delete) apply(s *State) error {
 
 func (s *State) forget(j *Job) {
 	s.jobs.Delete(j.ID)
+	s.editedJob = nil
 	s.recentJobs.put(uint64(j.ID), j.ID, nil, 0)
 	s.finished.Delete(ending{j.Ended, j.ID})
 	s.dropEnv(j.Spec.Program.Env)

@@ -146,12 +146,12 @@ func (c *StartGang) apply(s *State) error {
 		if n := s.Node(m.Node); n != nil && nodes[m.Node] == nil {
 			nodes[m.Node] = new(*n)
 		}
-		if tasks[i], err = s.nextAttempt(j, &m, nodes[m.Node], counts); err != nil {
+		if err = s.nextAttempt(&tasks[i], j, &m, nodes[m.Node], counts); err != nil {
 			return err
 		} else if i > 0 && m.Position <= c.Members[i-1].Position {
 			return api.Conflict.Errorf("the members of job %d are out of order", j.ID)
 		}
-		nodes[m.Node].book(tasks[i])
+		nodes[m.Node].book(&tasks[i])
 		counts = counts.plus(tasks[i].Counted, 1)
 	}
 	j = s.editJob(j.ID)
@@ -160,7 +160,7 @@ func (c *StartGang) apply(s *State) error {
 	}
 	s.seat(j, tasks)
 	for _, t := range tasks {
-		s.begin(j, t)
+		s.begin(j, &t)
 	}
 	return nil
 }
@@ -210,7 +210,7 @@ func (s *State) endMember(j *Job, t Task) {
 		t.State, g.Phase = api.Failed, GangFails
 		j.noteFailure(t)
 	}
-	s.setTask(j, t)
+	s.setTask(j, &t)
 	if g.Phase != GangFails && t.State == api.Succeeded && j.finishedBy(t.Position) {
 		g.Phase = GangFinishes
 	}
@@ -248,7 +248,7 @@ func (s *State) growAlike(j *Job, grown Task) {
 	for _, t := range j.records() {
 		if t.Booked == grown.Booked && t.GrownMem != grown.GrownMem {
 			t.GrownMem = grown.GrownMem
-			j.tasks.Set(t.Position, &t)
+			j.store(&t)
 		}
 	}
 }
@@ -260,7 +260,7 @@ func (s *State) stopMembers(j *Job, cause Task) {
 	}
 	for _, t := range j.active() {
 		t.Stop, t.Outcome = sigterm, why
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	}
 }
 
@@ -271,7 +271,7 @@ func (s *State) dropUnstarted(j *Job) {
 	}
 	for _, t := range slices.Collect(j.Tasks(api.Pending)) {
 		t.State = api.Cancelled
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	}
 }
 
@@ -281,6 +281,6 @@ func (s *State) regroup(j *Job) {
 	for _, t := range j.records() {
 		j.Waiting.Remove(t.Position)
 		t.State, t.NotBefore = api.Pending, 0
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	}
 }

@@ -60,8 +60,11 @@ func (j *Job) waitOf(position int, now Time) time.Duration {
 	if j.Startable == 0 {
 		return 0
 	}
-	t, _ := j.Task(position)
-	return max(now.Sub(max(j.Startable, t.NotBefore)), 0)
+	since := j.Startable
+	if j.Retrying > 0 && j.Record(position) != nil {
+		since = max(since, j.Record(position).NotBefore)
+	}
+	return max(now.Sub(since), 0)
 }
 
 // LongestWait is how long the first of its tasks has waited for the pool, and for nothing of its own.

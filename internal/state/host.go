@@ -135,12 +135,12 @@ func (n *Node) grants(g fit.Grant, request Resources) bool {
 	return g.Share == int64(min(request.GPUs, api.GPU)) && int64(g.GPUs.Len())*g.Share == int64(request.GPUs)
 }
 
-func (n *Node) book(t Task) {
+func (n *Node) book(t *Task) {
 	n.Booked, n.Taken, n.BookedCounts = n.Booked.Plus(t.Booked), n.Taken.With(t.Grant), n.BookedCounts.plus(t.Counted, 1)
 	n.Tasks++
 }
 
-func (n *Node) release(t Task) {
+func (n *Node) release(t *Task) {
 	n.Booked, n.Taken, n.BookedCounts = n.Booked.Minus(t.Booked), n.Taken.Without(t.Grant), n.BookedCounts.plus(t.Counted, -1)
 	n.Tasks--
 }

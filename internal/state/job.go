@@ -92,8 +92,11 @@ type Job struct {
 	Lanes     Lanes `cbor:"42,keyasint,omitzero"`
 
 	// A record in tasks is never changed in place.
-	tasks  btree.Map[int, *Task]
-	writer *byte
+	tasks btree.Map[int, *Task]
+	// latest is the record that was stored last, or else dropped is the position, from 1, of the one that was dropped. Observers ask for those.
+	latest  *Task
+	dropped int
+	writer  *byte
 }
 
 // Outcome is how something ended.
@@ -162,7 +165,7 @@ type Task struct {
 }
 
 // Size is what the attempt may use, booked or not.
-func (t Task) Size() Resources { return t.Booked.Plus(t.Scavenged) }
+func (t *Task) Size() Resources { return t.Booked.Plus(t.Scavenged) }
 
 func (j *Job) clone() *Job {
 	c := *j
@@ -177,6 +180,9 @@ func (j *Job) clone() *Job {
 
 // Record returns that of a task, or nil. It never changes, and so may be kept.
 func (j *Job) Record(position int) *Task {
+	if j.latest != nil && j.latest.Position == position || j.dropped == position+1 {
+		return j.latest
+	}
 	t, _ := j.tasks.Get(position)
 	return t
 }
@@ -302,20 +308,21 @@ func (j *Job) Obstacle(now Time) api.Reason {
 func (j *Job) NotBefore() Time { return max(j.Spec.Begin, j.FencedUntil, j.Gang.NotBefore) }
 
 // Deadline is when a running attempt reaches its time limit, or 0 if that is not known.
-func (j *Job) Deadline(t Task) Time {
+func (j *Job) Deadline(t *Task) Time {
 	if j.Spec.Time == 0 || j.Paused {
 		return 0
 	}
 	return t.Started.Add(j.Spec.Time + t.Frozen)
 }
 
-// setTask stores a record, and keeps the counts of records by state.
-func (s *State) setTask(j *Job, t Task) {
+// setTask stores a copy of a record, and keeps the counts of records by state.
+func (s *State) setTask(j *Job, t *Task) {
 	var old *Task
 	if t.State == api.Succeeded && !j.Spec.Array.IsZero() && j.Spec.Gang == nil {
 		old, _ = j.tasks.Delete(t.Position)
+		j.latest, j.dropped = nil, t.Position+1
 	} else {
-		old, _ = j.tasks.Set(t.Position, new(t))
+		old = j.store(new(*t))
 	}
 	if old != nil {
 		j.count(old.State, -1)
@@ -330,6 +337,13 @@ func (s *State) setTask(j *Job, t Task) {
 		j.Succeeded.Add(t.Position)
 	}
 	s.changes.Tasks = append(s.changes.Tasks, TaskRef{t.Node, j.ID, t.Position})
+}
+
+// store returns the record that it has replaced, or nil.
+func (j *Job) store(t *Task) (old *Task) {
+	old, _ = j.tasks.Set(t.Position, t)
+	j.latest, j.dropped = t, 0
+	return old
 }
 
 func (j *Job) count(state api.State, n int) {

@@ -59,7 +59,7 @@ func (c *OpenLane) apply(s *State) error {
 	j, t.Lane = s.editJob(j.ID), c.Lane
 	j.Waiting.removeAll(lane)
 	j.Lanes.Tasks.addAll(lane)
-	s.setTask(j, t)
+	s.setTask(j, &t)
 	return nil
 }
 
@@ -71,11 +71,12 @@ type CloseLane struct {
 }
 
 func (c *CloseLane) apply(s *State) error {
-	t, err := s.runningAttempt(c.Job, c.Position, 1, c.Node)
+	running, err := s.runningAttempt(c.Job, c.Position, 1, c.Node)
 	if err == nil {
+		t := *running
 		j := s.editJob(c.Job)
 		s.closeLane(j, &t)
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	}
 	return err
 }
@@ -142,7 +143,7 @@ func (s *State) passLane(j *Job, t Task, at Time, end func(Task)) Task {
 	j.Waiting.Add(next.Position) // or the job might end with t
 	t.Lane = Run{}
 	end(t)
-	s.begin(j, next)
+	s.begin(j, &next)
 	return next
 }
 
@@ -151,7 +152,7 @@ func (s *State) loseLane(j *Job, t Task, message string, end func(Task)) {
 	how := Outcome{Reason: api.ReasonLost, Message: message + "; the task was waiting its turn there, and may or may not have run"}
 	for t.Lane.Len() > 0 {
 		t = s.passLane(j, t, s.Now, end)
-		end = func(t Task) { s.endAttempt(j, t, how, false, s.Now, nil) }
+		end = func(t Task) { s.endAttempt(j, &t, how, false, s.Now, nil) }
 	}
 	end(t)
 }

@@ -197,6 +197,7 @@ func (c *RemoveNode) apply(s *State) error {
 	return s.changeNode(c.ID, func(n *Node) {
 		s.loseTasks(n.ID, "node "+n.Name+" was removed", s.leaseEnd())
 		s.nodes.Delete(n.ID)
+		s.editedNode = nil
 		s.recentNodes.put(hashOf(n.ID), n.ID, nil, 0)
 	})
 }

@@ -97,9 +97,10 @@ func (s *Spec) folderOnNode() string {
 
 // entries writes variables as NAME=VALUE, by name.
 func entries(variables map[string]string) []string {
-	list := make([]string, 0, len(variables))
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		list = append(list, name+"="+variables[name])
+	list := slices.AppendSeq(make([]string, 0, len(variables)), maps.Keys(variables))
+	slices.Sort(list)
+	for i, name := range list {
+		list[i] = name + "=" + variables[name]
 	}
 	return list
 }

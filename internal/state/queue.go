@@ -23,6 +23,8 @@ type Queue struct {
 	// Promised is the job for which room is gathered, or 0. Gathering is since when some has stood idle for it, or 0.
 	Promised  api.JobID `cbor:"5,keyasint,omitempty"`
 	Gathering Time      `cbor:"6,keyasint,omitempty"`
+
+	writer *byte
 }
 
 // Rules is what an admin has said of a queue. Limits that were left out are [Unbounded].
@@ -164,9 +166,13 @@ func (s *State) TakesJobs(name string) error {
 }
 
 func (s *State) editQueue(name string, change func(*Queue)) {
-	q := new(*s.Queue(name))
+	q := s.Queue(name)
+	if q.writer != s.writer {
+		q = new(*q)
+		q.writer = s.writer
+		s.queues.Set(name, q)
+	}
 	change(q)
-	s.queues.Set(name, q)
 	s.recentQueues.put(hashOf(name), name, q, spread*s.queues.Len())
 }
 
@@ -259,9 +265,9 @@ func (c *DeleteQueue) apply(s *State) error {
 	}
 	s.queues.Delete(c.Name)
 	s.recentQueues.put(hashOf(c.Name), c.Name, nil, 0)
-	for _, a := range s.accounts.Items() {
-		if a.Queue == c.Name {
-			s.accounts.Delete(a)
+	for _, a := range s.accounts.rows.Items() {
+		if a.key.queue == c.Name {
+			s.accounts.delete(a.key)
 		}
 	}
 	s.changes.Settings = true

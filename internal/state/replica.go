@@ -18,7 +18,7 @@ const (
 )
 
 // Retiring reports whether a replica has been told to stop for good.
-func (t Task) Retiring() bool { return t.Stop != 0 && t.Outcome.Reason == api.ReasonCancelled }
+func (t *Task) Retiring() bool { return t.Stop != 0 && t.Outcome.Reason == api.ReasonCancelled }
 
 // replica returns one that waits or runs.
 func (s *State) replica(id api.JobID, index int) (*Job, Task, error) {
@@ -53,7 +53,7 @@ func (c *AddReplica) apply(s *State) error {
 	j = s.editJob(j.ID)
 	j.Cancelled.Remove(c.Index)
 	// Attempts go on counting, since nodes know them by index and number.
-	s.setTask(j, Task{
+	s.setTask(j, &Task{
 		Position: c.Index, Attempt: last.Attempt, State: api.Pending, NotBefore: max(s.Now, last.LeaseEnd), LeaseEnd: last.LeaseEnd,
 		Displaced: c.Displaced, DeletionCost: j.Spec.Placing.DeletionCost,
 	})
@@ -76,12 +76,12 @@ func (c *StopReplica) apply(s *State) error {
 	switch t.Outcome = (Outcome{Reason: api.ReasonCancelled, Message: c.Message}); {
 	case t.State == api.Pending:
 		t.State = api.Cancelled
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	case s.Node(t.Node).Unreachable != 0 && !j.Spec.Fence:
-		s.endAttempt(j, t, Outcome{}, false, s.Now, nil)
+		s.endAttempt(j, &t, Outcome{}, false, s.Now, nil)
 	default:
 		t.Stop = cmp.Or(t.Stop, sigterm)
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	}
 	if !j.HasPending() {
 		s.dropPromise(j)
@@ -100,7 +100,7 @@ func (c *RankReplica) apply(s *State) error {
 	j, t, err := s.replica(c.Job, c.Index)
 	if err == nil {
 		t.DeletionCost = c.Cost
-		s.setTask(s.editJob(j.ID), t)
+		s.setTask(s.editJob(j.ID), &t)
 	}
 	return err
 }
@@ -114,10 +114,11 @@ type ReplicaUp struct {
 }
 
 func (c *ReplicaUp) apply(s *State) error {
-	t, err := s.runningAttempt(c.Job, c.Index, c.Attempt, c.Node)
+	running, err := s.runningAttempt(c.Job, c.Index, c.Attempt, c.Node)
 	if err == nil {
+		t := *running
 		t.Up = cmp.Or(t.Up, s.Now)
-		s.setTask(s.editJob(c.Job), t)
+		s.setTask(s.editJob(c.Job), &t)
 	}
 	return err
 }

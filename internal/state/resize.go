@@ -85,7 +85,7 @@ func (s *State) touchResized(queue string) {
 			if t.Wanted = (Resources{}); t.Limit != 0 {
 				t.Limit = max(t.Limit, s.limitOf(j.Spec, t.Limited, t.Booked.Mem, s.Node(t.Node)))
 			}
-			s.setTask(j, t)
+			s.setTask(j, &t)
 		}
 	}
 }
@@ -102,13 +102,14 @@ type Want struct {
 }
 
 // Goal is what the attempt wants to book.
-func (t Task) Goal() Resources { return cmp.Or(t.Wanted, t.Booked) }
+func (t *Task) Goal() Resources { return cmp.Or(t.Wanted, t.Booked) }
 
 func (c *Want) apply(s *State) error {
-	t, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
+	running, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
 	if err != nil {
 		return err
 	}
+	t := *running
 	j, want := s.Job(c.Job), Resources{cmp.Or(c.CPUs, t.Goal().CPUs), cmp.Or(c.Mem, t.Goal().Mem), t.Booked.GPUs}
 	switch {
 	case !j.Spec.Resizable():
@@ -123,7 +124,7 @@ func (c *Want) apply(s *State) error {
 	if t.Wanted = want; want == t.Booked {
 		t.Wanted = Resources{}
 	}
-	s.setTask(s.editJob(j.ID), t)
+	s.setTask(s.editJob(j.ID), &t)
 	return nil
 }
 
@@ -172,10 +173,11 @@ type Resize struct {
 }
 
 func (c *Resize) apply(s *State) error {
-	t, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
+	running, err := s.runningAttempt(c.Job, c.Position, c.Attempt, c.Node)
 	if err != nil {
 		return err
 	}
+	t := *running
 	j, n, owned := s.Job(c.Job), s.Node(c.Node), 0
 	if len(t.CPUs) > 0 {
 		owned = c.Booked.Owned()
@@ -192,7 +194,7 @@ func (c *Resize) apply(s *State) error {
 	}
 	j, n = s.editJob(j.ID), s.editNode(n.ID)
 	s.happened(j, Happening{Kind: AttemptResized, Change: c.Booked.Minus(t.Booked)})
-	n.release(t)
+	n.release(&t)
 	t.Mean, t.Resized, t.Resizes = t.MeanBooked(s.Now), s.Now, t.Resizes+1
 	if t.Booked, t.Grant = c.Booked, c.Grant; t.Wanted == t.Booked {
 		t.Wanted = Resources{}
@@ -200,13 +202,13 @@ func (c *Resize) apply(s *State) error {
 	if t.Limit != 0 { // it is never lowered, so a resize kills nothing
 		t.Limit = max(t.Limit, t.Booked.Mem)
 	}
-	n.book(t)
-	s.setTask(j, t)
+	n.book(&t)
+	s.setTask(j, &t)
 	return nil
 }
 
 // MeanBooked is what an attempt has booked on average, up to a time.
-func (t Task) MeanBooked(at Time) Resources {
+func (t *Task) MeanBooked(at Time) Resources {
 	if t.Resized == 0 || at <= t.Started {
 		return t.Booked
 	}

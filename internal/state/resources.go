@@ -69,10 +69,13 @@ func (r Resources) Covers(o Resources) bool {
 
 // Short returns the first resource of which r has too little for o, or Kinds.
 func (r Resources) Short(o Resources) Resource {
-	for k := range Kinds {
-		if o.Of(k) > 0 && r.Of(k) < o.Of(k) {
-			return k
-		}
+	switch {
+	case o.CPUs > 0 && r.CPUs < o.CPUs:
+		return CPUs
+	case o.Mem > 0 && r.Mem < o.Mem:
+		return Mem
+	case o.GPUs > 0 && r.GPUs < o.GPUs:
+		return GPUs
 	}
 	return Kinds
 }

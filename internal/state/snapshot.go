@@ -3,6 +3,7 @@ package state
 import (
 	"errors"
 	"io"
+	"math"
 
 	"github.com/muster/muster/api"
 )
@@ -62,8 +63,8 @@ func (s *State) WriteTo(w io.Writer) (written int64, err error) {
 	s.receipts.inOrder.Scan(func(_ uint64, r Receipt) bool { return put(record{Receipt: &r}) })
 	s.queues.Scan(func(_ string, q *Queue) bool { return put(record{Queue: q}) })
 	s.reservations.Scan(func(_ string, r *Reservation) bool { return put(record{Reservation: r}) })
-	s.accounts.Scan(func(a Account) bool { return put(record{Account: &a}) })
-	s.ledger.Scan(func(t Total) bool { return put(record{Total: &t}) })
+	s.accounts.ascend(accountKey{}, func(a Account) bool { return put(record{Account: &a}) })
+	s.ledger.ascend(totalKey{day: math.MinInt64}, func(t Total) bool { return put(record{Total: &t}) })
 	s.services.Scan(func(_ string, v *Service) bool { return put(record{Service: v}) })
 	s.workflows.Scan(func(_ string, w *Workflow) bool { return put(record{Workflow: w}) })
 	s.instances.Scan(func(i keyed) bool { return put(record{Instance: i.Instance}) })
@@ -105,7 +106,7 @@ func Read(from io.Reader) (*State, error) {
 			job = r.Job
 			s.restoreJob(job)
 		case r.Task != nil && job != nil:
-			job.tasks.Set(r.Task.Position, r.Task)
+			job.store(r.Task)
 			if n := s.Node(r.Task.Node); n != nil && r.Task.State == api.Running { // they come in order
 				n.running = append(n.running, placed{job.ID, r.Task.Position})
 			}
@@ -122,9 +123,9 @@ func Read(from io.Reader) (*State, error) {
 		case r.Reservation != nil:
 			s.reservations.Set(r.Reservation.Name, r.Reservation)
 		case r.Account != nil:
-			s.accounts.Set(*r.Account)
+			*s.editAccount(r.Account.UID, r.Account.Queue) = *r.Account
 		case r.Total != nil:
-			s.ledger.Set(*r.Total)
+			*s.editTotal(r.Total.Day, r.Total.User, r.Total.Queue) = *r.Total
 		case r.Service != nil:
 			s.services.Set(r.Service.Name, r.Service)
 		case r.Workflow != nil:

@@ -108,6 +108,9 @@ func (s *Spec) Request(position int, grown api.Size) Resources {
 
 // named is what the job itself asks for at a position; its Mem is a hard limit, or 0.
 func (s *Spec) named(position int) Resources {
+	if s.Gang == nil {
+		return Resources{s.CPUs, s.Mem, s.GPUs}
+	}
 	role := s.Gang.RoleAt(position).Resources
 	return Resources{cmp.Or(role.CPUs, s.CPUs), cmp.Or(role.Mem, s.Mem), cmp.Or(role.GPUs, s.GPUs)}
 }
@@ -116,7 +119,12 @@ func (s *Spec) named(position int) Resources {
 func (s *Spec) Limited(position int) bool { return s.named(position).Mem > 0 }
 
 // CountedAt is the counted resources of the task at a position.
-func (s *Spec) CountedAt(position int) Counts { return s.Gang.RoleAt(position).Counted.over(s.Counted) }
+func (s *Spec) CountedAt(position int) Counts {
+	if s.Gang == nil {
+		return s.Counted
+	}
+	return s.Gang.RoleAt(position).Counted.over(s.Counted)
+}
 
 // Scavenges reports whether its tasks book nothing.
 func (s *Spec) Scavenges() bool { return s.Class == api.ClassScavenger }

@@ -24,12 +24,12 @@ func (c *Start) apply(s *State) error {
 	if j.Spec.Gang != nil {
 		return api.Conflict.Errorf("job %d is a gang, whose tasks do not start alone", j.ID)
 	}
-	t, err := s.nextAttempt(j, c, s.Node(c.Node), s.BookedCounts)
-	if err != nil {
+	var t Task
+	if err := s.nextAttempt(&t, j, c, s.Node(c.Node), s.BookedCounts); err != nil {
 		return err
 	}
 	j = s.editJob(j.ID)
-	s.begin(j, t)
+	s.begin(j, &t)
 	if i := slices.IndexFunc(j.Claims, func(r Room) bool { return r == Room{t.Node, t.Booked} }); i >= 0 {
 		j.Claims = slices.Concat(j.Claims[:i], j.Claims[i+1:])
 	}
@@ -51,39 +51,38 @@ func (j *Job) RequestOf(position int) Resources {
 	return j.Spec.Request(position, t.GrownMem)
 }
 
-// nextAttempt checks a start against the node, and the pool's counted resources, as they would then be.
-func (s *State) nextAttempt(j *Job, c *Start, n *Node, poolBooked Counts) (Task, error) {
-	last, _ := j.Task(c.Position)
-	t := Task{
-		Position: c.Position, Attempt: last.Attempt + 1, State: api.Running, Node: c.Node, Started: s.Now,
-		Booked: j.Spec.Request(c.Position, last.GrownMem), Counted: j.Spec.CountedAt(c.Position), Grant: c.Grant, Limited: j.Spec.Limited(c.Position), Choice: c.Choice,
-		RetriesUsed: last.RetriesUsed, GrownMem: last.GrownMem, DeletionCost: last.DeletionCost,
+// nextAttempt fills in an empty record. It checks the start against the node, and the pool's counted resources, as they would then be.
+func (s *State) nextAttempt(t *Task, j *Job, c *Start, n *Node, poolBooked Counts) error {
+	if last := j.Record(c.Position); last != nil {
+		t.Attempt, t.RetriesUsed, t.GrownMem, t.DeletionCost = last.Attempt, last.RetriesUsed, last.GrownMem, last.DeletionCost
 	}
+	t.Position, t.Attempt, t.State, t.Node, t.Started, t.Grant, t.Choice = c.Position, t.Attempt+1, api.Running, c.Node, s.Now, c.Grant, c.Choice
+	t.Booked, t.Counted, t.Limited = j.Spec.Request(c.Position, t.GrownMem), j.Spec.CountedAt(c.Position), j.Spec.Limited(c.Position)
 	if j.Spec.Scavenges() {
 		t.Scavenged, t.Booked = t.Booked, Resources{}
 	}
 	switch {
 	case j.Obstacle(s.Now) != "":
-		return last, api.Conflict.Errorf("job %d may not start: %s", j.ID, j.Obstacle(s.Now))
+		return api.Conflict.Errorf("job %d may not start: %s", j.ID, j.Obstacle(s.Now))
 	case !j.Due(c.Position, s.Now):
-		return last, api.Conflict.Errorf("position %d of job %d is not due to start", c.Position, j.ID)
+		return api.Conflict.Errorf("position %d of job %d is not due to start", c.Position, j.ID)
 	case n == nil || n.State() != api.NodeReady:
-		return last, api.Conflict.Errorf("node %s takes no work", c.Node)
+		return api.Conflict.Errorf("node %s takes no work", c.Node)
 	case !n.Free().Covers(n.Cost(t.Booked, t.Booked.Owned())):
-		return last, api.Conflict.Errorf("node %s has %s free, not %s", n.Name, n.Free(), t.Booked)
+		return api.Conflict.Errorf("node %s has %s free, not %s", n.Name, n.Free(), t.Booked)
 	case !n.grants(t.Grant, t.Booked):
-		return last, api.Conflict.Errorf("CPUs %q and GPUs %q of node %s are not free, or not %s", t.CPUs, t.GPUs, n.Name, t.Booked)
+		return api.Conflict.Errorf("CPUs %q and GPUs %q of node %s are not free, or not %s", t.CPUs, t.GPUs, n.Name, t.Booked)
 	}
 	if count, short := s.countedShort(n, poolBooked, t.Counted); short {
-		return last, api.Conflict.Errorf("node %s or the pool does not have %s free", n.Name, count)
+		return api.Conflict.Errorf("node %s or the pool does not have %s free", n.Name, count)
 	}
 	if t.Limit = s.limitOf(j.Spec, t.Limited, t.Size().Mem, n); s.Booking(j.Spec.Reservation) != nil {
 		t.Reservation = j.Spec.Reservation
 	}
-	return t, nil
+	return nil
 }
 
-func (s *State) begin(j *Job, t Task) {
+func (s *State) begin(j *Job, t *Task) {
 	s.happened(j, Happening{Kind: AttemptStarted, Waited: j.waitOf(t.Position, s.Now)})
 	j.Waiting.Remove(t.Position)
 	if j.Started == 0 {

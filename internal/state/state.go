@@ -10,7 +10,6 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -69,8 +68,8 @@ type State struct {
 	reservations btree.Map[string, *Reservation]
 	services     btree.Map[string, *Service]
 	documents    *btree.BTreeG[Document]
-	accounts     *btree.BTreeG[Account]
-	ledger       *btree.BTreeG[Total]
+	accounts     table[accountKey, Account]
+	ledger       table[totalKey, Total]
 
 	workflows btree.Map[string, *Workflow]
 	instances *btree.BTreeG[keyed]
@@ -89,6 +88,9 @@ type State struct {
 	recentJobs          recent[api.JobID, Job]
 	recentNodes         recent[NodeID, Node]
 	recentQueues        recent[string, Queue]
+	// editedJob and editedNode are the latest of those, which a command and its observers ask for many times.
+	editedJob  *Job
+	editedNode *Node
 	// arranged is that of the latest node to register. The next is mostly alike.
 	arranged arrangement
 	changes  Changes
@@ -132,10 +134,7 @@ type TaskRef struct {
 // New returns the state of a pool that has just been founded.
 func New() *State {
 	s := &State{
-		accounts: newTree(func(a, b Account) int { return cmp.Or(cmp.Compare(a.UID, b.UID), strings.Compare(a.Queue, b.Queue)) }),
-		ledger: newTree(func(a, b Total) int {
-			return cmp.Or(cmp.Compare(a.Day, b.Day), strings.Compare(a.User, b.User), strings.Compare(a.Queue, b.Queue))
-		}),
+		accounts: newTable[accountKey, Account](), ledger: newTable[totalKey, Total](),
 		counters: counters{Policy: NewPolicy(&api.Policy{}), Epoch: firstEpoch, Level: 1, Balancers: []*Balancer{builtInBalancer()}},
 		edges: newTree(func(a, b edge) int {
 			return cmp.Or(cmp.Compare(a.Up, b.Up), cmp.Compare(a.When, b.When), cmp.Compare(a.Task, b.Task), cmp.Compare(a.Down, b.Down))
@@ -164,7 +163,7 @@ func (s *State) Clone() *State {
 	return &State{
 		counters: s.counters, jobs: *s.jobs.Copy(), nodes: *s.nodes.Copy(), envs: *s.envs.Copy(), users: *s.users.Copy(),
 		edges: s.edges.Copy(), receipts: s.receipts.clone(), unfinished: *s.unfinished.Copy(), finished: s.finished.Copy(),
-		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.Copy(), ledger: s.ledger.Copy(),
+		queues: *s.queues.Copy(), reservations: *s.reservations.Copy(), accounts: s.accounts.clone(), ledger: s.ledger.clone(),
 		services: *s.services.Copy(), workflows: *s.workflows.Copy(), instances: s.instances.Copy(), past: s.past.Copy(), open: s.open.Copy(),
 		reliances: s.reliances.Copy(), documents: s.documents.Copy(), events: s.events.clone(), writer: new(byte), changes: s.changes.clipped(),
 	}
@@ -172,6 +171,13 @@ func (s *State) Clone() *State {
 
 // Job returns a job, or nil.
 func (s *State) Job(id api.JobID) *Job {
+	if j := s.editedJob; j != nil && j.ID == id {
+		return j
+	}
+	return s.otherJob(id)
+}
+
+func (s *State) otherJob(id api.JobID) *Job {
 	if j := s.recentJobs.get(uint64(id), id); j != nil {
 		return j
 	}
@@ -236,7 +242,9 @@ func (s *State) UserJobs(uid uint32) (unfinished int, last api.JobID) {
 
 // Node returns a node, or nil.
 func (s *State) Node(id NodeID) *Node {
-	if n := s.recentNodes.get(hashOf(id), id); n != nil {
+	if n := s.editedNode; n != nil && n.ID == id {
+		return n
+	} else if n := s.recentNodes.get(hashOf(id), id); n != nil {
 		return n
 	}
 	n, _ := s.nodes.Get(id)
@@ -281,7 +289,10 @@ func (s *State) editJob(id api.JobID) *Job {
 		j.writer = s.writer
 		s.jobs.Set(id, j)
 	}
-	s.recentJobs.put(uint64(id), id, j, s.jobs.Len())
+	if j != s.editedJob {
+		s.editedJob = j
+		s.recentJobs.put(uint64(id), id, j, s.jobs.Len())
+	}
 	s.changes.Jobs = append(s.changes.Jobs, id)
 	return j
 }
@@ -294,7 +305,10 @@ func (s *State) editNode(id NodeID) *Node {
 		n.writer, n.running = s.writer, slices.Clone(n.running)
 		s.nodes.Set(id, n)
 	}
-	s.recentNodes.put(hashOf(id), id, n, spread*s.nodes.Len())
+	if n != s.editedNode {
+		s.editedNode = n
+		s.recentNodes.put(hashOf(id), id, n, spread*s.nodes.Len())
+	}
 	s.changes.Nodes = append(s.changes.Nodes, id)
 	return n
 }

@@ -54,7 +54,7 @@ func (c *Pause) apply(s *State) error {
 	} else if !c.On {
 		for _, t := range slices.Collect(j.Tasks(api.Running)) {
 			t.Frozen += time.Duration(s.Now - j.PausedAt)
-			s.setTask(j, t)
+			s.setTask(j, &t)
 		}
 	}
 	j.Paused = c.On
@@ -123,7 +123,7 @@ func (s *State) cancelTasks(j *Job, which Positions, why Outcome, signal int) {
 			t.State = api.Cancelled
 			retries.Add(t.Position)
 		}
-		s.setTask(j, t)
+		s.setTask(j, &t)
 	}
 	s.tasksEnded(j, union(ended, retries))
 	s.finishIfDone(j)

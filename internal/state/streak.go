@@ -36,7 +36,7 @@ type Failures struct {
 const streakJobs = 8
 
 // extendStreak counts only what a task came to by itself: not a cancellation, an eviction or a loss.
-func (s *State) extendStreak(t Task, end *End) {
+func (s *State) extendStreak(t *Task, end *End) {
 	switch how := end.Outcome; {
 	case t.Stop != 0 || how.Reason == api.ReasonEvicted || how.Reason == api.ReasonLost:
 	case how.Reason == "":

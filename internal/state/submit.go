@@ -55,9 +55,7 @@ func (s *State) countUnfinished(j *Job, n int) {
 	user, _ := s.users.Get(j.Owner.UID)
 	user.Unfinished += n
 	s.users.Set(j.Owner.UID, user)
-	account := s.Account(j.Owner.UID, j.Spec.Queue)
-	account.Unfinished += n
-	s.accounts.Set(account)
+	s.editAccount(j.Owner.UID, j.Spec.Queue).Unfinished += n
 	s.editQueue(j.Spec.Queue, func(q *Queue) { q.Jobs += n })
 }
 
@@ -124,7 +122,7 @@ func (c *Update) apply(s *State) error {
 		for _, t := range slices.AppendSeq(slices.Collect(j.Tasks(api.Pending)), j.Tasks(api.Running)) {
 			if t.GrownMem != 0 {
 				t.GrownMem = 0
-				s.setTask(j, t)
+				s.setTask(j, &t)
 			}
 		}
 	}

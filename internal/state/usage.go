@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -61,10 +62,27 @@ type Total struct {
 	Used     Use `cbor:"6,keyasint,omitzero"`
 }
 
+type totalKey struct {
+	day         Time
+	user, queue string
+}
+
+func (k totalKey) compare(o totalKey) int {
+	return cmp.Or(cmp.Compare(k.day, o.day), strings.Compare(k.user, o.user), strings.Compare(k.queue, o.queue))
+}
+
+func (k totalKey) hash() uint64 { return 31*hashOf(k.user) + hashOf(k.queue) + uint64(k.day/Day) }
+
+func (s *State) editTotal(day Time, user, queue string) *Total {
+	t := s.ledger.edit(s.writer, totalKey{day, user, queue})
+	t.Day, t.User, t.Queue = day, user, queue
+	return t
+}
+
 // Totals yields those of the days that begin in [from, to).
 func (s *State) Totals(from, to Time) iter.Seq[Total] {
 	return func(yield func(Total) bool) {
-		s.ledger.Ascend(Total{Day: from}, func(t Total) bool { return t.Day < to && yield(t) })
+		s.ledger.ascend(totalKey{day: from}, func(t Total) bool { return t.Day < to && yield(t) })
 	}
 }
 
@@ -78,18 +96,33 @@ type Account struct {
 	At     Time `cbor:"5,keyasint,omitempty"`
 }
 
+type accountKey struct {
+	uid   uint32
+	queue string
+}
+
+func (k accountKey) compare(o accountKey) int {
+	return cmp.Or(cmp.Compare(k.uid, o.uid), strings.Compare(k.queue, o.queue))
+}
+
+func (k accountKey) hash() uint64 { return 31*uint64(k.uid) + hashOf(k.queue) }
+
+func (s *State) editAccount(uid uint32, queue string) *Account {
+	a := s.accounts.edit(s.writer, accountKey{uid, queue})
+	a.UID, a.Queue = uid, queue
+	return a
+}
+
 // Account returns an account, which is empty if the user has never had a job there.
 func (s *State) Account(uid uint32, queue string) Account {
-	key := Account{UID: uid, Queue: queue}
-	if a, known := s.accounts.Get(key); known {
-		return a
-	}
-	return key
+	a := s.accounts.get(accountKey{uid, queue})
+	a.UID, a.Queue = uid, queue
+	return a
 }
 
 // UserJobsIn counts a user's unfinished jobs in a queue and beneath it.
 func (s *State) UserJobsIn(uid uint32, queue string) (n int) {
-	s.accounts.Ascend(Account{UID: uid}, func(a Account) bool {
+	s.accounts.ascend(accountKey{uid: uid}, func(a Account) bool {
 		if a.UID == uid && Within(a.Queue, queue) {
 			n += a.Unfinished
 		}
@@ -126,6 +159,8 @@ func (s *State) PastRuns(uid uint32) []PastRun {
 	return user.Runs
 }
 
+var cutShort = []api.Reason{api.ReasonEvicted, api.ReasonRequeued, api.ReasonLost, api.ReasonGang, api.ReasonStartFailed}
+
 // charge enters an attempt that has ended in the ledger, its user's account and their history.
 func (s *State) charge(j *Job, t *Task, measured *Measurement) {
 	ran := time.Duration(t.Ended - t.Started)
@@ -137,22 +172,16 @@ func (s *State) charge(j *Job, t *Task, measured *Measurement) {
 		j.Used = j.Used.with(ran, booked, used, measured)
 	}
 	for from := t.Started; from < t.Ended; from = from/Day*Day + Day {
-		total := Total{Day: from / Day * Day, User: j.Owner.Name, Queue: j.Spec.Queue}
+		total := s.editTotal(from/Day*Day, j.Owner.Name, j.Spec.Queue)
 		span := time.Duration(min(t.Ended, total.Day+Day) - from)
-		if old, known := s.ledger.Get(total); known {
-			total = old
-		}
 		if total.Booked = total.Booked.Plus(UseOf(booked, span)); measured != nil {
 			total.Measured, total.Used = total.Measured.Plus(UseOf(booked, span)), total.Used.Plus(UseOf(used, span))
 		}
-		s.ledger.Set(total)
 	}
 
-	account := s.Account(j.Owner.UID, j.Spec.Queue)
+	account := s.editAccount(j.Owner.UID, j.Spec.Queue)
 	account.Recent, account.At = account.RecentAt(s.Now).Plus(UseOf(booked, min(ran, MeanLife))), s.Now
-	s.accounts.Set(account)
 
-	cutShort := []api.Reason{api.ReasonEvicted, api.ReasonRequeued, api.ReasonLost, api.ReasonGang, api.ReasonStartFailed}
 	if !slices.Contains(cutShort, t.Outcome.Reason) && (j.Spec.Gang == nil || t.Position == 0) {
 		user, _ := s.users.Get(j.Owner.UID)
 		if user.writer != s.writer || len(user.Runs) == cap(user.Runs) { // else it has room to grow that no clone shares

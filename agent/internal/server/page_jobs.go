@@ -149,7 +149,7 @@ func newJobRow(cs causes, j *state.Job, why api.Why) jobRow {
 		}
 	case j.Spec.Service == "" && (j.Spec.Gang != nil || !j.HasPending()):
 		for t := range j.Tasks(api.Running) {
-			end = max(end, j.Deadline(t))
+			end = max(end, j.Deadline(&t))
 		}
 	}
 	row.PlannedEnd = end.Time()
