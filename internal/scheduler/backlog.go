@@ -67,17 +67,17 @@ type slot struct {
 }
 
 func (sch *Scheduler) backlog(id api.JobID) *backlog {
-	b := sch.jobs[id]
+	b := sch.jobs.Get(id)
 	if b == nil {
 		b = &backlog{}
-		sch.jobs[id] = b
+		sch.jobs.Set(id, b)
 	}
 	return b
 }
 
 // refreshRetry files a task that waits for a retry as due or under a timer, and any other nowhere.
 func (sch *Scheduler) refreshRetry(id api.JobID, position int) {
-	if b := sch.jobs[id]; b != nil {
+	if b := sch.jobs.Get(id); b != nil && b.retries != nil {
 		for v, due := range b.retries {
 			if due.Remove(position); len(*due) == 0 {
 				delete(b.retries, v)
@@ -144,7 +144,7 @@ func (sch *Scheduler) needOf(j *state.Job, e entry) *need {
 // next is the position of the task that an entry starts first.
 func (sch *Scheduler) next(j *state.Job, e entry) int {
 	if j.Retrying > 0 {
-		if due := sch.jobs[e.job].retries[e.variant]; due != nil {
+		if due := sch.jobs.Get(e.job).retries[e.variant]; due != nil {
 			return (*due)[0].From
 		}
 	}
@@ -167,7 +167,7 @@ func (sch *Scheduler) fileJob(id api.JobID, j *state.Job) {
 	} else if sch.claimants.Len() > 0 {
 		sch.claimants.Delete(id)
 	}
-	open, b := j != nil && j.HasPending(), sch.jobs[id]
+	open, b := j != nil && j.HasPending(), sch.jobs.Get(id)
 	switch {
 	case b == nil && !open, b != nil && open && sch.recount(j, b):
 		return
@@ -184,7 +184,7 @@ func (sch *Scheduler) fileJob(id api.JobID, j *state.Job) {
 	}
 	switch {
 	case !open:
-		delete(sch.jobs, id)
+		sch.jobs.Set(id, nil)
 	case j.NotBefore() > sch.now:
 		b.begin = j.NotBefore()
 		sch.timers.Set(timer{b.begin, id, wholeJob})

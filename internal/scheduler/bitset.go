@@ -16,7 +16,7 @@ func (b bitset) word(i int) uint64 {
 	return 0
 }
 
-func (b bitset) has(n int) bool { return b.word(n/64)>>(n%64)&1 != 0 }
+func (b bitset) has(n int) bool { return b.word(n>>6)>>(n&63)&1 != 0 }
 
 func (b bitset) empty() bool {
 	return !slices.ContainsFunc(b, func(word uint64) bool { return word != 0 })

@@ -35,7 +35,7 @@ func (e *Explainer) Reason(j *state.Job) api.Reason {
 	if why, known := Why(p.state, j, p.now); known {
 		return why.Reason
 	}
-	b := p.jobs[j.ID]
+	b := p.jobs.Get(j.ID)
 	if !j.HasPending() || len(j.Claims) > 0 || b == nil || len(b.queued) == 0 {
 		why, _ := e.Why(j.ID, false) // it fails only for a job that does not exist
 		return why.Reason
@@ -61,7 +61,7 @@ func (e *Explainer) Why(id api.JobID, inDepth bool) (api.Why, error) {
 	if !j.HasPending() {
 		return e.heldBack(j), nil
 	}
-	b := p.jobs[id]
+	b := p.jobs.Get(id)
 	switch {
 	case len(j.Claims) > 0:
 		return p.evicting(j).why(j), nil

@@ -11,6 +11,8 @@ import (
 type lineIndex struct {
 	// shuffled lists the leaves in which another class may have come to be first since a pass last came to its end.
 	shuffled []*queue
+	// roomy spares each call of mayHaveRoom a set.
+	roomy bitset
 	// serials counts the classes that there have been, and waitingLeaves the leaves that have any.
 	serials, waitingLeaves int
 }
@@ -85,12 +87,10 @@ func (sch *Scheduler) joinLine(c *class) {
 		return
 	}
 	u, q := c.user, c.queue()
-	if u.line == nil {
-		u.line = sorted(waiter.before)
-	}
-	if u.line.Set(c.waiter()); u.line.Len() == 1 {
+	if u.line.empty() {
 		u.slot, q.waiters = len(q.waiters), append(q.waiters, u)
 	}
+	u.line.add(c.waiter())
 	if pr := q.promise; pr == nil || c.first.priority > pr.priority || c.first.job < pr.job && !q.keepsPromises() || q.order == api.OrderShortFirst {
 		sch.shuffle(q)
 	}
@@ -101,7 +101,7 @@ func (sch *Scheduler) leaveLine(c *class) {
 		return
 	}
 	u, q := c.user, c.queue()
-	if u.line.Delete(c.waiter()); u.line.Len() == 0 {
+	if u.line.remove(c.waiter()); u.line.empty() {
 		last := q.waiters[len(q.waiters)-1]
 		q.waiters[u.slot], last.slot = last, u.slot
 		q.waiters = q.waiters[:len(q.waiters)-1]
@@ -124,8 +124,8 @@ func (x *lineIndex) forgetShuffles() {
 	x.shuffled = x.shuffled[:0]
 }
 
-// firstInLine returns the class that goes first in a leaf, of those that count, or nil.
-func (p *pass) firstInLine(q *queue, counts func(waiter) bool) (first *class) {
+// firstInLine returns the class that goes first in a leaf, of those that count, or nil. Unless among is nil, it has the shapes of all that do.
+func (p *pass) firstInLine(q *queue, among bitset, counts func(waiter) bool) (first *class) {
 	if q.sticky = nil; q.keepsPromises() {
 		if c := p.promisedClass(q); c != nil && c.queue() == q && !c.scavenges && counts(c.waiter()) {
 			q.sticky, first = c, c
@@ -136,7 +136,7 @@ func (p *pass) firstInLine(q *queue, counts func(waiter) bool) (first *class) {
 		ordered := q.order != api.OrderShortFirst // else only priorities are in order
 		level := first != nil && first != q.sticky && (!q.keepsPromises() || u.rank == first.user.rank)
 		ahead := first != nil && first != q.sticky && q.keepsPromises() && u.rank < first.user.rank
-		u.line.Scan(func(w waiter) bool {
+		u.line.walk(among, func(w waiter) bool {
 			if first != nil {
 				switch priority := first.first.priority; {
 				case w.priority < priority, w.priority == priority && ordered && !ahead && (!level || w.job > first.first.job):
@@ -153,4 +153,13 @@ func (p *pass) firstInLine(q *queue, counts func(waiter) bool) (first *class) {
 		})
 	}
 	return first
+}
+
+// mayHaveRoom is the shapes that may fit beside holds, or on a node that has none. It lasts until the next call.
+func (sch *Scheduler) mayHaveRoom() bitset {
+	sch.roomy = sch.roomy[:0]
+	for i := range max(len(sch.awake), len(sch.gapped)) {
+		sch.roomy = append(sch.roomy, sch.awake.word(i)|sch.gapped.word(i))
+	}
+	return sch.roomy
 }

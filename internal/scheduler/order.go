@@ -50,7 +50,7 @@ func (q *queue) keepsPromises() bool {
 }
 
 func (p *pass) promisedClass(q *queue) *class {
-	if b := p.jobs[p.state.Queue(q.name).Promised]; b != nil && len(b.queued) > 0 {
+	if b := p.jobs.Get(p.state.Queue(q.name).Promised); b != nil && len(b.queued) > 0 {
 		return b.queued[0].class
 	}
 	return nil

@@ -3,8 +3,6 @@ package scheduler
 import (
 	"cmp"
 
-	"github.com/tidwall/btree"
-
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
@@ -63,7 +61,7 @@ type user struct {
 	taken   state.Resources
 	running int
 	// line holds its classes in a leaf, and slot is its place among that leaf's waiters.
-	line *btree.BTreeG[waiter]
+	line waiters
 	slot int
 	// rank orders the users of a leaf. It was worked out from account, and from what ranked has.
 	rank    float64

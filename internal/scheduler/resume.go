@@ -156,7 +156,11 @@ func (p *pass) resumeTurn(q *queue) {
 	if promises { // the order may be another behind a promise
 		q.promise = nil
 	}
-	c := p.firstInLine(q, func(w waiter) bool { return p.mayFit(w, entitled) || promises && p.mayBePromised(w.class) })
+	var among bitset
+	if !promises && !entitled {
+		among = p.mayHaveRoom()
+	}
+	c := p.firstInLine(q, among, func(w waiter) bool { return p.mayFit(w, entitled) || promises && p.mayBePromised(w.class) })
 	q.promise = pr
 	switch promised := pr != nil && c == pr.class && c.first.job == pr.job; {
 	case c == nil:

@@ -114,7 +114,7 @@ func (sch *Scheduler) refreshShuns(id api.JobID, j *state.Job) {
 	}
 	for _, c := range sch.noteShuns(id, j) {
 		var concerned []api.JobID
-		for other, b := range sch.jobs {
+		for other, b := range sch.jobs.All() {
 			if len(b.queued) > 0 && other != id && c.binds(who{other, b.queued[0].class.user.uid, b.queued[0].spec}) {
 				concerned = append(concerned, other)
 			}

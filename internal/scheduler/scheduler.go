@@ -50,7 +50,7 @@ type Scheduler struct {
 	// seekers counts the classes that must be near other tasks. compared spares each choice a list.
 	seekers  int
 	compared []candidate
-	jobs     map[api.JobID]*backlog
+	jobs     state.ByJob[backlog]
 	classes  map[kind]*class
 	// special holds the classes that may use a reservation, and claimants the jobs for which evictions hold room.
 	special   map[*class]struct{}
@@ -87,7 +87,7 @@ func (sch *Scheduler) index() {
 		state: s, connected: sch.connected, now: sch.now, Probes: sch.Probes, stale: true, measured: sch.measured, observed: s.Applied(), thrift: sch.thrift,
 		crowdIndex: crowdIndex{tracked: map[crowdKey]*crowd{}}, shunIndex: newShunIndex(), gleaning: newGleaning(),
 		tree: newTree(s), hostIndex: newHostIndex(), runIndex: newRunIndex(), shapeIndex: newShapeIndex(),
-		jobs: map[api.JobID]*backlog{}, classes: map[kind]*class{}, special: map[*class]struct{}{},
+		classes: map[kind]*class{}, special: map[*class]struct{}{},
 		timers: sorted(func(a, b timer) bool {
 			return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.job, b.job), cmp.Compare(a.position, b.position)) < 0
 		}),

@@ -28,7 +28,7 @@ func (sch *Scheduler) Lines() []Line {
 // Stuck reports whether a job waits for what no end of other work will bring. [Explainer.Why] has the reason.
 func (e *Explainer) Stuck(id api.JobID) bool {
 	p := e.sch.last
-	b := p.jobs[id]
+	b := p.jobs.Get(id)
 	if b == nil || len(b.queued) == 0 {
 		return false
 	}

@@ -10,7 +10,7 @@ import (
 // with a million tasks in a plain map, every look is a wait for memory. The zero value is empty.
 type ByTask[T any] struct {
 	// firsts holds those of position 0, which is all that most jobs have.
-	firsts map[api.JobID]*T
+	firsts ByJob[T]
 	blocks map[blockKey]*block[T]
 	count  int
 	// latest is the block that was last changed, if it still has records.
@@ -40,7 +40,7 @@ func (m *ByTask[T]) Len() int { return m.count }
 // Get returns a task's record, or nil.
 func (m *ByTask[T]) Get(job api.JobID, position int) *T {
 	if position == 0 {
-		return m.firsts[job]
+		return m.firsts.Get(job)
 	} else if b := m.block(blockKey{job, position / blockSize}); b != nil {
 		return b[position%blockSize]
 	}
@@ -49,11 +49,11 @@ func (m *ByTask[T]) Get(job api.JobID, position int) *T {
 
 // Add gives a record to a task that has none.
 func (m *ByTask[T]) Add(job api.JobID, position int, record *T) {
-	if m.count++; m.firsts == nil {
-		m.firsts, m.blocks = map[api.JobID]*T{}, map[blockKey]*block[T]{}
+	if m.count++; m.blocks == nil {
+		m.blocks = map[blockKey]*block[T]{}
 	}
 	if position == 0 {
-		m.firsts[job] = record
+		m.firsts.Set(job, record)
 		return
 	}
 	key := blockKey{job, position / blockSize}
@@ -68,7 +68,7 @@ func (m *ByTask[T]) Add(job api.JobID, position int, record *T) {
 // Remove takes the record from a task that has one.
 func (m *ByTask[T]) Remove(job api.JobID, position int) {
 	if m.count--; position == 0 {
-		delete(m.firsts, job)
+		m.firsts.Set(job, nil)
 		return
 	}
 	key := blockKey{job, position / blockSize}
@@ -82,7 +82,7 @@ func (m *ByTask[T]) Remove(job api.JobID, position int) {
 // All yields the records in no order.
 func (m *ByTask[T]) All() iter.Seq[*T] {
 	return func(yield func(*T) bool) {
-		for _, record := range m.firsts {
+		for _, record := range m.firsts.All() {
 			if !yield(record) {
 				return
 			}
