@@ -102,7 +102,7 @@ func (sch *Scheduler) classOf(j *state.Job, e entry, nd *need) *class {
 	c := sch.classes[k]
 	if c == nil {
 		c = &class{kind: k, need: nd}
-		sch.classes[k], sch.seekers = c, sch.seekers+c.seekers()
+		sch.classes[k], sch.seekers = c, withSeeker(sch.seekers, c)
 		if k.shape.classes++; k.scavenges {
 			sch.scavengers[c] = struct{}{}
 		} else if sch.addToLeaf(c); k.displaced || k.reservation != "" {
@@ -131,7 +131,7 @@ func (sch *Scheduler) dropIfEmpty(c *class) {
 	if !c.scavenges {
 		sch.dropFromLeaf(c)
 	}
-	sch.seekers -= c.seekers()
+	sch.seekers = withoutSeeker(sch.seekers, c)
 	delete(sch.scavengers, c)
 	delete(sch.classes, c.kind)
 	delete(sch.special, c)

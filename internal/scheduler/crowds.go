@@ -124,16 +124,41 @@ func (sch *Scheduler) crowd(of *crowdOf) *crowd {
 	return c
 }
 
-func (x *crowdIndex) enterCrowds(r *run) {
-	for _, c := range x.tracked {
+func (sch *Scheduler) enterCrowds(r *run) {
+	for _, c := range sch.tracked {
 		c.add(r)
+	}
+	sch.alertSeekers(r)
+}
+
+func (sch *Scheduler) leaveCrowds(r *run) {
+	for _, c := range sch.tracked {
+		c.remove(r)
+	}
+	sch.alertSeekers(r)
+}
+
+// alertSeekers follows a run that has come or gone: a class that is to be near it may have gained, or lost, the right to a promise.
+func (sch *Scheduler) alertSeekers(r *run) {
+	for _, c := range sch.seekers {
+		if !c.queue().unsure && slices.ContainsFunc(c.need.rules, func(by rule) bool { return by.kind == sought && by.weigh(r.who, nil) > 0 }) {
+			sch.shuffle(c.queue())
+		}
 	}
 }
 
-func (x *crowdIndex) leaveCrowds(r *run) {
-	for _, c := range x.tracked {
-		c.remove(r)
+func withSeeker(seekers []*class, c *class) []*class {
+	if c.seekers() == 0 {
+		return seekers
 	}
+	return append(seekers, c)
+}
+
+func withoutSeeker(seekers []*class, c *class) []*class {
+	if c.seekers() == 0 {
+		return seekers
+	}
+	return slices.DeleteFunc(seekers, func(o *class) bool { return o == c })
 }
 
 // forgetCrowds drops, now and then, those that nobody has asked for since.

@@ -61,6 +61,11 @@ func (p *pass) keepHeadroom(c *class) *headroom {
 	return h
 }
 
+// needsHeadroom reports whether a whole pass would keep some for a class.
+func (p *pass) needsHeadroom(c *class) bool {
+	return c.beyondLimit() && !c.need.joins && p.couldStart(c)
+}
+
 // keepUsersHeadroom comes before any start, since a user's limit is no matter of the order among users or queues.
 func (p *pass) keepUsersHeadroom(q *queue) {
 	if !q.limited {

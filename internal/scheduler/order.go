@@ -16,6 +16,8 @@ type line struct {
 	// sticky is the class that keeps its promise from the pass before, and promise that of this pass.
 	sticky  *class
 	promise *promise
+	// gathered lists the nodes of the latest promise that a resumed pass has withdrawn, on which room may stand idle.
+	gathered []*host
 	// capped is for the first class that a limit shared with others holds back. It keeps its place while no other has the promise.
 	capped *headroom
 	// active counts the leaves at or beneath a queue that have more in line.

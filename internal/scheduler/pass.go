@@ -131,7 +131,7 @@ func (p *pass) goesOn() bool { return p.budget > 0 && p.err == nil }
 // again reports whether another pass could do more. A start can shift the order among queues, who may be evicted, what is held, and who is near.
 func (p *pass) again() bool {
 	evictions := p.state.Policy.Reclaim || p.state.Policy.Preempt || p.claimants.Len() > 0
-	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.headrooms)+p.seekers+len(p.ruling) > 0 || len(p.held) > 0 && p.hasReservations())
+	return p.budget == 0 || p.rearranged || p.started && (p.contended || evictions || len(p.headrooms)+len(p.seekers)+len(p.ruling) > 0 || len(p.held) > 0 && p.hasReservations())
 }
 
 // undo takes its holds back, for the next pass to make anew.
@@ -157,7 +157,7 @@ func (p *pass) do(c state.Command) {
 	}))
 }
 
-// gatherers lists the leaves whose promise comes before the order of shares, oldest job first: those for whose job room has stood
+// gatherers lists the leaves whose promise comes before the order of shares: those for whose job room has stood
 // idle, and that would not be overused by it, or run nothing. Otherwise a needier queue would take that room, over and over.
 // The tasks that have passed the job do not count, or a stream of them would keep it from ever coming first.
 func (p *pass) gatherers() (leaves []*queue) {
@@ -172,8 +172,15 @@ func (p *pass) gatherers() (leaves []*queue) {
 			leaves = append(leaves, q)
 		}
 	}
-	slices.SortFunc(leaves, func(a, b *queue) int { return cmp.Compare(a.heap[0].first.job, b.heap[0].first.job) })
+	slices.SortFunc(leaves, func(a, b *queue) int {
+		return cmp.Or(p.longerGathering(a, b), cmp.Compare(a.heap[0].first.job, b.heap[0].first.job))
+	})
 	return leaves
+}
+
+// longerGathering puts the leaf first for which room has stood idle longest. By the age of jobs, an array would be first task after task.
+func (p *pass) longerGathering(a, b *queue) int {
+	return cmp.Compare(cmp.Or(p.gathersSince(a), never), cmp.Or(p.gathersSince(b), never))
 }
 
 func (p *pass) mayGather(q *queue, nd *need) bool {

@@ -160,7 +160,9 @@ func (p *pass) resumeTurn(q *queue) {
 	if !promises && !entitled {
 		among = p.mayHaveRoom()
 	}
-	c := p.firstInLine(q, among, func(w waiter) bool { return p.mayFit(w, entitled) || promises && p.mayBePromised(w.class) })
+	c := p.firstInLine(q, among, func(w waiter) bool {
+		return p.mayFit(w, entitled) || promises && (p.mayBePromised(w.class) || p.needsHeadroom(w.class))
+	})
 	q.promise = pr
 	switch promised := pr != nil && c == pr.class && c.first.job == pr.job; {
 	case c == nil:
@@ -168,23 +170,35 @@ func (p *pass) resumeTurn(q *queue) {
 			p.withdraw(q)
 		}
 		q.unsure, q.spent = false, p.round
+	case promises && p.needsHeadroom(c):
+		p.stopped = true
 	case promised:
 		if q.unsure = false; pr.lifted || p.mayFit(c.waiter(), entitled) {
 			p.lift(pr)
 			p.retry(pr)
 		}
 	case promises:
-		if pr != nil {
-			p.withdraw(q)
-		}
-		if (c.refused == p.resumed || !p.attempt(c)) && !p.stopped && p.mayBePromised(c) {
-			q.unsure = false
-			p.promise(c)
-		}
+		p.lead(c)
 	case entitled:
 		p.attempt(c)
 	default:
 		p.backfill(c)
+	}
+}
+
+// lead starts a class that is first in its leaf, or gives it the promise. An earlier promise is withdrawn only if it is in the way.
+func (p *pass) lead(c *class) {
+	q := c.queue()
+	refused := func() bool { return c.refused == p.resumed || !p.attempt(c) && !p.stopped }
+	if pr := q.promise; pr != nil {
+		if !refused() || pr.lifted && !p.mayBePromised(c) {
+			return
+		}
+		p.withdraw(q)
+	}
+	if refused() && p.mayBePromised(c) {
+		q.unsure = false
+		p.promise(c)
 	}
 }
 

@@ -12,6 +12,9 @@ func (p *pass) startPromised() {
 			p.withdraw(q)
 		}
 	}
+	if p.contended && len(p.gains) > 0 { // or another's attempt would settle one on room that it has not been offered
+		p.settlePromises()
+	}
 	due := p.liftDue()
 	for _, pr := range due {
 		if q := pr.user.queue; p.contended && !p.mayGather(q, pr.need) { // needier queues come first
@@ -26,7 +29,7 @@ func (p *pass) startPromised() {
 			due = append(due, pr)
 		}
 	}
-	slices.SortFunc(due, olderFirst)
+	slices.SortFunc(due, p.olderFirst)
 	for _, pr := range due {
 		gathers := func(q *queue) bool {
 			return p.fitsUnheld(pr.shape) && p.gathersSince(q) != 0 && p.mayGather(q, pr.need)
@@ -39,7 +42,7 @@ func (p *pass) startPromised() {
 }
 
 // liftDue lifts the promises on whose nodes room has come free, and all that share a node with those, or two could each keep
-// the other from its room. It returns them oldest job first.
+// the other from its room. It returns them in their turn.
 func (p *pass) liftDue() (due []*promise) {
 	// A node from which one is lifted joins the gaps if it has other holds.
 	for found := true; found; {
@@ -52,11 +55,13 @@ func (p *pass) liftDue() (due []*promise) {
 			}
 		}
 	}
-	slices.SortFunc(due, olderFirst)
+	slices.SortFunc(due, p.olderFirst)
 	return due
 }
 
-func olderFirst(a, b *promise) int { return cmp.Compare(a.job, b.job) }
+func (p *pass) olderFirst(a, b *promise) int {
+	return cmp.Or(p.longerGathering(a.user.queue, b.user.queue), cmp.Compare(a.job, b.job))
+}
 
 // lift takes a promise out of the pass, with its holds.
 func (p *pass) lift(pr *promise) {
@@ -82,7 +87,9 @@ func (p *pass) lift(pr *promise) {
 
 func (p *pass) withdraw(q *queue) {
 	p.lift(q.promise)
-	p.release(q.promise)
+	if p.release(q.promise); q.promise.hosts != nil {
+		q.gathered = q.promise.hosts
+	}
 	q.promise = nil
 }
 
@@ -109,8 +116,8 @@ func (p *pass) retry(pr *promise) {
 // sampleSize is the number of nodes, beside one for each of its parts, among which a resumed pass finds a promise its room.
 const sampleSize = 16
 
-// shortlist returns the nodes on which a promise is to look for its room, or nil for all: those that it had, or else some
-// without holds, of which half have a run that ends soon.
+// shortlist returns the nodes on which a promise is to look for its room, or nil for all: those that it had, or else those of
+// the promise before it and some without holds, of which half have a run that ends soon.
 func (p *pass) shortlist(pr *promise) []*host {
 	if pr.remote {
 		return nil
@@ -118,14 +125,18 @@ func (p *pass) shortlist(pr *promise) []*host {
 		return pr.hosts
 	}
 	p.walks++
-	nd, sample := pr.need, p.sample[:0]
+	nd, before := pr.need, pr.user.queue.gathered
+	sample := append(p.sample[:0], before...)
 	size, left := sampleSize+2*(len(nd.parts)-1), 0
 	add := func(h *host) bool {
 		if h.walk != p.walks && h.open && len(h.holds) == 0 && h.size.Covers(pr.shape.amount) && nd.suits(&h.node) == fits {
 			h.walk, sample = p.walks, append(sample, h)
 		}
 		left--
-		return len(sample) < size && left > 0
+		return len(sample) < len(before)+size && left > 0
+	}
+	for _, h := range before {
+		h.walk = p.walks
 	}
 	left, size = 4*size, size/2
 	p.byEnd.Scan(func(e ending) bool { return add(e.run.host) })

@@ -47,8 +47,8 @@ type Scheduler struct {
 	packer
 	// measured is what the nodes that can measure have last said that their tasks use.
 	measured map[state.NodeID]state.Resources
-	// seekers counts the classes that must be near other tasks. compared spares each choice a list.
-	seekers  int
+	// seekers lists the classes that must be near other tasks. compared spares each choice a list.
+	seekers  []*class
 	compared []candidate
 	jobs     state.ByJob[backlog]
 	classes  map[kind]*class
@@ -184,7 +184,7 @@ func (sch *Scheduler) pass(most int, apply func(state.Command) error) (again boo
 	if sch.stale && !sch.affordsWholePass() && p.mayResume() {
 		p.budget, p.apply, p.started, p.rearranged, sch.reviewAt = most, apply, false, false, sch.now.Add(rest)
 		if p.resume() {
-			return p.finish(p.budget == 0 || p.rearranged || p.started && p.seekers > 0)
+			return p.finish(p.budget == 0 || p.rearranged || p.started && len(p.seekers) > 0)
 		}
 		most = p.budget
 	}
