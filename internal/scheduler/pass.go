@@ -1,7 +1,6 @@
 package scheduler
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -76,8 +75,8 @@ func (p *pass) run() {
 		}
 	}
 	p.contended = p.root.active > 1
-	for _, q := range p.gatherers() {
-		p.turn(q)
+	for _, c := range p.gatherers() {
+		p.turnToGather(c)
 	}
 	// Where room can be reclaimed, it is lent only once every queue has had its own. Else it would be taken back at once.
 	// The leaves that have a job within its share further back in line borrow first, or that job would take it back.
@@ -157,37 +156,6 @@ func (p *pass) do(c state.Command) {
 	}))
 }
 
-// gatherers lists the leaves whose promise comes before the order of shares: those for whose job room has stood
-// idle, and that would not be overused by it, or run nothing. Otherwise a needier queue would take that room, over and over.
-// The tasks that have passed the job do not count, or a stream of them would keep it from ever coming first.
-func (p *pass) gatherers() (leaves []*queue) {
-	for _, q := range p.leaves {
-		if !p.contended || len(q.heap) == 0 || p.gathersSince(q) == 0 || q.heap[0] != p.promisedClass(q) {
-			continue
-		}
-		if c := q.heap[0]; p.state.Policy.Reclaim && c.evictable && !q.rules.Unreclaimable && p.wouldBorrow(q, c.need) {
-			continue // it would be reclaimed as soon as it started
-		}
-		if p.mayGather(q, q.heap[0].need) {
-			leaves = append(leaves, q)
-		}
-	}
-	slices.SortFunc(leaves, func(a, b *queue) int {
-		return cmp.Or(p.longerGathering(a, b), cmp.Compare(a.heap[0].first.job, b.heap[0].first.job))
-	})
-	return leaves
-}
-
-// longerGathering puts the leaf first for which room has stood idle longest. By the age of jobs, an array would be first task after task.
-func (p *pass) longerGathering(a, b *queue) int {
-	return cmp.Compare(cmp.Or(p.gathersSince(a), never), cmp.Or(p.gathersSince(b), never))
-}
-
-func (p *pass) mayGather(q *queue, nd *need) bool {
-	p.divide()
-	return q.taken == q.passers || q.deserves(nd.total.Minus(q.passers), p.root)
-}
-
 // turn deals with the class that is first in a leaf's line.
 func (p *pass) turn(q *queue) {
 	if !p.goesOn() {
@@ -200,6 +168,8 @@ func (p *pass) turn(q *queue) {
 		p.moveOn(q)
 	case p.yielded[c] != 0: // a promise would keep the room from the job that it has yielded to
 		q.pop()
+	case q.promise != nil && c.first.priority > q.promise.priority && p.mayBePromised(c):
+		p.displace(q)
 	case q.promise == nil && p.mayBePromised(c):
 		q.pop()
 		p.promise(c)
