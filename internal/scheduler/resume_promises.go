@@ -125,8 +125,7 @@ func (p *pass) shortlist(pr *promise) []*host {
 		return pr.hosts
 	}
 	p.walks++
-	nd, before := pr.need, pr.user.queue.gathered
-	sample := append(p.sample[:0], before...)
+	nd, before, sample := pr.need, pr.user.queue.gathered, p.sample[:0]
 	size, left := sampleSize+2*(len(nd.parts)-1), 0
 	add := func(h *host) bool {
 		if h.walk != p.walks && h.open && len(h.holds) == 0 && h.size.Covers(pr.shape.amount) && nd.suits(&h.node) == fits {
@@ -136,7 +135,7 @@ func (p *pass) shortlist(pr *promise) []*host {
 		return len(sample) < len(before)+size && left > 0
 	}
 	for _, h := range before {
-		h.walk = p.walks
+		h.walk, sample = p.walks, append(sample, h)
 	}
 	left, size = 4*size, size/2
 	p.byEnd.Scan(func(e ending) bool { return add(e.run.host) })
