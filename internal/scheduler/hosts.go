@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/state"
 )
@@ -33,9 +31,9 @@ type host struct {
 	marks  []mark
 	marked state.Time
 	heldAt int // in pass.held
-	// filed is its entry in byRoom, if that has a host. moved is set while that may be out of date.
-	filed indexed
-	moved bool
+	// shelved is set while byRoom has it, with so much room. moved is set while that may be out of date.
+	shelvedWith    state.Resources
+	shelved, moved bool
 	// gain is the number of its latest gain, plus 1. gaping is set while it is among the gaps, and swept once it has been offered to the shapes.
 	gain          int
 	gaping, swept bool
@@ -54,7 +52,7 @@ type hostIndex struct {
 	// atHand is the latest that was chosen or refreshed.
 	atHand *host
 	// byRoom is brought up to date only when it is read. moved lists the nodes that have changed since.
-	byRoom *btree.BTreeG[indexed]
+	byRoom byRoom
 	moved  []*host
 	// ring lists the nodes, for samples to be drawn in turn.
 	ring []*host
@@ -67,31 +65,8 @@ type hostIndex struct {
 	policed int
 }
 
-type indexed struct {
-	free   state.Resources
-	prefix uint64
-	host   *host
-}
-
-// before puts the fullest node first, and then that of the lowest id. One without a host comes before its equals.
-func (r indexed) before(o indexed) bool {
-	switch {
-	case r.free.GPUs != o.free.GPUs:
-		return r.free.GPUs < o.free.GPUs
-	case r.free.CPUs != o.free.CPUs:
-		return r.free.CPUs < o.free.CPUs
-	case r.free.Mem != o.free.Mem:
-		return r.free.Mem < o.free.Mem
-	case r.prefix != o.prefix:
-		return r.prefix < o.prefix
-	}
-	return r.host != o.host && o.host != nil && (r.host == nil || r.host.id < o.host.id)
-}
-
-func (h *host) indexed() indexed { return indexed{h.free, h.prefix, h} }
-
 func newHostIndex() hostIndex {
-	return hostIndex{hosts: map[state.NodeID]*host{}, byRoom: sorted(indexed.before), layout: 1}
+	return hostIndex{hosts: map[state.NodeID]*host{}, layout: 1}
 }
 
 // host returns that of a node, or nil.
@@ -167,72 +142,5 @@ func (sch *Scheduler) refreshNode(id state.NodeID) {
 		sch.gain(h)
 	} else if len(h.holds) > 0 {
 		sch.gapVersion++
-	}
-}
-
-// sortedHosts returns the open nodes by their free room.
-func (x *hostIndex) sortedHosts() *btree.BTreeG[indexed] {
-	for _, h := range x.moved {
-		if h.moved = false; h.open && h.filed == h.indexed() {
-			continue
-		}
-		if h.filed.host != nil {
-			x.byRoom.Delete(h.filed)
-		}
-		if h.filed = (indexed{}); h.open {
-			h.filed = h.indexed()
-			x.byRoom.Set(h.filed)
-		}
-	}
-	x.moved = x.moved[:0]
-	return x.byRoom
-}
-
-// withRoom yields the open nodes that have an amount free, the fullest first, until visit returns false.
-func (sch *Scheduler) withRoom(amount state.Resources, visit func(*host) bool) {
-	for from, more := (indexed{free: amount}), true; more; {
-		more = false
-		sch.sortedHosts().Ascend(from, func(r indexed) bool {
-			// Leap over the other nodes that have as much of one resource free, but too little of the next.
-			switch sch.Probes++; {
-			case r.free.CPUs < amount.CPUs:
-				from, more = indexed{free: state.Resources{GPUs: r.free.GPUs, CPUs: amount.CPUs, Mem: amount.Mem}}, true
-			case r.free.Mem < amount.Mem:
-				from, more = indexed{free: state.Resources{GPUs: r.free.GPUs, CPUs: r.free.CPUs, Mem: amount.Mem}}, true
-			default:
-				return visit(r.host)
-			}
-			return false
-		})
-	}
-}
-
-// withMostRoom is withRoom, the emptiest first.
-func (sch *Scheduler) withMostRoom(amount state.Resources, visit func(*host) bool) {
-	sch.sortedHosts().Reverse(func(r indexed) bool {
-		if sch.Probes++; !r.free.Covers(amount) {
-			return compareAmounts(r.free, amount) > 0
-		}
-		return visit(r.host)
-	})
-}
-
-// openHosts yields the open nodes that suit a need, the fullest first.
-func (sch *Scheduler) openHosts(nd *need, visit func(*host) bool) {
-	sch.sortedHosts().Scan(func(r indexed) bool {
-		sch.Probes++
-		return nd.suits(&r.host.node) != fits || visit(r.host)
-	})
-}
-
-// openAmong is openHosts for nil, and else yields those of some nodes, in their order.
-func (sch *Scheduler) openAmong(only []*host, nd *need, visit func(*host) bool) {
-	if only == nil {
-		sch.openHosts(nd, visit)
-	}
-	for _, h := range only {
-		if sch.Probes++; h.open && nd.suits(&h.node) == fits && !visit(h) {
-			return
-		}
 	}
 }
