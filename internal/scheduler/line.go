@@ -87,10 +87,8 @@ func (sch *Scheduler) joinLine(c *class) {
 		return
 	}
 	u, q := c.user, c.queue()
-	if u.line.empty() {
-		u.slot, q.waiters = len(q.waiters), append(q.waiters, u)
-	}
 	u.line.add(c.waiter())
+	u.stir()
 	if pr := q.promise; pr == nil || c.first.priority > pr.priority || c.first.job < pr.job && !q.keepsPromises() || q.order == api.OrderShortFirst {
 		sch.shuffle(q)
 	}
@@ -101,11 +99,8 @@ func (sch *Scheduler) leaveLine(c *class) {
 		return
 	}
 	u, q := c.user, c.queue()
-	if u.line.remove(c.waiter()); u.line.empty() {
-		last := q.waiters[len(q.waiters)-1]
-		q.waiters[u.slot], last.slot = last, u.slot
-		q.waiters = q.waiters[:len(q.waiters)-1]
-	}
+	u.line.remove(c.waiter())
+	u.stir()
 	if q.promise != nil && q.promise.class == c {
 		sch.shuffle(q)
 	}
@@ -126,22 +121,20 @@ func (x *lineIndex) forgetShuffles() {
 
 // firstInLine returns the class that goes first in a leaf, of those that count, or nil. Unless among is nil, it has the shapes of all that do.
 func (p *pass) firstInLine(q *queue, among bitset, counts func(waiter) bool) (first *class) {
+	ranking := p.ranking(q)
 	if q.sticky = nil; q.keepsPromises() {
 		if c := p.promisedClass(q); c != nil && c.queue() == q && !c.scavenges && counts(c.waiter()) {
 			q.sticky, first = c, c
 		}
 	}
-	for _, u := range q.waiters {
-		p.rankUser(u)
-		ordered := q.order != api.OrderShortFirst // else only priorities are in order
-		level := first != nil && first != q.sticky && (!q.keepsPromises() || u.rank == first.user.rank)
-		ahead := first != nil && first != q.sticky && q.keepsPromises() && u.rank < first.user.rank
-		u.line.walk(among, func(w waiter) bool {
-			if first != nil {
-				switch priority := first.first.priority; {
-				case w.priority < priority, w.priority == priority && ordered && !ahead && (!level || w.job > first.first.job):
-					return false
-				}
+	ordered := q.order != api.OrderShortFirst // else only priorities are in order
+	for _, s := range ranking {
+		if first != nil && q.leads(first, s) {
+			break
+		}
+		s.user.line.walk(among, func(w waiter) bool {
+			if first != nil && q.leads(first, standing{w.priority, s.rank, w.job, nil}) {
+				return false
 			}
 			if !counts(w) {
 				return true

@@ -23,9 +23,9 @@ type line struct {
 	// active counts the leaves at or beneath a queue that have more in line.
 	active int
 
-	// waiters lists the users that have classes, and shapes holds the shapes of those.
-	waiters []*user
-	shapes  bitset
+	standings standings
+	// shapes holds those of its classes.
+	shapes bitset
 	// shuffled is set while it is listed as such, and unsure until a resumed pass has found who is to have its promise.
 	shuffled, unsure bool
 }

@@ -60,9 +60,10 @@ type user struct {
 	parent  *user
 	taken   state.Resources
 	running int
-	// line holds its classes in a leaf, and slot is its place among that leaf's waiters.
-	line waiters
-	slot int
+	// line holds its classes in a leaf, and standing is its entry in that leaf's ranking, if it has one.
+	line     waiters
+	standing standing
+	stirred  bool
 	// rank orders the users of a leaf. It was worked out from account, and from what ranked has.
 	rank    float64
 	ranked  rankedAs
@@ -118,6 +119,7 @@ func (u *user) book(amount state.Resources, tasks int) {
 
 // take counts an amount, which may be negative, against every limit above a user of a leaf.
 func (u *user) take(amount state.Resources) {
+	u.stir()
 	for at := u; at != nil; at = at.parent {
 		at.taken = at.taken.Plus(amount)
 	}

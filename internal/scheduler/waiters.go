@@ -24,6 +24,8 @@ const longestStretch = 64
 
 func (l *waiters) empty() bool { return len(l.stretches) == 0 }
 
+func (l *waiters) first() waiter { return l.stretches[0].waiters[0] }
+
 // find returns the place of a waiter, or that which it would get. The line must not be empty.
 func (l *waiters) find(w waiter) (number, at int) {
 	number = sort.Search(len(l.stretches)-1, func(i int) bool { return !l.stretches[i].last.before(w) })

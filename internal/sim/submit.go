@@ -55,6 +55,7 @@ type fate struct {
 func (r *replay) planArrivals() {
 	w := r.workload
 	r.uids, r.arrivals = map[string]uint32{}, make([]arrival, 0, w.jobCount())
+	r.offers, r.records = make([]offer, 0, len(w.Jobs)), make([]record, 0, w.jobCount()+1)
 	for i := range w.Jobs {
 		j, at := &w.Jobs[i].Object, r.origin
 		if j.Sim.Submit != nil {
