@@ -105,8 +105,12 @@ func (sch *Scheduler) refreshTask(id api.JobID, position int) {
 	if old != nil {
 		sch.removeRun(old)
 	}
-	if facts.host != nil {
-		sch.addRun(&run{runFacts: facts, grant: t.Grant, counted: t.Counted})
+	if facts.host == nil {
+		return
+	}
+	sch.addRun(&run{runFacts: facts, grant: t.Grant, counted: t.Counted})
+	if old != nil && old.end != facts.end && len(facts.host.holds) > 0 { // a promise there may have to wait for another time
+		sch.gain(facts.host)
 	}
 }
 

@@ -104,3 +104,15 @@ func TestAnUrgentJobDoesNotMoveAPromise(t *testing.T) {
 		})
 	}
 }
+
+func TestShorterLimitFreesTheRoomBesideAPromise(t *testing.T) {
+	bothWays(t, func(s *story) {
+		s.play("queue default order: fifo; node n 4 8G; submit time: 20m; submit cpus: 2, time: 5m; submit cpus: 3, time: 5m; submit time: 1h")
+		if s.state.Job(4).Started != 0 {
+			s.t.Fatal("job 4 has taken room that is promised")
+		}
+		if s.play("update 1 time: 2m"); s.state.Job(4).Started == 0 {
+			s.t.Fatal("job 4 waits, though the promise no longer needs its CPU")
+		}
+	})
+}
