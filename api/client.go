@@ -126,11 +126,16 @@ func change[Answer, Body any](ctx context.Context, c *Client, method, path strin
 		var none Answer
 		return none, err
 	}
-	answer, err := call[Answer](ctx, c, request{method, path, query, data, rand.Text(), callPatience})
+	answer, err := call[Answer](ctx, c, request{method, path, query, data, newRequestID(), callPatience})
 	if code := CodeOf(err); err != nil && c.reached.Load() && (code == "" || code == Unavailable) {
 		err = fmt.Errorf("%w; the request may still take effect, so look before you repeat it", err)
 	}
 	return answer, err
+}
+
+func newRequestID() string {
+	const tick = 16 // milliseconds, of which the stem's ten digits hold five centuries
+	return fmt.Sprintf("%0*x%s", envelope.RequestIDStem, time.Now().UnixMilli()/tick, rand.Text())
 }
 
 // send makes one try. An answer that is an error is returned as an [*Error].

@@ -16,6 +16,8 @@ const (
 	entryWeight = 256
 	// leastLogWeight calls for a snapshot of a small state.
 	leastLogWeight = 4 << 20
+	// logPerSnapshot is how many times the size of the last the log may weigh, which trades the time of a restart for that of every commit.
+	logPerSnapshot = 3
 )
 
 // fsm applies the log to this package's state and to the application's.

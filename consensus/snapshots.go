@@ -172,7 +172,7 @@ func (n *Node) snapshotOnDemand(store *snapshotStore) {
 		if listed, _ := store.List(); len(listed) > 0 {
 			last = *listed[0]
 		}
-		r.fsm.snapshotAfter(max(leastLogWeight, last.Size))
+		r.fsm.snapshotAfter(max(leastLogWeight, logPerSnapshot*last.Size))
 		select {
 		case <-r.fsm.wantSnapshot:
 		case <-n.ctx.Done():

@@ -5,6 +5,9 @@ package envelope
 // again with the same id within ten minutes, it gets the first answer and has no second effect.
 const RequestIDHeader = "Idempotency-Key"
 
+// RequestIDStem is the length of the start that ids may share, to have their answers stored side by side. The client's is the time.
+const RequestIDStem = 10
+
 // Submitted is the answer to a submission.
 type Submitted struct {
 	ID uint64 `json:"id"`

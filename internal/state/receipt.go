@@ -54,7 +54,7 @@ func newReceipts() receipts {
 	less := func(a, b receiptNumber) bool {
 		return a.key[0] < b.key[0] || a.key[0] == b.key[0] && a.key[1] < b.key[1]
 	}
-	// Keys are random, so each copies a node of its own after a clone: small nodes are cheaper.
+	// Keys may be far apart, and each then copies a node of its own after a clone: small nodes are cheaper.
 	return receipts{numbers: btree.NewBTreeGOptions(less, btree.Options{Degree: 8, NoLocks: true})}
 }
 

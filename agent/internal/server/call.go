@@ -104,6 +104,9 @@ func (c *call) requestKey() state.RequestKey {
 		return state.RequestKey{}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %d %s %q %q", c.caller.Name, c.caller.UID, c.r.Method, c.r.URL.RequestURI(), id))
+	// Keys that begin alike lie together in the state's index, where a wholly random one costs every voter a walk through cold memory.
+	stem := sha256.Sum256([]byte(id[:min(len(id), envelope.RequestIDStem)]))
+	copy(sum[:3], stem[:])
 	return state.RequestKey{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }
 
