@@ -1,4 +1,4 @@
-# Room that is kept for some jobs. For admins; it needs the queues of queues.yaml.
+# Room that is kept for some jobs. For admins; it needs the queues of queues.yaml, and a pool of four CPUs.
 #
 #   muster apply -f reservations.yaml
 #   muster run --queue research/vision --reservation debug -- ./test

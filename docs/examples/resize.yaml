@@ -1,10 +1,10 @@
 # A queue whose tasks book what they turn out to need. For admins.
 #
 #   muster apply -f resize.yaml
-#   muster submit --queue elastic/batch -- ./simulate
+#   muster submit --queue adaptive/batch -- ./simulate
 #   muster top
 kind: Queue
-name: elastic
+name: adaptive
 resize:
   interval: 5m
   minElapsed: 1m
@@ -14,9 +14,9 @@ resize:
 ---
 # Beneath it, one that only grows, and keeps a fixed margin.
 kind: Queue
-name: elastic/cautious
+name: adaptive/cautious
 resize: {cpu: inc, mem: inc, window: 6h, headroom: 25%}
 ---
 # And one that has the settings of its parent.
 kind: Queue
-name: elastic/batch
+name: adaptive/batch

@@ -117,7 +117,16 @@ func BenchmarkIdle(b *testing.B) {
 			return figures{memory(int64(resident)), cpu}
 		}
 	}
-	muster, slurm := watch("agent and keeper", n.agent.Process.Pid, n.keeper()), func() figures { return nil }
+	procs, err := procfs.AllProcs()
+	must(b, err)
+	keeper := n.keeper()
+	daemons := []int{n.agent.Process.Pid, keeper}
+	for _, p := range procs {
+		if stat, err := p.Stat(); err == nil && stat.PPID == keeper {
+			daemons = append(daemons, p.PID)
+		}
+	}
+	muster, slurm := watch("agent, keeper and starter", daemons...), func() figures { return nil }
 	if s != nil {
 		slurm = watch("slurmctld, slurmd and munged", s.daemons()...)
 	}

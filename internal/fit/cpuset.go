@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// CPUSet is a set of CPU numbers, as bits. It is never changed in place, and
+// CPUSet is a set of the numbers of CPUs, or of GPUs or NUMA nodes, as bits. It is never changed in place, and
 // has no zero word at its end, so that equal sets are equal slices.
 type CPUSet []uint64
 

@@ -191,9 +191,7 @@ func (m *Machine) bind(taken *Taken, cpus CPUSet, mem int64, allowed CPUSet) []P
 	})
 	bound, mem := make([]Portion, len(givers)), max(mem, 0)
 	for i, g := range givers {
-		hi, lo := bits.Mul64(uint64(mem), uint64(g.cpus))
-		part, _ := bits.Div64(hi, lo, uint64(weight))
-		bound[i] = Portion{NUMA: m.nodes[g.node].id, Mem: min(int64(part), g.room)}
+		bound[i] = Portion{NUMA: m.nodes[g.node].id, Mem: min(partOf(mem, g.cpus, weight), g.room)}
 		mem, weight = mem-bound[i].Mem, weight-g.cpus
 	}
 	var used CPUSet
@@ -216,4 +214,11 @@ func (m *Machine) bind(taken *Taken, cpus CPUSet, mem int64, allowed CPUSet) []P
 	}
 	slices.SortFunc(bound, func(a, b Portion) int { return cmp.Compare(a.NUMA, b.NUMA) })
 	return bound
+}
+
+// partOf is amount × part ÷ whole, rounded down, with no overflow if the part is no more than the whole.
+func partOf(amount, part, whole int64) int64 {
+	high, low := bits.Mul64(uint64(amount), uint64(part))
+	quotient, _ := bits.Div64(high, low, uint64(whole))
+	return int64(quotient)
 }

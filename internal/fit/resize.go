@@ -1,8 +1,6 @@
 package fit
 
 import (
-	"cmp"
-	"math/bits"
 	"slices"
 )
 
@@ -163,11 +161,7 @@ func (m *Machine) rebind(others Taken, g Grant, nodes CPUSet, r *Request) ([]Por
 		added = m.bind(&taken, g.CPUs, more, nil)
 	}
 	for _, p := range added {
-		if i, listed := slices.BinarySearchFunc(bound, p.NUMA, func(p Portion, id int) int { return cmp.Compare(p.NUMA, id) }); listed {
-			bound[i].Mem += p.Mem
-		} else {
-			bound = slices.Insert(bound, i, p)
-		}
+		bound = addPortion(bound, p.NUMA, p.Mem)
 	}
 	return bound, added != nil
 }
@@ -176,9 +170,8 @@ func (m *Machine) rebind(others Taken, g Grant, nodes CPUSet, r *Request) ([]Por
 func scaleDown(portions []Portion, from, to int64) {
 	for i, p := range portions {
 		if p.Mem > 0 {
-			hi, lo := bits.Mul64(uint64(p.Mem), uint64(to))
-			part, _ := bits.Div64(hi, lo, uint64(from))
-			portions[i].Mem, from, to = int64(part), from-p.Mem, to-int64(part)
+			part := partOf(to, p.Mem, from)
+			portions[i].Mem, from, to = part, from-p.Mem, to-part
 		}
 	}
 }

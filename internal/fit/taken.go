@@ -12,6 +12,16 @@ type Portion struct {
 	Mem  int64
 }
 
+// addPortion changes a list in place, and keeps it in order.
+func addPortion(list []Portion, numa int, mem int64) []Portion {
+	i, listed := slices.BinarySearchFunc(list, numa, func(p Portion, id int) int { return cmp.Compare(p.NUMA, id) })
+	if !listed {
+		list = slices.Insert(list, i, Portion{NUMA: numa})
+	}
+	list[i].Mem += mem
+	return list
+}
+
 // Grant is what has been chosen for one task.
 type Grant struct {
 	CPUs CPUSet `cbor:"1,keyasint,omitempty"`
@@ -46,11 +56,7 @@ func (t Taken) add(g Grant, sign int64) Taken {
 	if len(g.Bound) > 0 {
 		t.Bound = slices.Clone(t.Bound)
 		for _, p := range g.Bound {
-			i, listed := slices.BinarySearchFunc(t.Bound, p.NUMA, func(p Portion, id int) int { return cmp.Compare(p.NUMA, id) })
-			if !listed {
-				t.Bound = slices.Insert(t.Bound, i, Portion{NUMA: p.NUMA})
-			}
-			t.Bound[i].Mem += sign * p.Mem
+			t.Bound = addPortion(t.Bound, p.NUMA, sign*p.Mem)
 		}
 		t.Bound = slices.DeleteFunc(t.Bound, func(p Portion) bool { return p.Mem == 0 })
 	}
