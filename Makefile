@@ -92,7 +92,8 @@ fuzz:
 		$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
 	done
 
-# The linters reopen cgo sources by the path that the build cache recorded. Naming this checkout keeps out the entries of others.
+# The linters reopen sources by the paths that caches have recorded, so no entry may come from another checkout.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.cache/lint
 lint: export CGO_CPPFLAGS += "-I$(CURDIR)"
 lint:
 	$(GO) vet -tags vm,chaos,clients ./...
