@@ -74,9 +74,9 @@ func (p *pass) lift(pr *promise) {
 		return
 	}
 	p.settled--
-	p.ruling = slices.DeleteFunc(p.ruling, func(pl *pledge) bool { return pl.queue == q })
+	p.ruling = slices.DeleteFunc(p.ruling, func(pl *pledge) bool { return pl.queue == q && pl.inside == nil })
 	for _, h := range pr.hosts {
-		if h.holds, h.marks = slices.DeleteFunc(h.holds, func(held hold) bool { return held.queue == q }), h.marks[:0]; len(h.holds) == 0 {
+		if h.holds, h.marks = slices.DeleteFunc(h.holds, func(held hold) bool { return held.queue == q && held.inside == nil }), h.marks[:0]; len(h.holds) == 0 {
 			last := p.held[len(p.held)-1]
 			p.held[h.heldAt], last.heldAt = last, h.heldAt
 			p.held = p.held[:len(p.held)-1]

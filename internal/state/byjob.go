@@ -6,7 +6,7 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// ByJob holds a record for each of some jobs. Ids are dense, so pages of them take less memory than a plain map, and a look fewer visits to it.
+// ByJob holds a record for each of some jobs. Ids are dense, so pages of them are smaller than a plain map, and quicker.
 // The zero value is empty.
 type ByJob[T any] struct {
 	pages map[api.JobID]*page[T]

@@ -180,7 +180,7 @@ func (j *Job) clone() *Job {
 
 // Record returns that of a task, or nil. It never changes, and so may be kept.
 func (j *Job) Record(position int) *Task {
-	if j.latest != nil && j.latest.Position == position || j.dropped == position+1 {
+	if j.latest != nil && j.latest.Position == position || j.dropped > 0 && j.dropped == position+1 {
 		return j.latest
 	}
 	t, _ := j.tasks.Get(position)

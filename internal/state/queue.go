@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/resize"
 )
 
-// Queue is one node of the tree of queues. It is replaced, never changed in place.
+// Queue is one node of the tree of queues. Its Rules are replaced, never changed in place.
 type Queue struct {
 	Name   string `cbor:"1,keyasint"`
 	Rules  *Rules `cbor:"2,keyasint"`

@@ -83,7 +83,7 @@ type State struct {
 	open       *btree.BTreeG[phased] // the instances that are not over
 	reliances  *btree.BTreeG[reliance]
 
-	// writer marks the jobs, the nodes and the tally that no clone shares, which may be changed in place.
+	// writer marks the records and the tally that no clone shares, which may be changed in place.
 	writer, tallyWriter *byte
 	recentJobs          recent[api.JobID, Job]
 	recentNodes         recent[NodeID, Node]
