@@ -65,9 +65,9 @@ func pagePlans(b *tab, a client) {
 
 func pageArrays(b *tab, a client) {
 	a.apply(`{kind: Queue, name: narrow, capability: {cpus: 0.2}}`)
-	// Of its tasks 0 to 25 succeed, 26 waits to be tried again, 27 and 28 run, 29 is cancelled, and the others wait.
+	// Of its tasks 0 to 25 succeed, 26 waits to be tried again, 27 and 28 run, 29 is cancelled, and the others wait. The fence keeps them out of lanes, and so in order.
 	id := a.submit(`echo "output of $MUSTER_TASK_INDEX"; case $MUSTER_TASK_INDEX in 26) exit 1;; 2[78]) exec sleep 1000; esac`,
-		"--queue", "narrow", "--cpus", "0.1", "--array", "0-999999", "--retries", "1", "--retry-delay", "1h")
+		"--queue", "narrow", "--cpus", "0.1", "--array", "0-999999", "--fence", "--retries", "1", "--retry-delay", "1h")
 	eventually(b.t, "the array has come to rest", func() bool {
 		counts := a.status(id).Counts
 		return counts.Succeeded == 26 && counts.Running == 2 && a.try("logs", id+".28").stdout != ""
