@@ -12,6 +12,7 @@ import (
 const firstPort, ports = 20_000, 10_000
 
 // seatsOf chooses the CPUs, memory and GPUs of a leaf's need that starts now on some nodes. It returns nil if it does not fit there.
+// The list is that of [pass.briefSketch].
 func (p *pass) seatsOf(leaf *queue, nd *need, nodes []state.NodeID, v view) []seat {
 	sk := p.briefSketch(leaf, nd, v)
 	sk.complete = true

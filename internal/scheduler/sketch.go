@@ -72,10 +72,10 @@ func (p *pass) sketchNow(leaf *queue, nd *need, v view) *sketch {
 	return p.sketchFor(p.now, p.viewOf(leaf, nd, v))
 }
 
-// briefSketch is sketchNow, but lasts only until the next call. It spares each start two allocations.
+// briefSketch is sketchNow, but lasts only until the next call. It spares each start three allocations.
 func (p *pass) briefSketch(leaf *queue, nd *need, v view) *sketch {
 	v = p.viewOf(leaf, nd, v)
-	p.brief = sketch{state: p.state, sch: p.Scheduler, gone: p.gone(p.now, v), heeds: p, view: v, start: p.now}
+	p.brief = sketch{state: p.state, sch: p.Scheduler, gone: p.gone(p.now, v), heeds: p, view: v, start: p.now, seats: p.brief.seats[:0]}
 	return &p.brief
 }
 

@@ -138,7 +138,9 @@ func (s *State) endAttempt(j *Job, t *Task, how Outcome, stopped bool, at Time, 
 	}
 	s.setTask(j, t)
 	if t.State.Ended() {
-		s.tasksEnded(j, one(t.Position))
+		if s.edges.Len() > 0 { // which spares the others a set
+			s.tasksEnded(j, one(t.Position))
+		}
 		s.finishIfDone(j)
 	}
 }

@@ -21,10 +21,10 @@ const (
 	lead = 2 * stretch
 )
 
-// tuneHeap lets the heap grow to five times what is in use, but past roomy only to half as much again, and has
+// tuneHeap lets the heap grow to two and a half times what is in use, but past roomy only to half as much again, and has
 // another CPU fetch its pages ahead of need. It heeds the user's own settings, and returns what undoes it.
 func tuneHeap() (undo func()) {
-	const percent = 400
+	const percent = 150
 	if os.Getenv("GOGC")+os.Getenv("GOMEMLIMIT") != "" {
 		return func() {}
 	}
